@@ -1,0 +1,1 @@
+"""Values, rows and randomness: what every other layer is made of."""

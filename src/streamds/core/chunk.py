@@ -1,0 +1,127 @@
+"""The chunk: a few rows that travel through the pipeline together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamds.core.cells import Array, Cell, map_arrays
+from streamds.core.columns import (
+    Column,
+    Rows,
+    cells_of,
+    column_bytes,
+    join,
+    pick,
+    stack_if_alike,
+)
+
+
+class Origin(NamedTuple):
+    """Where a row came from, as far as its source can tell."""
+
+    file: str | None = None
+    item: int | None = None  # The source's own index for it, before any shuffling.
+
+
+class Row(NamedTuple):
+    """One row outside any chunk, for ops that hold rows back."""
+
+    cells: tuple[Cell, ...]
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """One or more rows, column by column. Whoever receives a chunk owns its cells.
+
+    Attributes:
+        columns: The cells by column name. The order of columns is the stage's, not this dict's.
+        positions: Each row's place in its op's output for this pass, ascending. There are gaps
+            where rows were not asked for.
+        origins: Columns named for the fields of `Origin`, kept for error messages.
+    """
+
+    columns: Mapping[str, Column]
+    positions: Array
+    origins: Mapping[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def starting_at(
+        cls, start: int, columns: Mapping[str, Column], origins: Mapping[str, Column] | None = None
+    ) -> Self:
+        count = len(next(iter(columns.values())))
+        return cls(columns, np.arange(start, start + count), origins or {})
+
+    @classmethod
+    def from_rows(cls, names: Sequence[str], rows: Sequence[Row], positions: Array) -> Self:
+        cells, origins = zip(*rows, strict=True)
+        columns = map(stack_if_alike, map(list, zip(*cells, strict=True)))
+        fields = map(list, zip(*origins, strict=True))
+        return cls(
+            dict(zip(names, columns, strict=True)),
+            positions,
+            dict(zip(Origin._fields, fields, strict=True)),
+        )
+
+    @classmethod
+    def join(cls, chunks: Sequence[Self]) -> Self:
+        if len(chunks) == 1:
+            return chunks[0]
+        fields = {name for chunk in chunks for name in chunk.origins}
+        return cls(
+            {name: join([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns},
+            np.concatenate([chunk.positions for chunk in chunks]),
+            {name: [each for c in chunks for each in c._origin_field(name)] for name in fields},
+        )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(
+            {name: pick(column, rows) for name, column in self.columns.items()},
+            self.positions[rows],
+            {name: pick(column, rows) for name, column in self.origins.items()},
+        )
+
+    @property
+    def start(self) -> int:
+        """The first row's position."""
+        return int(self.positions[0])
+
+    @property
+    def end(self) -> int:
+        """The position after the last row's."""
+        return int(self.positions[-1]) + 1
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(map(column_bytes, self.columns.values()))
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Self:
+        return type(self)(columns, self.positions, self.origins)
+
+    def with_positions(self, positions: Array) -> Self:
+        return type(self)(self.columns, positions, self.origins)
+
+    def shifted(self, offset: int) -> Self:
+        return self.with_positions(self.positions + offset) if offset else self
+
+    def origin(self, row: int) -> Origin:
+        return Origin(*(self._origin_field(name)[row] for name in Origin._fields))
+
+    def rows(self, names: Sequence[str]) -> Iterator[Row]:
+        """The rows one by one, copied so that holding one does not hold the whole chunk."""
+        columns = (self.columns[name] for name in names)
+        cells = ([map_arrays(np.ndarray.copy, c) for c in cells_of(column)] for column in columns)
+        origins = map(Origin, *map(self._origin_field, Origin._fields))
+        return map(Row, zip(*cells, strict=True), origins)
+
+    def _origin_field(self, name: str) -> list[Any]:
+        column = self.origins.get(name)
+        if column is None:
+            return [None] * len(self)
+        return column.tolist() if isinstance(column, np.ndarray) else column

@@ -1,0 +1,45 @@
+"""The process-wide defaults behind ``streamds.config``. A run keeps the snapshot it began with."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from typing import Any
+
+# Threads share one interpreter lock; past this many they mostly wait for it.
+_MOST_DEFAULT_THREADS = 16
+_DEFAULT_ASYNC_CALLS = 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int | None = None
+    seed_version: int = 0  # Counts set_seed calls, so that repeating a seed also starts afresh.
+    prefetch_size: int = 16
+    workers: int | None = None
+    memory_budget: int = 512 * 2**20
+
+    @property
+    def threads(self) -> int:
+        return self.workers or min(usable_cores(), _MOST_DEFAULT_THREADS)
+
+    @property
+    def async_calls(self) -> int:
+        return self.workers or _DEFAULT_ASYNC_CALLS
+
+
+_current = Settings()
+
+
+def current() -> Settings:
+    return _current
+
+
+def update(**changes: Any) -> None:
+    global _current
+    _current = dataclasses.replace(_current, **changes)
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
