@@ -1,0 +1,1 @@
+"""Runs a graph of nodes as coroutine stages linked by bounded queues."""

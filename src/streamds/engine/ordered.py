@@ -1,0 +1,212 @@
+"""Parallel work on threads, delivered in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from streamds.core.chunk import Chunk
+from streamds.core.columns import column_bytes
+from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.engine.node import Chunks, Names
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import BatchBlocks, RowBuffer
+from streamds.engine.stage import Stage, error_of
+from streamds.engine.threads import Outcome
+
+Work: TypeAlias = Callable[[Chunk, RowBuffer], None]
+"""Appends one result per row of a chunk, stopping early once the buffer is full."""
+
+# After this long, a job hands over the rows it has finished and gives back those it has not begun.
+PATIENCE_SECONDS = 0.1
+
+
+class StepError(Exception):
+    """Wraps what one of an op's functions raised, so that the message can name the function."""
+
+    def __init__(self, step: str | None, cause: BaseException) -> None:
+        self.step = step
+        self.cause = cause
+
+
+def unwrap_step(error: BaseException) -> tuple[BaseException, str | None]:
+    return (error.cause, error.step) if isinstance(error, StepError) else (error, None)
+
+
+def call_per_row(
+    function: Callable[..., Any],
+    arguments: Sequence[Iterable[Any]],
+    chunk: Chunk,
+    key: int,
+    rows: RowBuffer,
+) -> None:
+    """Append `function`'s result for each row, with that row's randomness in hand."""
+    positions = chunk.positions.tolist()
+    row_in_hand.set(RowRandom(key, lambda: positions[rows.count]))
+    rows.extend(_results(function, arguments))
+
+
+def _results(function: Callable[..., Any], arguments: Sequence[Iterable[Any]]) -> Iterator[Any]:
+    try:
+        if len(arguments) == 1:
+            for value in arguments[0]:
+                yield function(value)
+        else:
+            for values in zip(*arguments, strict=True):
+                yield function(*values)
+    except StopIteration as error:  # Left alone, it would become another exception here.
+        raise StepError(None, error) from None
+
+
+@dataclass
+class _Job:
+    """Some input rows. `rows` and `done` are set once a worker has been given them."""
+
+    piece: Chunk
+    rows: RowBuffer | None = None
+    done: asyncio.Future[Outcome] | None = None
+    made_bytes: int = 0
+
+
+class OrderedWork:
+    """Cuts its input into jobs, runs a window of them at once, and yields results in order.
+
+    A job holds its place in the window until it is delivered, so a slow row or a slow consumer
+    stops new work and nothing piles up.
+
+    Args:
+        outputs: The columns that `work` makes.
+        kept: The input columns that pass through beside them.
+        splits: The types of result that hold one value per column.
+        step: The function to name in an error, unless that is a `StepError`.
+    """
+
+    def __init__(
+        self,
+        stage: Stage,
+        request: Request,
+        work: Work,
+        outputs: Names,
+        kept: Names = (),
+        splits: tuple[type, ...] = (tuple,),
+        step: str | None = None,
+    ) -> None:
+        self._stage = stage
+        self._work = work
+        self._outputs = outputs
+        self._kept = kept
+        self._splits = splits
+        self._step = step
+        hints = request.hints
+        self._batch_size = hints.batch_size if hints.batched.intersection(outputs) else 1
+        self._blocks = BatchBlocks(hints, stage.settings.memory_budget)
+        self._jobs: deque[_Job] = deque()
+        self._arrived = asyncio.Event()
+        self._all_started = asyncio.Event()
+
+    def over(self, pieces: Chunks) -> Chunks:
+        return self._stage.closing(self._deliver(self._stage.closing(pieces)))
+
+    async def _deliver(self, pieces: Chunks) -> Chunks:
+        feeder = self._stage.spawn(self._feed(pieces))
+        feeder.add_done_callback(self._fed)
+        try:
+            while self._jobs or not feeder.done():
+                if not self._jobs:
+                    self._arrived.clear()
+                    await self._arrived.wait()
+                    continue
+                job = self._jobs[0]
+                assert job.rows is not None and job.done is not None
+                if not await finishes_within(job.done, PATIENCE_SECONDS):
+                    job.rows.interrupt()
+                    if (early := self._take(job)) is not None:
+                        yield early
+                outcome = await asyncio.shield(job.done)
+                chunk = self._take(job)
+                if outcome.error is None:
+                    self._retire(job, outcome)
+                if chunk is not None:
+                    yield chunk
+                if outcome.error is not None:
+                    cause, step = unwrap_step(outcome.error)
+                    raise self._stage.row_failure(
+                        cause, job.piece, job.rows.count, step or self._step
+                    )
+            if (error := error_of(feeder)) is not None:
+                raise error
+        finally:
+            for job in self._jobs:
+                if job.rows is not None and job.done is not None:
+                    job.rows.interrupt()
+                    job.done.cancel()
+
+    async def _feed(self, pieces: Chunks) -> None:
+        async for piece in pieces:
+            self._all_started.clear()
+            self._jobs.append(_Job(piece))
+            self._start_jobs()
+            self._arrived.set()
+            await self._all_started.wait()
+
+    def _fed(self, feeder: asyncio.Task[None]) -> None:
+        error_of(feeder)  # Marks it as seen, for when the pass ends before its turn.
+        self._arrived.set()
+
+    def _start_jobs(self) -> None:
+        index, window = 0, self._window()
+        while index < min(window, len(self._jobs)):
+            job = self._jobs[index]
+            index += 1
+            if job.done is not None:
+                continue
+            count = self._stage.sizer.rows_from(job.piece.start, self._batch_size)
+            if count < len(job.piece):
+                self._jobs.insert(index, _Job(job.piece[count:]))
+                job.piece = job.piece[:count]
+            self._start(job)
+        if not self._jobs or self._jobs[-1].done is not None:
+            self._all_started.set()
+
+    def _start(self, job: _Job) -> None:
+        piece, work = job.piece, self._work
+        blocks = self._blocks.at(piece.start)
+        max_bytes = self._stage.sizer.max_bytes
+        rows = job.rows = RowBuffer(self._outputs, len(piece), max_bytes, self._splits, blocks)
+        job.done = self._stage.workers.submit(lambda: work(piece, rows), rows.interrupt)
+
+    def _window(self) -> int:
+        """A job for each thread and, memory allowing, another, so that none waits on the loop."""
+        threads, sizer = self._stage.workers.limit, self._stage.sizer
+        if sizer.row_bytes is None:
+            return threads
+        affordable = self._stage.work_bytes // (sizer.rows * sizer.row_bytes)
+        return max(threads, min(2 * threads + 1, affordable))
+
+    def _take(self, job: _Job) -> Chunk | None:
+        assert job.rows is not None
+        rows, made = job.rows.take()
+        if rows.start == rows.stop:
+            return None
+        job.made_bytes += sum(map(column_bytes, made.values()))
+        source = job.piece if rows == slice(0, len(job.piece)) else job.piece[rows]
+        return source.with_columns({name: source.columns[name] for name in self._kept} | made)
+
+    def _retire(self, job: _Job, outcome: Outcome) -> None:
+        assert job.rows is not None
+        count = job.rows.count
+        # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
+        # would shrink chunks just when larger ones are needed.
+        seconds = outcome.cpu if job.rows.filled_at_once else outcome.seconds
+        self._stage.sizer.record(count, job.made_bytes, seconds)
+        self._jobs.popleft()
+        if count < len(job.piece):
+            self._jobs.appendleft(_Job(job.piece[count:]))
+        self._start_jobs()
+
+
+async def finishes_within(future: asyncio.Future[Any], seconds: float) -> bool:
+    if not future.done():
+        await asyncio.wait([future], timeout=seconds)
+    return future.done()

@@ -1,0 +1,170 @@
+"""One run of a graph: the supervisor task, on the caller's loop or on a thread of its own."""
+
+import asyncio
+import atexit
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from streamds.core.errors import PipelineError, describe
+from streamds.core.settings import Settings
+from streamds.engine.node import Names, Node
+from streamds.engine.outlet import Outlet, Signal
+from streamds.engine.plan import plan, resolve_columns
+from streamds.engine.request import Epoch, Request
+from streamds.engine.stage import Failed
+from streamds.engine.threads import join_all
+
+# How long to wait for workers to finish the row in hand. A stuck one is left behind.
+JOIN_SECONDS = 0.5
+
+_live_runs: set["Run"] = set()
+_stray_threads: set[threading.Thread] = set()
+
+
+class Run:
+    """Feeds epochs into an outlet until they are done, one fails, or `stop` is called.
+
+    It holds no reference to whoever reads the outlet, so that dropping the reader can stop it.
+    """
+
+    def __init__(self, root: Node, settings: Settings, first: Epoch, epochs: int | None) -> None:
+        self.root = plan(root, settings)
+        self.stages = self.root.walk()
+        self.outlet = Outlet(self.root.gauge)
+        self.pid = os.getpid()
+        self._first = first
+        self._epochs = epochs
+        self._gated = any(node.waits_for_consumer for node in root.walk())
+        self._epochs_asked_for = asyncio.Semaphore(0)
+        self._stopping = False
+        self._loop_thread: threading.Thread | None = None
+        self._supervisor: asyncio.Task[None]
+
+    @property
+    def columns(self) -> Names:
+        """The output's column names. Known by the time anything is in the outlet."""
+        return self.root.columns
+
+    def start_here(self) -> None:
+        """Start on the running loop."""
+        self._start(asyncio.get_running_loop())
+
+    def start_on_thread(self) -> None:
+        """Start on a loop of its own, which also works when the caller is inside another."""
+        loop = asyncio.new_event_loop()
+        self._start(loop)
+        self._loop_thread = threading.Thread(
+            target=self._run_loop, args=[loop], name="streamds-loop", daemon=True
+        )
+        self._loop_thread.start()
+
+    def ask_for_next_epoch(self) -> None:
+        if self._gated:
+            self._on_loop(self._epochs_asked_for.release)
+
+    def stop(self) -> None:
+        """Begin to stop. It takes no lock and never waits, so a finalizer may call it."""
+        if self._stopping or os.getpid() != self.pid:
+            return
+        self._stopping = True
+        if not self._on_loop(self._cancel):
+            self._close_workers()
+            _live_runs.discard(self)
+
+    def join(self, seconds: float = 2 * JOIN_SECONDS) -> None:
+        """After `stop`, wait for a run on its own thread to have cleaned up."""
+        if self._loop_thread is not None:
+            join_all([self._loop_thread], seconds)
+
+    async def ajoin(self) -> None:
+        """After `stop`, wait for the run to have cleaned up."""
+        if self._supervisor.get_loop() is asyncio.get_running_loop():
+            await asyncio.wait([self._supervisor])
+        elif self._loop_thread is not None:
+            await _until_ended([self._loop_thread], 2 * JOIN_SECONDS)
+
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._supervisor = loop.create_task(self._supervise(), name="streamds-supervisor")
+        self._supervisor.add_done_callback(self._ended)
+        _live_runs.add(self)
+
+    def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([self._supervisor]))
+
+    async def _supervise(self) -> None:
+        try:
+            await self._feed_epochs()
+        except Failed as failed:
+            self.outlet.seal(failed.error)
+        finally:
+            self._stopping = True
+            self._close_workers()
+            await _until_ended(self._threads(), JOIN_SECONDS)
+
+    async def _feed_epochs(self) -> None:
+        await self.root.call(resolve_columns, self.root)
+        epoch, done = self._first, 0
+        while True:
+            await self.root.pour(Request(epoch), self.outlet.put)
+            await self.outlet.put(Signal.EPOCH_END)
+            epoch, done = epoch.next(), done + 1
+            if done == self._epochs:
+                return
+            if self._gated:
+                await self._epochs_asked_for.acquire()
+
+    def _ended(self, supervisor: asyncio.Task[None]) -> None:
+        # Whatever ended the run, a waiting reader must hear of it.
+        cause = None if supervisor.cancelled() else supervisor.exception()
+        reason = "it was closed, or its event loop ended" if cause is None else describe(cause)
+        error = PipelineError(f"the pipeline has stopped: {reason}")
+        error.__cause__ = cause
+        self.outlet.seal(error)
+        self._close_workers()
+        _stray_threads.difference_update([t for t in list(_stray_threads) if not t.is_alive()])
+        _stray_threads.update(thread for thread in self._threads() if thread.is_alive())
+        _live_runs.discard(self)
+
+    def _cancel(self) -> None:
+        if not self._supervisor.cancelling():
+            self._supervisor.cancel()
+
+    def _on_loop(self, callback: Callable[[], None]) -> bool:
+        try:
+            self._supervisor.get_loop().call_soon_threadsafe(callback)
+        except RuntimeError:  # The loop has closed.
+            return False
+        return True
+
+    def _close_workers(self) -> None:
+        for stage in self.stages:
+            stage.workers.close()
+
+    def _threads(self) -> list[threading.Thread]:
+        return [thread for stage in self.stages for thread in stage.workers.threads]
+
+
+async def _until_ended(threads: list[threading.Thread], seconds: float) -> None:
+    # A thread's end cannot be awaited, and joining would block the caller's loop.
+    deadline, pause = time.monotonic() + seconds, 0.0
+    while any(thread.is_alive() for thread in threads) and time.monotonic() < deadline:
+        await asyncio.sleep(pause)
+        pause = min(2 * pause + 0.0005, 0.02)
+
+
+@atexit.register
+def _stop_all_runs() -> None:
+    """A daemon thread that is still inside OpenCV when the interpreter ends aborts the process."""
+    deadline = time.monotonic() + JOIN_SECONDS
+    runs = [run for run in list(_live_runs) if run.pid == os.getpid()]
+    for run in runs:
+        run.stop()
+        if run._loop_thread is None:  # Nobody will run its loop again.
+            run._close_workers()
+    for run in runs:
+        run.join(deadline - time.monotonic())
+        join_all(run._threads(), deadline - time.monotonic())
+    join_all(list(_stray_threads), deadline - time.monotonic())

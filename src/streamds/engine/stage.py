@@ -1,0 +1,224 @@
+"""The Stage: one Node within one run, and everything the engine offers to it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from streamds.core.chunk import Chunk, Origin
+from streamds.core.errors import PipelineError, describe
+from streamds.core.randomness import derive_key
+from streamds.core.settings import Settings
+from streamds.engine.counters import OpCounters
+from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.queues import Gauge, TracedQueue
+from streamds.engine.request import Request
+from streamds.engine.sizing import ChunkSizer
+from streamds.engine.tasks import cancel_and_wait
+from streamds.engine.threads import Workers
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a stage stands in its graph, which decides its name and its randomness.
+
+    Attributes:
+        id: Its number in a root-first walk.
+        stream: Its node's number, leaves first, so that adding ops later changes nothing before.
+        use: How many passes over the same node come before it, as in ``a + a``.
+        shards: The shards of the ops at or below it, so that ranks draw differently.
+        below_shard: Whether an op above it picks one rank's rows.
+    """
+
+    id: int
+    stream: int
+    use: int
+    shards: tuple[int, ...]
+    below_shard: bool
+
+
+class Failed(Exception):
+    """Carries an op's failure to the consumer, past the handlers of the ops in between."""
+
+    def __init__(self, error: PipelineError) -> None:
+        self.error = error
+
+
+class Stage:
+    """Runs a node's passes, one at a time, and cleans up whatever each pass started."""
+
+    def __init__(
+        self, node: Node, inputs: list["Stage"], place: Place, settings: Settings, memory: int
+    ) -> None:
+        self.node = node
+        self.inputs = inputs
+        self.place = place
+        self.settings = settings
+        self.columns: Names = ()
+        self.counters = OpCounters()
+        # Half of a stage's memory is for its queue, and half for the chunks being worked on.
+        self.gauge = Gauge(settings.prefetch_size, memory // 2)
+        self.work_bytes = memory // 2
+        self.workers = Workers(f"{node.name}{place.id}", node.threads(settings), self.counters)
+        self.sizer = ChunkSizer(self.work_bytes // (2 * self.workers.limit + 1))
+        self._host = self  # The stage whose task this one runs in.
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._readers: list[Chunks] = []
+
+    def __str__(self) -> str:
+        return f"{self.node.name}(id={self.place.id})"
+
+    # What a node may use.
+
+    def read(self, request: Request, index: int = 0) -> Chunks:
+        """One pass over an input. It is closed when this stage's own pass ends, at the latest."""
+        source = self.inputs[index]
+        if source.node.inline:
+            source._host = self._host
+            return self.closing(source.produce(request))
+        return self.closing(self._read_through_queue(source, request))
+
+    def closing(self, chunks: Chunks) -> Chunks:
+        """Have a generator closed when this pass ends."""
+        self._readers = [each for each in self._readers if not _finished(each)]
+        self._readers.append(chunks)
+        return chunks
+
+    def spawn(self, work: Coroutine[Any, Any, _Result]) -> asyncio.Task[_Result]:
+        """Start a task that is cancelled when this pass ends."""
+        task = asyncio.create_task(work, name=f"streamds-{self}")
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Do blocking or heavy work on one of this stage's threads."""
+        return (await self.workers.submit(lambda: function(*arguments))).unwrap()
+
+    def row_key(self, request: Request) -> int:
+        """The key of this pass's per-row draws."""
+        epoch = request.epoch
+        return self._key("rows", epoch.seed, epoch.number, request, self.place.shards)
+
+    def order_key(self, request: Request, *, agreed: bool = False) -> int:
+        """The key of this pass's order. An `agreed` one is the same on every rank."""
+        seed, number = self.order_epoch(request, agreed=agreed)
+        return self._key("order", seed, number, request, ())
+
+    def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
+        """The seed and the epoch number that this pass's order follows."""
+        epoch = request.epoch
+        if agreed or self.place.below_shard:
+            return epoch.agreed_seed, epoch.agreed_number
+        return epoch.seed, epoch.number
+
+    def failure(
+        self,
+        cause: BaseException,
+        row: int | None = None,
+        origin: Origin | None = None,
+        during: str | None = None,
+    ) -> Failed:
+        """The exception to raise for a fault in this op, naming whatever is known about it."""
+        if isinstance(cause, Failed):
+            return cause
+        file, item = origin or Origin()
+        message = f"{self} failed"
+        if during is not None:
+            message += f" in {during}"
+        if row is not None:
+            message += f" on row {row}"
+        if file is not None:
+            message += f", file {file!r}"
+        elif item is not None and item != row:
+            message += f", item {item} of the source"
+        error = PipelineError(f"{message}: {describe(cause)}", self.node.name, row, file)
+        error.__cause__ = cause
+        return Failed(error)
+
+    def row_failure(
+        self, cause: BaseException, chunk: Chunk, index: int, during: str | None = None
+    ) -> Failed:
+        return self.failure(cause, int(chunk.positions[index]), chunk.origin(index), during)
+
+    # What the engine uses.
+
+    async def produce(self, request: Request) -> Chunks:
+        """One pass: exactly the rows asked for, or those before a failure and then `Failed`."""
+        end = request.rows.end
+        if end == 0:
+            return
+        self.counters.open.begin()
+        try:
+            chunks = self.closing(self.node.chunks(self, request))
+            async for chunk in chunks:
+                wanted = request.rows.keep(chunk)
+                if wanted is not None:
+                    self.counters.rows += len(wanted)
+                    self.counters.chunks += 1
+                    yield wanted
+                if end is not None and chunk.end >= end:
+                    return
+        except Exception as error:
+            raise self.failure(error) from None
+        finally:
+            self.counters.open.end()
+            await self._end_pass()
+
+    async def pour(
+        self, request: Request, put: Callable[[Chunk], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Run one pass into a queue."""
+        async with aclosing(self.produce(request)) as chunks:
+            async for chunk in chunks:
+                with self.counters.awaiting_room:
+                    await put(chunk)
+
+    def walk(self) -> list["Stage"]:
+        """This stage and all below it, root first."""
+        return [self, *(stage for each in self.inputs for stage in each.walk())]
+
+    async def _read_through_queue(self, source: "Stage", request: Request) -> Chunks:
+        queue = TracedQueue(source.gauge)
+        task = self.spawn(source.pour(request, queue.put))
+        task.add_done_callback(lambda task: queue.finish(error_of(task)))
+        try:
+            while True:
+                with self._host.counters.awaiting_input:
+                    chunk = await queue.get()
+                if chunk is None:
+                    return
+                yield chunk
+        finally:
+            await cancel_and_wait([task])
+
+    async def _end_pass(self) -> None:
+        readers, self._readers = self._readers, []
+        async with AsyncExitStack() as stack:
+            for reader in reversed(readers):
+                stack.push_async_callback(_close, reader)
+            # Tasks end first: a generator cannot be closed while one of them is driving it.
+            stack.push_async_callback(cancel_and_wait, list(self._tasks))
+
+    def _key(
+        self, purpose: str, seed: int, epoch: int, request: Request, shards: tuple[int, ...]
+    ) -> int:
+        place = self.place
+        return derive_key(purpose, seed, place.stream, epoch, place.use, request.laps, shards)
+
+
+def error_of(task: asyncio.Task[Any]) -> BaseException | None:
+    """How a finished task failed, if it did. To its reader, a cancelled task has failed."""
+    return RuntimeError("its task was cancelled") if task.cancelled() else task.exception()
+
+
+def _finished(chunks: Chunks) -> bool:
+    return chunks.ag_frame is None  # type: ignore[attr-defined]
+
+
+async def _close(chunks: Chunks) -> None:
+    if not chunks.ag_running:  # type: ignore[attr-defined]
+        await chunks.aclose()

@@ -1,0 +1,38 @@
+"""Stopping tasks.
+
+These are plain asyncio tasks, each cancelled once. A cancel scope would cancel again at every
+``await``, and so break the ``finally`` and ``async with`` blocks in users' async code.
+"""
+
+import asyncio
+import time
+from collections.abc import Collection
+from typing import Any
+
+CLEANUP_SECONDS = 5.0
+
+
+async def cancel_and_wait(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Cancel tasks and let them clean up, even if the caller is cancelled meanwhile."""
+    for task in tasks:
+        if not task.cancelling():
+            task.cancel()
+    interruption = None
+    deadline = time.monotonic() + CLEANUP_SECONDS
+    while not all(task.done() for task in tasks) and (left := deadline - time.monotonic()) > 0:
+        try:
+            await asyncio.wait(tasks, timeout=left)
+        except asyncio.CancelledError as cancelled:
+            interruption = cancelled
+    for task in tasks:
+        task.cancel()  # Reaches only those that swallowed the first one or overran.
+    if interruption is not None:
+        raise interruption
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether an exception out of users' async code means "stop" and not "this row failed"."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, KeyboardInterrupt | GeneratorExit)

@@ -1,0 +1,138 @@
+"""Daemon worker threads.
+
+The standard executors join their threads at exit, so Ctrl-C would hang on a stuck function.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from streamds.engine.counters import OpCounters
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended. Errors travel as data, so an abandoned job has nothing to report."""
+
+    value: Any
+    error: BaseException | None
+    seconds: float
+    cpu: float = 0.0
+
+    def unwrap(self) -> Any:
+        if isinstance(self.error, Exception):
+            raise self.error
+        if self.error is not None:  # Such as SystemExit, which would stop the whole loop.
+            raise RuntimeError(f"a worker raised {self.error!r}") from self.error
+        return self.value
+
+
+@dataclass(frozen=True)
+class _Job:
+    function: Callable[[], Any]
+    interrupt: Callable[[], None] | None
+    done: asyncio.Future[Outcome]
+
+
+_this_worker = threading.local()
+
+
+def charge_elsewhere(counters: OpCounters, seconds: float, cpu: float) -> None:
+    """Move time that this worker spent for another op onto that op's counters."""
+    counters.charge(seconds, cpu)
+    _this_worker.counters.charge(-seconds, -cpu)
+
+
+class Workers:
+    """Up to `limit` threads, started as needed, that take jobs in the order given."""
+
+    def __init__(self, name: str, limit: int, counters: OpCounters) -> None:
+        self.limit = limit
+        self.threads: list[threading.Thread] = []
+        self._name = name
+        self._counters = counters
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._unfinished: dict[asyncio.Future[Outcome], _Job] = {}
+        self._serving = 0
+        self._closed = False
+
+    def submit(
+        self, function: Callable[[], Any], interrupt: Callable[[], None] | None = None
+    ) -> asyncio.Future[Outcome]:
+        """Queue a job. One with an `interrupt` is told to stop, or never starts, on closing."""
+        done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        job = self._unfinished[done] = _Job(function, interrupt, done)
+        self._counters.working.begin()
+        done.add_done_callback(self._forget)
+        if self._serving < min(self.limit, len(self._unfinished)):
+            self._start_thread()
+        self._jobs.put(job)
+        return done
+
+    def rest(self) -> None:
+        """End the threads once they are idle. Later jobs start new ones."""
+        self._jobs.put(None)
+        self._jobs, self._serving = queue.SimpleQueue(), 0
+
+    def close(self) -> None:
+        """Let each thread end after the row in hand. Safe from any thread, and never waits."""
+        self._closed = True
+        for job in list(self._unfinished.values()):
+            if job.interrupt is not None:
+                job.interrupt()
+        self._jobs.put(None)
+
+    def _forget(self, done: asyncio.Future[Outcome]) -> None:
+        del self._unfinished[done]
+        self._counters.working.end()
+
+    def _start_thread(self) -> None:
+        thread = threading.Thread(
+            # One context for the thread's life, since a generator's spans many jobs.
+            target=contextvars.copy_context().run,
+            args=[self._serve, self._jobs],
+            name=f"streamds-{self._name}-{self._serving}",
+            daemon=True,
+        )
+        thread.start()
+        self._serving += 1
+        self.threads = [*(each for each in self.threads if each.is_alive()), thread]
+
+    def _serve(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
+        _this_worker.counters = self._counters
+        while (job := jobs.get()) is not None:
+            if job.interrupt is None or not (self._closed or job.done.cancelled()):
+                self._run(job)
+            del job  # An idle thread should not keep the last job's rows alive.
+        jobs.put(None)  # Passes the word on to the next thread.
+
+    def _run(self, job: _Job) -> None:
+        value = error = None
+        began, began_cpu = time.perf_counter(), time.thread_time()
+        try:
+            value = job.function()
+        except BaseException as caught:
+            error = caught
+        outcome = Outcome(value, error, time.perf_counter() - began, time.thread_time() - began_cpu)
+        self._counters.charge(outcome.seconds, outcome.cpu)
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            job.done.get_loop().call_soon_threadsafe(_resolve, job.done, outcome)
+
+
+def _resolve(done: asyncio.Future[Outcome], outcome: Outcome) -> None:
+    if not done.done():
+        done.set_result(outcome)
+
+
+def join_all(threads: Iterable[threading.Thread], seconds: float) -> None:
+    """Wait for threads to end, for at most `seconds` in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        if thread is not threading.current_thread():
+            thread.join(max(deadline - time.monotonic(), 0))
