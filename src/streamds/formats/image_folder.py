@@ -1,0 +1,103 @@
+"""Listing a folder that has one subfolder of images per class."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.errors import InputError
+
+# What Windows, macOS, zip tools and NAS boxes leave behind, beside names that start with a dot.
+_STRAYS = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
+
+
+@dataclass(frozen=True)
+class ImageIndex:
+    """Every file and its label. Names share one bytes object, at a fraction of a list's memory."""
+
+    root: str
+    classes: dict[str, int]
+    labels: Array
+    _names: bytes
+    _ends: Array
+
+    def paths(self, items: Array) -> list[str]:
+        spans = zip(self._ends[items].tolist(), self._ends[items + 1].tolist(), strict=True)
+        prefix = os.path.join(self.root, "")
+        return [prefix + os.fsdecode(self._names[start:end]) for start, end in spans]
+
+
+def is_stray(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _STRAYS
+
+
+def list_images(
+    root: str, extensions: Sequence[str], class_indexing: Mapping[str, int]
+) -> ImageIndex:
+    """Classes and files in byte order. Empty `extensions` or `class_indexing` select all."""
+    classes = _classes(root, class_indexing)
+    names: list[bytes] = []
+    counts = []
+    for folder in classes:
+        files = _files(os.path.join(root, folder), tuple(extensions))
+        prefix = os.fsencode(os.path.join(folder, ""))
+        names += [prefix + name for name in sorted(map(os.fsencode, files))]
+        counts.append(len(files))
+    if not names:
+        wanted = f" ending in {list(extensions)}" if extensions else ""
+        raise InputError(
+            f"found no files{wanted} in the subfolders of {root!r}; "
+            "images must lie in one subfolder per class, as in cat/1.jpg"
+        )
+    labels = np.repeat(np.array(list(classes.values()), np.int32), counts)
+    return ImageIndex(root, classes, labels, b"".join(names), np.cumsum([0, *map(len, names)]))
+
+
+def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
+    with os.scandir(root) as entries:
+        folders = [entry.name for entry in entries if entry.is_dir() and not is_stray(entry.name)]
+    folders.sort(key=os.fsencode)
+    if not class_indexing:
+        return {folder: label for label, folder in enumerate(folders)}
+    if missing := sorted(set(class_indexing).difference(folders)):
+        raise InputError(f"class_indexing names {missing}, but {root!r} has no such subfolder")
+    return {folder: class_indexing[folder] for folder in folders if folder in class_indexing}
+
+
+def _files(folder: str, extensions: tuple[str, ...]) -> list[str]:
+    names = []
+    in_any_case = tuple(extension.lower() for extension in extensions)
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if is_stray(entry.name):
+                continue
+            if extensions and not entry.name.endswith(extensions):
+                if entry.name.lower().endswith(in_any_case):
+                    message = (
+                        f"extensions={list(extensions)} is case-sensitive, and leaves out files "
+                        f"ending in {os.path.splitext(entry.name)[1]}"
+                    )
+                    warnings.warn(message, RuntimeWarning, stacklevel=1)
+                continue
+            if entry.is_dir():
+                raise InputError(
+                    f"{entry.path!r} is a folder inside a class folder; pass the folder that holds "
+                    "the class folders directly, or pass extensions to leave it out"
+                )
+            if not entry.is_file():
+                raise InputError(f"{entry.path!r} is a broken link, or not a regular file")
+            names.append(entry.name)
+    return names
+
+
+def read_file(path: str) -> Array:
+    """A file's bytes as a writable uint8 array."""
+    with open(path, "rb", buffering=0) as file:
+        data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
+        filled = 0
+        while filled < len(data) and (count := file.readinto(data[filled:].data)):
+            filled += count
+    return data[:filled]

@@ -1,0 +1,139 @@
+"""Decoding image files to RGB, by their content and never by their name."""
+
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.errors import InputError, describe
+from streamds.core.lazy import PIL, cv2
+from streamds.formats.jpeg import plain_jpeg
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Not all that Pillow knows: opening EPS, for one, runs a program on the file.
+_COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
+_FORMATS = (*_COMMON_FORMATS, "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF")
+
+
+class EncodedImage:
+    """An image file's bytes. Its size is known, and checked, before any pixel is decoded."""
+
+    def __init__(self, encoded: Any, apply_exif: bool = False) -> None:
+        self._data = file_bytes(encoded)
+        self._apply_exif = apply_exif
+        self._jpeg = plain_jpeg(self._data)
+        if self._jpeg is not None and apply_exif and _orientation(self._data) != 1:
+            self._jpeg = None
+        self._pixels: Array | None = None
+        if self._jpeg is None:
+            self._pixels = np.array(_decode_with_pillow(self._data, apply_exif))
+            self.height, self.width = self._pixels.shape[:2]
+        else:
+            self.height, self.width = self._jpeg.height, self._jpeg.width
+            _check_size(self.height, self.width)
+
+    def pixels(self, rows: int | None = None) -> Array:
+        """(H, W, 3) uint8. If only the first `rows` rows are needed, the rest may be missing."""
+        if self._pixels is not None:
+            return self._pixels
+        assert self._jpeg is not None
+        data = self._data if rows is None else self._jpeg.upper_part(self._data, rows)
+        pixels = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+        if pixels is None:  # Pillow either reads it or says what is wrong.
+            return np.array(_decode_with_pillow(self._data, self._apply_exif))
+        return pixels
+
+
+def decode_to_pil(encoded: Any, apply_exif: bool = False) -> "Image":
+    return _decode_with_pillow(file_bytes(encoded), apply_exif)
+
+
+def file_bytes(encoded: Any) -> Array:
+    if isinstance(encoded, bytes | bytearray | memoryview):
+        data = np.frombuffer(encoded, np.uint8)
+    else:
+        data = np.asarray(encoded)
+        if data.dtype.kind == "S" and data.size == 1:
+            data = np.frombuffer(data.tobytes(), np.uint8)
+    if data.ndim != 1 or data.dtype != np.uint8:
+        raise TypeError(
+            "expected an image file's bytes, as bytes or a 1-d uint8 array, but got shape "
+            f"{data.shape} and type {data.dtype}; is the image decoded already?"
+        )
+    if not data.size:
+        raise InputError("the image file is empty")
+    return np.ascontiguousarray(data)
+
+
+def _check_size(height: int, width: int) -> None:
+    limit = PIL.Image.MAX_IMAGE_PIXELS
+    if limit is not None and height * width > limit:
+        raise InputError(
+            f"the image claims {width} x {height} pixels, over the limit of {limit}; "
+            "raise PIL.Image.MAX_IMAGE_PIXELS if it is genuine"
+        )
+
+
+def _open(data: Array) -> "Image":
+    from PIL import UnidentifiedImageError
+
+    formats = _COMMON_FORMATS if _is_common(data) else _installed_formats()
+    try:
+        return PIL.Image.open(io.BytesIO(data.data), formats=formats)
+    except UnidentifiedImageError:
+        raise InputError(
+            f"not a readable image: it starts with {data[:12].tobytes()!r}, "
+            f"and the formats are {', '.join(_installed_formats())}"
+        ) from None
+    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning) as error:
+        raise InputError(
+            f"too many pixels; raise PIL.Image.MAX_IMAGE_PIXELS if the image is genuine. {error}"
+        ) from None
+    except Exception as error:
+        raise _damaged(error) from error
+
+
+def _is_common(data: Array) -> bool:
+    """Whether Pillow can open it without loading every plugin that it has."""
+    return data[:4].tobytes().startswith((b"\xff\xd8", b"\x89PNG", b"BM", b"GIF8"))
+
+
+def _installed_formats() -> tuple[str, ...]:
+    PIL.Image.init()
+    return tuple(name for name in _FORMATS if name in PIL.Image.OPEN)
+
+
+def _orientation(data: Array) -> int:
+    return _open(data).getexif().get(0x0112, 1)
+
+
+def _decode_with_pillow(data: Array, apply_exif: bool) -> "Image":
+    image = _open(data)
+    _check_size(image.height, image.width)
+    try:
+        image.load()
+        if apply_exif:
+            PIL.ImageOps.exif_transpose(image, in_place=True)
+    except Exception as error:
+        raise _damaged(error) from error
+    return _to_rgb(image)
+
+
+def _to_rgb(image: "Image") -> "Image":
+    if image.mode == "F":
+        raise InputError("a floating-point image has no one 8-bit form; load it with your own map")
+    if image.mode.startswith("I"):
+        # Pillow would clip these to white.
+        grey = np.asarray(image)
+        if grey.min() < 0 or grey.max() > 0xFFFF:
+            raise InputError("a 32-bit image has no one 8-bit form; load it with your own map")
+        image = PIL.Image.fromarray((grey >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)  # Alpha is dropped either way, and Pillow would warn.
+    return image.convert("RGB")
+
+
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"the image is damaged or cut short ({describe(error)})")

@@ -1,0 +1,73 @@
+"""What built-in transforms have in common, and the faster forms that one may offer to a map."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+from streamds.core.cells import NUMERIC_KINDS, Array, DType, dtype_name, to_array
+from streamds.core.errors import InputError
+from streamds.core.randomness import ChunkRandom
+
+Step: TypeAlias = Callable[..., Any]
+Slot: TypeAlias = Callable[[tuple[int, ...], DType], Array]
+
+
+class Transform(ABC):
+    """A callable on one row's values. Each faster form gives exactly what calling it would."""
+
+    has_stacked_form = False
+    uses_opencv = False
+
+    def __call__(self, *values: Any) -> Any:
+        if len(values) != 1:
+            raise InputError(f"{type(self).__name__} takes one column, got {len(values)}")
+        return self.apply(values[0])
+
+    @abstractmethod
+    def apply(self, value: Any) -> Any:
+        """Transform one value, leaving it unchanged."""
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        """Transform rows stacked along the first axis. Called only if `has_stacked_form`."""
+        raise NotImplementedError
+
+    def writing_to(self, slot: Slot) -> Step:
+        """A form that may put its result in memory from `slot`, saving the caller a copy."""
+        return self
+
+    def fused_with(self, following: "Transform") -> "Transform | None":
+        """One transform that does the work of this and the next, if that is faster."""
+        return None
+
+    def __repr__(self) -> str:
+        names = inspect.signature(type(self)).parameters
+        given = (f"{name}={getattr(self, name)!r}" for name in names if hasattr(self, name))
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def is_builtin(step: Step) -> TypeGuard[Transform]:
+    """False for a user's subclass, whose overrides a faster form would bypass."""
+    return isinstance(step, Transform) and type(step).__module__.startswith("streamds.")
+
+
+def any_uses_opencv(steps: Iterable[Step]) -> bool:
+    return any(isinstance(step, Transform) and step.uses_opencv for step in steps)
+
+
+def as_arguments(result: Any) -> tuple[Any, ...]:
+    """One step's result as the next one's arguments: a tuple is several, all else is one."""
+    return result if isinstance(result, tuple) else (result,)
+
+
+def as_result(values: tuple[Any, ...]) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
+def numeric_array(value: Any) -> Array:
+    array = value if type(value) is np.ndarray else to_array(value)
+    if array.dtype.kind not in NUMERIC_KINDS:
+        raise InputError(f"expected numbers, got {dtype_name(array.dtype)}")
+    return array

@@ -1,0 +1,76 @@
+"""Several transforms as one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.callables import is_async
+from streamds.core.errors import InputError
+from streamds.transforms.base import (
+    Step,
+    Transform,
+    any_uses_opencv,
+    as_arguments,
+    as_result,
+    is_builtin,
+)
+
+
+class Compose(Transform):
+    """Apply transforms or functions in order. In a map, it is the same as passing their list.
+
+    Example:
+        >>> transforms.Compose([lambda x: x + 1, transforms.TypeCast("float32")])(np.array([1]))
+        array([2.], dtype=float32)
+    """
+
+    def __init__(self, transforms: Sequence[Step]) -> None:
+        self.transforms = checked_steps("transforms", checks.sequence("transforms", transforms))
+        if not self.transforms:
+            raise checks.wrong_value("transforms", "one or more transforms", transforms)
+        self._steps = fused(self.transforms)
+        self.uses_opencv = any_uses_opencv(self._steps)
+        self._is_async = any(map(is_async, self._steps))
+
+    def __call__(self, *values: Any) -> Any:
+        if self._is_async:
+            raise InputError("a Compose with async functions works only as an operation of map")
+        for step in self._steps:
+            values = as_arguments(step(*values))
+        return as_result(values)
+
+    def apply(self, value: Any) -> Any:
+        return self(value)
+
+
+def checked_steps(name: str, operations: Any) -> list[Step]:
+    steps = list(operations) if isinstance(operations, list | tuple) else [operations]
+    for step in steps:
+        if isinstance(step, type) and issubclass(step, Transform):
+            raise NotCallable(f"{name} has the class {step.__name__}; write {step.__name__}(...)")
+        if not callable(step):
+            raise NotCallable(str(checks.wrong_type(name, "callables", step)))
+    return steps
+
+
+class NotCallable(TypeError, ValueError):
+    """Also a ValueError, because ported code catches that for the same fault."""
+
+
+def fused(steps: Sequence[Step]) -> list[Step]:
+    """The steps with every Compose opened up, and neighbours merged where they can be."""
+    merged: list[Step] = []
+    for step in _opened(steps):
+        both = None
+        if merged and is_builtin(merged[-1]) and is_builtin(step):
+            both = merged[-1].fused_with(step)
+        if both is None:
+            merged.append(step)
+        else:
+            merged[-1] = both
+    return merged
+
+
+def _opened(steps: Sequence[Step]) -> list[Step]:
+    groups = (_opened(step.transforms) if type(step) is Compose else [step] for step in steps)
+    return [step for group in groups for step in group]

@@ -1,0 +1,92 @@
+"""Crops of a random size and shape, resized to a fixed one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.randomness import draws
+from streamds.formats.images import EncodedImage
+from streamds.transforms.base import as_result
+from streamds.vision import arguments
+from streamds.vision.enums import Inter
+from streamds.vision.image import Box, Image, ImageTransform, crop_and_resize
+from streamds.vision.joint import JointTransform, common_size
+
+
+class RandomResizedCrop(JointTransform[Box]):
+    """Cut out a random box and resize it to `size`. Several columns get the same box.
+
+    Args:
+        scale: The range of the box's share of the image's area.
+        ratio: The range of its width over its height.
+        max_attempts: How many boxes to draw before settling for a central one.
+
+    Example:
+        >>> vision.RandomResizedCrop(16)(np.zeros((48, 64, 3), np.uint8)).shape
+        (16, 16, 3)
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Inter = Inter.BILINEAR,
+        max_attempts: int = 10,
+    ) -> None:
+        self.size = arguments.height_and_width(size)
+        self.scale = arguments.interval("scale", scale, may_start_at_zero=True)
+        self.ratio = arguments.interval("ratio", ratio, may_start_at_zero=False)
+        self.interpolation = checks.member("interpolation", interpolation, Inter)
+        self.max_attempts = checks.integer("max_attempts", max_attempts, 1)
+
+    def choose(self, height: int, width: int) -> Box:
+        random = draws()
+        narrowest, widest = self.ratio
+        for _ in range(self.max_attempts):
+            area = height * width * random.uniform(*self.scale)
+            ratio = narrowest * (widest / narrowest) ** random.uniform()
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < rows <= height and 0 < columns <= width:
+                top, left = random.below(height - rows + 1), random.below(width - columns + 1)
+                return Box(top, left, rows, columns)
+        rows = max(min(height, round(width / narrowest)), 1)
+        columns = max(min(width, round(height * widest)), 1)
+        return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
+
+    def apply_choice(self, image: Image, choice: Box) -> Image:
+        return crop_and_resize(image, choice, self.size, self.interpolation)
+
+
+class RandomCropDecodeResize(ImageTransform):
+    """`Decode` then `RandomResizedCrop`, with the same pixels, decoding no further than the box.
+
+    A map makes this of those two by itself, where they are neighbours.
+
+    Example:
+        >>> vision.RandomCropDecodeResize(16)(jpeg_bytes).shape
+        (16, 16, 3)
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Inter = Inter.BILINEAR,
+        max_attempts: int = 10,
+        *,
+        apply_exif: bool = False,
+    ) -> None:
+        self.crop = RandomResizedCrop(size, scale, ratio, interpolation, max_attempts)
+        self.apply_exif = checks.flag("apply_exif", apply_exif)
+
+    def apply(self, value: Any) -> Image:
+        return self(value)
+
+    def __call__(self, *values: Any) -> Any:
+        images = [EncodedImage(value, self.apply_exif) for value in values]
+        box = self.crop.choose(*common_size([(image.height, image.width) for image in images]))
+        decoded = (image.pixels(rows=box.top + box.height) for image in images)
+        return as_result(tuple(self.crop.apply_choice(pixels, box) for pixels in decoded))
