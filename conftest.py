@@ -1,0 +1,50 @@
+"""Fixtures for the tests and for the examples in docstrings."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+
+import streamds as ds
+from streamds.core import settings
+from tests.support import encode, picture, write_image_folder
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def default_config(monkeypatch):
+    monkeypatch.setattr(settings, "_current", settings.Settings())
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Two class folders of six small JPEGs each."""
+    return write_image_folder(tmp_path_factory.mktemp("photos"), {"cat": 6, "dog": 6})
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("STREAMDS_TEST_DATA")
+    if not folder:
+        pytest.skip("STREAMDS_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def docstring_names(request):
+    """Examples run in an empty folder, with the usual imports done."""
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        request.getfixturevalue("doctest_namespace").update(
+            ds=ds,
+            np=np,
+            Path=Path,
+            vision=ds.vision,
+            transforms=ds.transforms,
+            photos=request.getfixturevalue("photos"),
+            jpeg_bytes=encode(picture()),
+        )

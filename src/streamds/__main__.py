@@ -1,0 +1,7 @@
+"""``python -m streamds``."""
+
+import sys
+
+from streamds.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Iterators over a run, for ``for`` and ``async for`` alike."""

@@ -1,0 +1,1 @@
+"""The ops that take datasets and give a dataset: one Node a file."""

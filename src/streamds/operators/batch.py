@@ -1,0 +1,80 @@
+"""batch: consecutive rows stacked into one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.chunk import Chunk
+from streamds.core.columns import Column
+from streamds.engine.node import Chunks, Node, Size
+from streamds.engine.request import Hints, Request
+from streamds.engine.stage import Failed, Stage
+from streamds.operators.stacking import Unstackable, stack
+
+# Copying less than this takes less time than handing it to a thread.
+_LIGHT_BYTES = 512 * 1024
+
+
+class Batch(Node):
+    name = "Batch"
+
+    def __init__(self, source: Node, batch_size: int, drop_remainder: bool) -> None:
+        super().__init__(source)
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
+
+    def size(self, inputs: list[Size]) -> Size:
+        whole, rest = divmod(inputs[0].rows, self.batch_size)
+        return inputs[0].of(whole + (rest > 0 and not self.drop_remainder))
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        size = self.batch_size
+        hints = Hints(batched=frozenset(stage.columns), batch_size=size)
+        waiting: list[Chunk] = []
+        count = 0
+        async for chunk in stage.read(request.of(request.rows.scaled(size), hints)):
+            count += len(chunk)
+            if count < size:
+                waiting.append(chunk)
+                continue
+            count %= size
+            cut = len(chunk) - count
+            ready, waiting = [*waiting, chunk[:cut]], [chunk[cut:]] if count else []
+            async for batches in stage.closing(self._batches(stage, ready, size)):
+                yield batches
+        if count and not self.drop_remainder:
+            async for batches in stage.closing(self._batches(stage, waiting, count)):
+                yield batches
+
+    async def _batches(self, stage: Stage, parts: Sequence[Chunk], size: int) -> Chunks:
+        if sum(part.nbytes for part in parts) <= _LIGHT_BYTES:
+            batches, failure = self._stack(stage, parts, size)
+        else:
+            batches, failure = await stage.call(self._stack, stage, parts, size)
+        if batches is not None:
+            yield batches
+        if failure is not None:
+            raise failure
+
+    def _stack(
+        self, stage: Stage, parts: Sequence[Chunk], size: int
+    ) -> tuple[Chunk | None, Failed | None]:
+        """Batches of `size` rows each, up to the first that fails, and that failure."""
+        rows = Chunk.join(parts)
+        good, failure = len(rows) // size, None
+        columns: dict[str, Column] = {}
+        for name in stage.columns:
+            column = rows.columns[name]
+            if isinstance(column, np.ndarray):
+                columns[name] = column.reshape(len(rows) // size, size, *column.shape[1:])
+                continue
+            stacked = columns[name] = []
+            try:
+                for start in range(0, good * size, size):
+                    stacked.append(stack(name, column[start : start + size]))
+            except Unstackable as error:
+                good = len(stacked)
+                failure = stage.row_failure(error, rows, good * size + error.index)
+        batches = Chunk(columns, rows.positions[::size] // self.batch_size)
+        return (batches[:good] if good else None), failure

@@ -1,0 +1,35 @@
+"""repeat: several laps over the input, each with new randomness."""
+
+import itertools
+from dataclasses import replace
+
+from streamds.core import checks
+from streamds.engine.node import Chunks, Node, Size
+from streamds.engine.request import Request
+from streamds.engine.stage import Stage
+from streamds.operators.end_to_end import EndToEnd
+
+
+class Repeat(Node):
+    name = "Repeat"
+    inline = True
+
+    def __init__(self, source: Node, count: int | None) -> None:
+        super().__init__(source)
+        self.count = None if count is None else checks.count_or_all("count", count)
+
+    def size(self, inputs: list[Size]) -> Size:
+        (size,) = inputs
+        if self.count is None:
+            return replace(size, endless=size.endless or size.rows > 0)
+        return size.of(size.rows * self.count)
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        laps = EndToEnd(stage, request)
+        for lap in itertools.count() if self.count is None else range(self.count):
+            before = laps.offset
+            async for chunk in laps.read(request.lap(lap), last=lap + 1 == self.count):
+                yield chunk
+            # Repeating nothing for ever would hang.
+            if laps.finished or (self.count is None and laps.offset == before):
+                return

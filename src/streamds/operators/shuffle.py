@@ -1,0 +1,133 @@
+"""shuffle: a random order within a sliding buffer of rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.chunk import Chunk, Row
+from streamds.core.selection import Selection
+from streamds.core.twister import mt19937_64
+from streamds.engine import sizing
+from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.request import Hints, Request
+from streamds.engine.sizes import exact_input_rows
+from streamds.engine.stage import Stage
+
+
+class Shuffle(Node):
+    name = "Shuffle"
+
+    def __init__(self, source: Node, buffer_size: int) -> None:
+        super().__init__(source)
+        self.buffer_size = checks.integer("buffer_size", buffer_size, 2)
+
+    def size(self, inputs: list[Size]) -> Size:
+        return inputs[0]
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        seed, wanted = _seed(stage, request), request.rows
+        total = await exact_input_rows(stage) if wanted.start else None
+        needed = Selection()
+        if total is not None:
+            needed = await stage.call(_Order(seed, self.buffer_size).inputs_of, wanted, total)
+        if wanted.end is not None:
+            needed = needed.before(wanted.end + self.buffer_size - 1)
+
+        buffer = _Buffer(
+            _Order(seed, self.buffer_size), wanted, stage.columns, stage.sizer.max_bytes
+        )
+        async for chunk in stage.read(request.of(needed, Hints(request.hints.unread))):
+            for shuffled in await stage.call(buffer.add, chunk):
+                yield shuffled
+        rest = buffer.drain(total)
+        while (last := await stage.call(next, rest, None)) is not None:
+            yield last
+
+
+def _seed(stage: Stage, request: Request) -> int:
+    seed, epoch = stage.order_epoch(request)
+    first_pass = not (epoch or stage.place.use or any(request.laps))
+    return (
+        seed if first_pass else stage.order_key(request)
+    )  # The bare seed gives MindSpore's order.
+
+
+class _Order:
+    """The shuffle on positions alone, which is what lets it be replayed without rows."""
+
+    def __init__(self, seed: int, buffer_size: int) -> None:
+        self.arrived = 0
+        self._draws = mt19937_64(seed)
+        self._buffer_size = buffer_size
+        self._slots: list[int] = []
+
+    def admit_until(self, end: int) -> Iterator[int]:
+        """Let the input positions before `end` arrive, yielding those that leave to make room."""
+        while self.arrived < end:
+            self._slots.append(self.arrived)
+            self.arrived += 1
+            if len(self._slots) == self._buffer_size:
+                yield self._draw()
+
+    def finish(self, total: int) -> Iterator[int]:
+        yield from self.admit_until(total)
+        while self._slots:
+            yield self._draw()
+
+    def inputs_of(self, wanted: Selection, total: int) -> Selection:
+        """The input rows that make up the wanted output rows."""
+        earlier = set(wanted.earlier)
+        leaving = zip(range(wanted.start), self.finish(total), strict=False)
+        held = [source for output, source in leaving if output in earlier] + self._slots
+        return Selection(self.arrived, tuple(sorted(held)))
+
+    def _draw(self) -> int:
+        slots = self._slots
+        slot = next(self._draws) % len(slots)
+        position, slots[slot] = slots[slot], slots[-1]
+        slots.pop()
+        return position
+
+
+class _Buffer:
+    """Holds rows until the order calls for them."""
+
+    def __init__(self, order: _Order, wanted: Selection, names: Names, max_bytes: int) -> None:
+        self._order = order
+        self._start = wanted.start
+        self._earlier = set(wanted.earlier)
+        self._end = wanted.end
+        self._names = names
+        self._max_bytes = max_bytes
+        self._held: dict[int, Row] = {}
+        self._emitted = 0
+        self._chunk_rows = 1
+
+    def add(self, chunk: Chunk) -> list[Chunk]:
+        self._held.update(zip(chunk.positions.tolist(), chunk.rows(self._names), strict=True))
+        fitting = self._max_bytes * len(chunk) // max(chunk.nbytes, 1)
+        self._chunk_rows = max(min(fitting, sizing.MAX_ROWS), 1)
+        return list(self._emit(self._order.admit_until(chunk.end)))
+
+    def drain(self, total: int | None) -> Iterator[Chunk]:
+        return self._emit(self._order.finish(self._order.arrived if total is None else total))
+
+    def _emit(self, leaving: Iterator[int]) -> Iterator[Chunk]:
+        rows: list[Row] = []
+        positions: list[int] = []
+        for source in leaving:
+            output = self._emitted
+            if output == self._end:
+                break
+            self._emitted += 1
+            if output >= self._start or output in self._earlier:
+                rows.append(self._held.pop(source))
+                positions.append(output)
+            else:
+                self._held.pop(source, None)
+            if len(rows) == self._chunk_rows:
+                yield Chunk.from_rows(self._names, rows, np.array(positions))
+                rows, positions = [], []
+        if rows:
+            yield Chunk.from_rows(self._names, rows, np.array(positions))

@@ -1,0 +1,1 @@
+"""Which items of an indexable source a pass reads, and in what order."""

@@ -1,0 +1,1 @@
+"""Datasets that make rows: one source a file."""

@@ -1,0 +1,176 @@
+"""ImageFolderDataset: images in one subfolder per class."""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.cells import Array, Unread
+from streamds.core.chunk import Chunk, Origin
+from streamds.core.settings import Settings
+from streamds.dataset import Dataset
+from streamds.engine.node import Chunks
+from streamds.engine.ordered import OrderedWork, call_per_row
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import RowBuffer
+from streamds.engine.stage import Stage
+from streamds.engine.threads import charge_elsewhere
+from streamds.formats.image_folder import ImageIndex, list_images, read_file
+from streamds.formats.images import EncodedImage, file_bytes
+from streamds.samplers.arguments import Sampling
+from streamds.sources.indexed import IndexedSource, items_of
+
+
+class ImageFolderDataset(Dataset):
+    """The files in a folder's subfolders, as ``image`` (uint8) and ``label`` (int32).
+
+    Labels follow the subfolders' names in byte order. Hidden files and folders, and what systems
+    leave behind (``Thumbs.db``, ``desktop.ini``, ``__MACOSX``), are not data. The folder is listed
+    once, on first use.
+
+    Args:
+        dataset_dir: The folder that holds the class folders.
+        num_samples: At most this many rows, drawn without replacement.
+        num_parallel_workers: Threads that read files. By default the next map's threads do.
+        shuffle: Whether each pass has a new random order. By default it does.
+        sampler: Must be None.
+        extensions: Keep only names with these endings, such as ``[".jpg"]``. Case matters.
+        class_indexing: Keep only these subfolders, with these labels.
+        decode: Give (H, W, 3) RGB pixels, as `vision.Decode` would, and not the file's bytes.
+        num_shards, shard_id: Read one of several equally long shares.
+        cache: Must be None.
+        decrypt: A function from a file's path to its plain bytes, used in place of reading it.
+
+    Example:
+        >>> data = ds.ImageFolderDataset(photos, shuffle=False, decode=True)
+        >>> image, label = next(iter(data))
+        >>> image.ndim, int(label)
+        (3, 0)
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | os.PathLike[str],
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        extensions: Sequence[str] | None = None,
+        class_indexing: Mapping[str, int] | None = None,
+        decode: bool = False,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: None = None,
+        decrypt: Callable[[str], Any] | None = None,
+    ) -> None:
+        checks.unsupported("sampler", sampler, "use shuffle, num_samples and num_shards")
+        checks.unsupported("cache", cache, "there is no cache server")
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id)
+        super().__init__(
+            ImageFolder(
+                dataset_dir,
+                sampling,
+                num_parallel_workers,
+                extensions,
+                class_indexing,
+                decode,
+                decrypt,
+            )
+        )
+
+
+class ImageFolder(IndexedSource):
+    name = "ImageFolder"
+    piece_rows = 256  # Paths are made on the loop, which must not be held for long.
+
+    def __init__(
+        self,
+        dataset_dir: Any,
+        sampling: Sampling,
+        num_parallel_workers: Any,
+        extensions: Any,
+        class_indexing: Any,
+        decode: Any,
+        decrypt: Any,
+    ) -> None:
+        super().__init__(("image", "label"), sampling)
+        self.folder = checks.folder("dataset_dir", dataset_dir)
+        self.workers = checks.workers(num_parallel_workers)
+        self.extensions = _checked_extensions(extensions)
+        self.class_indexing = _checked_class_indexing(class_indexing)
+        self.decode = checks.flag("decode", decode)
+        self.decrypt = None if decrypt is None else checks.function("decrypt", decrypt)
+        self._index: ImageIndex | None = None
+        self._listing = threading.Lock()
+
+    def index(self) -> ImageIndex:
+        with self._listing:
+            if self._index is None:
+                self._index = list_images(self.folder, self.extensions, self.class_indexing)
+            return self._index
+
+    def count(self) -> int:
+        return len(self.index().labels)
+
+    def files(self, items: Array) -> list[str]:
+        return self.index().paths(items)
+
+    def threads(self, settings: Settings) -> int:
+        return self.workers or settings.threads
+
+    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
+        if "image" in request.hints.unread and not (self.workers or self.decode or self.decrypt):
+            return self._leave_unread(stage, pieces)
+
+        def work(piece: Chunk, rows: RowBuffer) -> None:
+            call_per_row(self._load, [piece.origins["file"]], piece, key, rows)
+
+        return OrderedWork(stage, request, work, ("image",), kept=("label",)).over(pieces)
+
+    async def _labelled(self, pieces: Chunks) -> Chunks:
+        async for piece in pieces:
+            yield piece.with_columns({"label": self.index().labels[items_of(piece)]})
+
+    async def _leave_unread(self, stage: Stage, pieces: Chunks) -> Chunks:
+        async for piece in pieces:
+            rows = zip(piece.positions.tolist(), piece.origins["file"], strict=True)
+            images = [Unread(functools.partial(_read_for, stage, *row)) for row in rows]
+            yield piece.with_columns({**piece.columns, "image": images})
+
+    def _load(self, path: str) -> Array:
+        data = read_file(path) if self.decrypt is None else file_bytes(self.decrypt(path))
+        return EncodedImage(data).pixels() if self.decode else data
+
+
+def _read_for(stage: Stage, position: int, path: str) -> Array:
+    """Read a file on another op's thread, with the time and any error going to the source."""
+    began, began_cpu = time.perf_counter(), time.thread_time()
+    try:
+        return read_file(path)
+    except Exception as error:
+        raise stage.failure(error, position, Origin(path)) from None
+    finally:
+        charge_elsewhere(
+            stage.counters, time.perf_counter() - began, time.thread_time() - began_cpu
+        )
+
+
+def _checked_extensions(extensions: Any) -> tuple[str, ...]:
+    if extensions is None:
+        return ()
+    if not isinstance(extensions, list | tuple) or not all(isinstance(e, str) for e in extensions):
+        raise checks.wrong_type("extensions", 'a list of endings, such as [".jpg"]', extensions)
+    return tuple(extensions)
+
+
+def _checked_class_indexing(classes: Any) -> dict[str, int]:
+    if classes is None:
+        return {}
+    if not isinstance(classes, Mapping) or not all(isinstance(name, str) for name in classes):
+        raise checks.wrong_type("class_indexing", "a dict from folder names to labels", classes)
+    low = -checks.INT32_MAX - 1
+    return {n: checks.integer(f"class_indexing[{n!r}]", label, low) for n, label in classes.items()}

@@ -1,0 +1,130 @@
+"""NumpySlicesDataset: rows sliced from arrays in memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.cells import NUMERIC_KINDS, Array
+from streamds.core.chunk import Chunk
+from streamds.core.settings import Settings
+from streamds.dataset import Columns, Dataset
+from streamds.engine.node import Chunks, Names
+from streamds.engine.ordered import OrderedWork
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import RowBuffer
+from streamds.engine.stage import Stage
+from streamds.samplers.arguments import Sampling
+from streamds.sources.indexed import IndexedSource, items_of
+
+
+class NumpySlicesDataset(Dataset):
+    """Rows sliced along the first axis of arrays or lists. The data is not copied up front.
+
+    Args:
+        data: One array or list, for one column; a tuple of them; or a dict of them by name.
+        column_names: By default a dict's keys, or ``column_0``, ``column_1`` and so on.
+        num_samples: At most this many rows, drawn without replacement.
+        num_parallel_workers: Threads that copy rows out.
+        shuffle: Whether each pass has a new random order. By default it does.
+        sampler: Must be None.
+        num_shards, shard_id: Read one of several equally long shares.
+
+    Example:
+        >>> data = ds.NumpySlicesDataset({"x": [[1, 2], [3, 4]], "y": [0, 1]}, shuffle=False)
+        >>> next(data.create_dict_iterator(output_numpy=True))
+        {'x': array([1, 2]), 'y': array(0)}
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        column_names: Columns | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+    ) -> None:
+        checks.unsupported("sampler", sampler, "use shuffle, num_samples and num_shards")
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id)
+        names, columns = _named_columns(data, column_names)
+        super().__init__(Slices(names, columns, sampling, checks.workers(num_parallel_workers)))
+
+
+class Slices(IndexedSource):
+    name = "NumpySlices"
+
+    def __init__(
+        self,
+        names: Names,
+        columns: list[Array | list[Any]],
+        sampling: Sampling,
+        workers: int | None,
+    ) -> None:
+        super().__init__(names, sampling)
+        self._columns = columns
+        self.workers = workers
+
+    def count(self) -> int:
+        return len(self._columns[0])
+
+    def threads(self, settings: Settings) -> int:
+        return self.workers or 1
+
+    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        return OrderedWork(stage, request, self._slice, self.names).over(pieces)
+
+    def _slice(self, piece: Chunk, rows: RowBuffer) -> None:
+        items = items_of(piece)
+        arrays = [column for column in self._columns if _is_numeric(column)]
+        if len(arrays) == len(self._columns):
+            rows.adopt([np.ascontiguousarray(array[items]) for array in arrays])
+            return
+        rows.extend(tuple(column[item] for column in self._columns) for item in items.tolist())
+
+
+def _is_numeric(column: Array | list[Any]) -> TypeGuard[Array]:
+    return isinstance(column, np.ndarray) and column.dtype.kind in NUMERIC_KINDS
+
+
+def _named_columns(data: Any, column_names: Any) -> tuple[Names, list[Array | list[Any]]]:
+    if isinstance(data, Mapping):
+        given = list(data.values())
+    elif isinstance(data, tuple):
+        given = list(data)
+    elif isinstance(data, list | np.ndarray):
+        given = [data]
+    else:
+        raise checks.wrong_type("data", "a list, an array, or a tuple or dict of them", data)
+    columns = [_to_column(each) for each in given]
+    lengths = [len(column) for column in columns]
+    if not any(lengths):
+        raise ValueError("data must have at least one row")
+    if len(set(lengths)) > 1:
+        raise ValueError(f"the columns of data must be equally long, got lengths {lengths}")
+
+    if column_names is not None:
+        names = checks.column_names("column_names", column_names)
+    elif isinstance(data, Mapping):
+        names = checks.column_names("the keys of data", list(data))
+    else:
+        names = tuple(f"column_{index}" for index in range(len(columns)))
+    if len(names) != len(columns):
+        raise checks.wrong_value("column_names", f"{len(columns)} name(s), as data has", names)
+    return names, columns
+
+
+def _to_column(values: Any) -> Array | list[Any]:
+    if hasattr(values, "__array__") and np.ndim(values):
+        return np.asarray(values)
+    if not isinstance(values, Sequence) or isinstance(values, str | bytes):
+        raise checks.wrong_type("each column of data", "a list or an array with rows", values)
+    try:
+        # One type for the whole column, so that [1, 2.5] can be batched.
+        array = np.asarray(values)
+    except ValueError:  # Rows of different shapes.
+        return list(values)
+    return array if array.dtype.kind in NUMERIC_KINDS else list(values)
