@@ -1,0 +1,24 @@
+"""Time one contender on one workload in this process, and print its best rows per second."""
+
+import importlib
+import sys
+import time
+
+TIMED_EPOCHS = 3
+
+
+def main(workload_name, contender, folder):
+    workload = importlib.import_module(workload_name)
+    epoch = getattr(workload, contender)(folder)
+    seconds = []
+    for _ in range(1 + TIMED_EPOCHS):
+        began = time.perf_counter()
+        rows = sum(len(batch[0]) for batch in epoch())
+        seconds.append(time.perf_counter() - began)
+        if rows != workload.ROWS:
+            sys.exit(f"{contender} gave {rows} rows, not {workload.ROWS}")
+    print(workload.ROWS / min(seconds[1:]))  # The first epoch is the warm-up.
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
