@@ -65,6 +65,14 @@ class Node(ABC):
         """The output's size, given the inputs', or None if only reading tells. It may block."""
         return None
 
+    def scan_size(self) -> Size | None:
+        """A source's size, by a look through its files that is cheaper than reading the rows."""
+        return None
+
+    def num_classes(self) -> int | None:
+        """How many labels the source can give, if it knows. It may block."""
+        return self.inputs[0].num_classes() if self.inputs else None
+
     def check_rereadable(self) -> None:  # noqa: B027
         """Raise if a query that reads rows would use them up."""
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from streamds.core.chunk import Chunk
 
-
 # A larger chunk takes up several places, which keeps a source of tiny rows from running far ahead.
 _ROWS_PER_PLACE = 1024
 

@@ -1,7 +1,8 @@
 """How many rows a graph gives: by arithmetic where possible, else by reading the least."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from streamds.core import settings
 from streamds.core.chunk import Chunk
@@ -11,12 +12,15 @@ from streamds.engine.request import Epoch
 from streamds.engine.run import Run
 from streamds.engine.stage import Failed, Stage
 
+_Answer = TypeVar("_Answer")
+_Steps = Generator[Node, int, Size]
+
 
 def known_size(stage: Stage) -> Size | None:
     """The size if it can be told without reading rows. It may block, to list files for one."""
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
-    return _own_size(stage, known) if len(known) == len(inputs) else None
+    return _asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
 
 
 async def exact_input_rows(stage: Stage, index: int = 0) -> int | None:
@@ -60,9 +64,6 @@ async def acount(root: Node, epoch: Epoch) -> int:
     return request.rows
 
 
-_Steps = Generator[Node, int, Size]
-
-
 def _measure(stage: Stage) -> _Steps:
     """Work out a size. It yields each node that must be read, and is sent that node's count."""
     node = stage.node
@@ -71,7 +72,9 @@ def _measure(stage: Stage) -> _Steps:
         inputs = []
         for each in stage.inputs:
             inputs.append((yield from _measure(each)))
-        size = _own_size(stage, inputs)
+        size = _asking(stage, node.size, inputs)
+    if size is None:
+        size = _asking(stage, node.scan_size)
     if size is None:
         if node.counted is None:
             node.counted = Size((yield node))
@@ -113,16 +116,13 @@ async def _aread(node: Node, epoch: Epoch) -> int:
 def _counting_run(node: Node, epoch: Epoch) -> Run:
     run = Run(node, settings.current(), epoch, epochs=1)
     for stage in run.stages:
-        try:
-            stage.node.check_rereadable()
-        except Exception as error:
-            raise stage.failure(error) from None
+        _asking(stage, stage.node.check_rereadable)
     return run
 
 
-def _own_size(stage: Stage, inputs: list[Size]) -> Size | None:
+def _asking(stage: Stage, question: Callable[..., _Answer], *arguments: Any) -> _Answer:
     try:
-        return stage.node.size(inputs)
+        return question(*arguments)
     except Exception as error:
         raise stage.failure(error) from None
 

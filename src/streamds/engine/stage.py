@@ -40,6 +40,15 @@ class Place:
     below_shard: bool
 
 
+class Fault(Exception):
+    """An error with its place in the data, from code that has no stage at hand to raise it."""
+
+    def __init__(self, cause: BaseException, row: int | None, origin: Origin) -> None:
+        self.cause = cause
+        self.row = row
+        self.origin = origin
+
+
 class Failed(Exception):
     """Carries an op's failure to the consumer, past the handlers of the ops in between."""
 
@@ -125,6 +134,9 @@ class Stage:
         """The exception to raise for a fault in this op, naming whatever is known about it."""
         if isinstance(cause, Failed):
             return cause
+        if isinstance(cause, Fault):
+            row = row if cause.row is None else cause.row
+            origin, cause = cause.origin, cause.cause
         file, item = origin or Origin()
         message = f"{self} failed"
         if during is not None:

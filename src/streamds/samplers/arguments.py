@@ -38,7 +38,9 @@ class Keys:
 
 
 class Sampling:
-    def __init__(self, shuffle: Any, num_samples: Any, num_shards: Any, shard_id: Any) -> None:
+    def __init__(
+        self, shuffle: Any, num_samples: Any, num_shards: Any, shard_id: Any, sampler: Any = None
+    ) -> None:
         self.shuffle = True if shuffle is None else checks.flag("shuffle", shuffle)
         self.num_samples = checked_num_samples(num_samples)
         self.shard = checked_shard(num_shards, shard_id)

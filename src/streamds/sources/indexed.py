@@ -43,6 +43,10 @@ class IndexedSource(Node):
         """The file of each item, to name in errors."""
         return None
 
+    def labels(self, column: str) -> Array | None:
+        """Every item's value in a label column, if that is known without reading the items."""
+        return None
+
     @property
     def shard(self) -> tuple[int, ...]:
         return self.sampling.shard

@@ -1,0 +1,203 @@
+"""What every source that streams through files shares: file order, shards and shuffling."""
+
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.chunk import Chunk, Origin
+from streamds.core.columns import Column
+from streamds.core.errors import InputError
+from streamds.core.randomness import bits
+from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.request import Request
+from streamds.engine.stage import Fault, Stage
+from streamds.formats.errors import FormatError
+from streamds.samplers.arguments import checked_num_samples, checked_shard
+from streamds.samplers.order import Order
+from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
+from streamds.sources.file_list import find_files
+from streamds.sources.mixing import Blocks, interleaved, mixed
+
+Block: TypeAlias = Mapping[str, Column]
+
+
+@dataclass(frozen=True)
+class FileSelection:
+    """Which rows of which files to read, and how shuffled.
+
+    Attributes:
+        equal_rows: Whether shards get equally many rows, rather than whole files.
+    """
+
+    files: list[str]
+    shuffle: Shuffle
+    num_samples: int | None
+    shard: tuple[int, ...]
+    equal_rows: bool
+
+    @classmethod
+    def checked(
+        cls,
+        dataset_files: Any,
+        shuffle: Any,
+        num_samples: Any,
+        num_shards: Any,
+        shard_id: Any,
+        shard_equal_rows: Any,
+    ) -> "FileSelection":
+        return cls(
+            find_files("dataset_files", dataset_files),
+            checked_shuffle_mode(shuffle),
+            checked_num_samples(num_samples),
+            checked_shard(num_shards, shard_id),
+            checks.flag("shard_equal_rows", shard_equal_rows),
+        )
+
+
+class _Span(NamedTuple):
+    path: str
+    start: int = 0
+    stop: int | None = None
+
+
+class FileSource(Node):
+    """A source whose files can only be read from the start. Its methods run on a thread."""
+
+    def __init__(self, selection: FileSelection) -> None:
+        super().__init__()
+        self.selection = selection
+        self._row_counts: dict[str, int] = {}
+
+    @abstractmethod
+    def column_names(self) -> Names:
+        """The columns. Wrap any look into a file in `blaming`."""
+
+    @abstractmethod
+    def read_file(self, path: str) -> Generator[Block, None, None]:
+        """A file's rows in non-empty blocks of about a megabyte, then any `FormatError`.
+
+        Where blocks end may depend on the file alone, since the shuffled order follows from it.
+        """
+
+    def count_rows(self, path: str) -> int:
+        """The rows in a file. Override it if the format can tell without parsing them."""
+        return sum(len(next(iter(block.values()))) for block in self.read_file(path))
+
+    def row_limit(self) -> int | None:
+        """The most rows that a pass gives."""
+        return self.selection.num_samples
+
+    @property
+    def shard(self) -> tuple[int, ...]:
+        return self.selection.shard
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return self.column_names()
+
+    def scan_size(self) -> Size:
+        spans = self._share(self.selection.files)
+        rows = sum((self._count(s.path) if s.stop is None else s.stop) - s.start for s in spans)
+        return Size(min(rows, self.row_limit() or rows))
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        keys = stage.order_key(request), stage.order_key(request, agreed=True)
+        blocks, position = self._blocks(*keys), 0
+        try:
+            while (block := await stage.call(next, blocks, None)) is not None:
+                yield block.with_positions(np.arange(position, position + len(block)))
+                position += len(block)
+        finally:
+            stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
+        if self.shard and not position:
+            raise InputError(f"shard {self.shard[1]} has no rows; {_SHARE_ROWS_INSTEAD}")
+
+    def _blocks(self, key: int, agreed_key: int) -> Blocks:
+        files, shuffle = self.selection.files, self.selection.shuffle
+        moves_files = shuffle in (Shuffle.FILES, Shuffle.GLOBAL)
+        if moves_files and self.selection.equal_rows:
+            files = _shuffled(files, agreed_key)
+        spans = self._share(files)
+        # Which rows num_samples keeps may follow only the key that all ranks share.
+        spans = _shuffled(spans, agreed_key if self.shard else key) if moves_files else spans
+        readers: Iterator[Blocks] = map(self._read_span, spans)
+        if shuffle is Shuffle.INFILE:
+            readers = (mixed(reader, bits(key, number)) for number, reader in enumerate(readers))
+        if shuffle is not Shuffle.GLOBAL:
+            return _first(interleaved(readers, 1), self.row_limit())
+        return mixed(_first(interleaved(readers), self.row_limit()), key)
+
+    def _share(self, files: list[str]) -> list[_Span]:
+        if not self.shard:
+            return list(map(_Span, files))
+        num_shards, shard_id = self.shard
+        if not self.selection.equal_rows:
+            if len(files) < num_shards:
+                raise InputError(
+                    f"{len(files)} file(s) leave some of {num_shards} shards empty; "
+                    + _SHARE_ROWS_INSTEAD
+                )
+            return list(map(_Span, files[shard_id::num_shards]))
+        counts = list(map(self._count, files))
+        wanted = -(-sum(counts) // num_shards)
+        skip, spans = shard_id * wanted % max(sum(counts), 1), []
+        for path, count in zip(files * 2, counts * 2, strict=True):  # The last shards wrap round.
+            taken = min(max(count - skip, 0), wanted)
+            if taken:
+                spans.append(_Span(path, skip, skip + taken))
+            skip, wanted = max(skip - count, 0), wanted - taken
+        return spans
+
+    def _count(self, path: str) -> int:
+        if path not in self._row_counts:
+            with blaming(path):
+                self._row_counts[path] = self.count_rows(path)
+        return self._row_counts[path]
+
+    def _read_span(self, span: _Span) -> Blocks:
+        end = 0
+        with blaming(span.path), closing(self.read_file(span.path)) as blocks:
+            for columns in blocks:
+                block = Chunk.starting_at(end, columns)
+                origins: Block = {"file": [span.path] * len(block), "item": block.positions}
+                block, end = Chunk(columns, block.positions, origins), block.end
+                stop = end if span.stop is None else min(end, span.stop)
+                if max(span.start, block.start) < stop:
+                    yield block[max(span.start - block.start, 0) : stop - block.start]
+                if stop == span.stop:
+                    return
+            if span.stop is not None:
+                raise InputError("the file has fewer rows than when it was counted")
+
+
+_SHARE_ROWS_INSTEAD = "use more files, or pass shard_equal_rows=True"
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Make any error in the block name this file, and the record if it knows one."""
+    try:
+        yield
+    except Fault:
+        raise
+    except Exception as error:
+        record = error.record if isinstance(error, FormatError) else None
+        raise Fault(error, record, Origin(path)) from None
+
+
+def _shuffled(items: list[Any], key: int) -> list[Any]:
+    return [items[index] for index in Order.shuffled(len(items), key).at(np.arange(len(items)))]
+
+
+def _first(blocks: Blocks, count: int | None) -> Blocks:
+    with closing(blocks):
+        for block in blocks:
+            if count is not None and count <= len(block):
+                yield block[:count]
+                return
+            count = None if count is None else count - len(block)
+            yield block
