@@ -21,7 +21,7 @@ from streamds.engine.threads import Outcome
 # The longest that a finished row waits for its chunk to fill.
 PATIENCE_SECONDS = 0.025
 # An async generator that never suspends holds the caller's loop. It gets this long at a stretch.
-_LOOP_TURN_SECONDS = 0.002
+_LOOP_TURN_SECONDS = 0.001
 
 _END = object()
 

@@ -73,40 +73,37 @@ class DatasetIterator(Generic[RowT]):
     def __next__(self) -> RowT:
         if self._is_async is not False or self._pid != os.getpid():
             self._start(is_async=False)
-        while True:
-            try:
-                return self._rows.popleft()
-            except IndexError:
-                pass
-            run = self._run_to_read()
-            try:
-                more = run is not None and self._accept(run, run.outlet.get())
-            except PipelineError as error:
-                self._fail(error).join()
-                raise
-            if not more:
-                if run is not None and self._is_finished():
-                    run.join()
-                raise StopIteration
+        try:
+            while not self._rows:
+                run = self._run_to_read()
+                if run is None or not self._accept(run, run.outlet.get()):
+                    if run is not None and self._is_finished():
+                        run.join()
+                    raise StopIteration
+            return self._rows.popleft()
+        except PipelineError as error:
+            self._fail(error).join()
+            raise
 
     async def __anext__(self) -> RowT:
         if self._is_async is not True or self._pid != os.getpid():
             self._start(is_async=True)
-        if time.perf_counter() - self._turn_began > _LOOP_TURN_SECONDS:
-            await asyncio.sleep(0)
-            self._turn_began = time.perf_counter()
-        while not self._rows:
-            run = self._run_to_read()
-            try:
-                more = run is not None and self._accept(run, await run.outlet.aget())
-            except PipelineError as error:
-                await self._fail(error).ajoin()
-                raise
-            if not more:
-                if run is not None and self._is_finished():
-                    await run.ajoin()
-                raise StopAsyncIteration
-        return self._rows.popleft()
+        try:
+            if time.perf_counter() - self._turn_began > _LOOP_TURN_SECONDS:
+                await asyncio.sleep(0)
+                self._turn_began = time.perf_counter()
+            while not self._rows:
+                run = self._run_to_read()
+                if run is None or not self._accept(run, await run.outlet.aget()):
+                    if run is not None and self._is_finished():
+                        await run.ajoin()
+                    raise StopAsyncIteration
+            return self._rows.popleft()
+        except PipelineError as error:
+            await self._fail(error).ajoin()
+            raise
+        finally:
+            del self  # Or a cancelled task's traceback would keep the pipeline running.
 
     def __len__(self) -> int:
         """The rows in an epoch. A TypeError if that is unknown without reading."""

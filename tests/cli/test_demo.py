@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from streamds.cli.main import main
+from tests.support import write_image_folder
+
+
+def test_with_no_folder_it_draws_images_and_saves_a_batch(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo", "--epochs", "2"]) == 0
+    printed = capsys.readouterr()
+    assert "384 images in" in printed.out
+    assert "12/12" in printed.err
+    assert [path.name for path in tmp_path.iterdir()] == ["streamds-demo.png"]
+    with Image.open("streamds-demo.png") as sheet:
+        assert sheet.size == (8 * 224, 4 * 224)
+        assert np.asarray(sheet).std() > 20
+
+
+def test_a_bad_photo_is_one_line_naming_the_file(tmp_path, capsys):
+    (write_image_folder(tmp_path, {"a": 3}) / "a" / "01.jpg").write_bytes(b"")
+    assert main(["demo", str(tmp_path), "--output", str(tmp_path / "out.png")]) == 1
+    assert "01.jpg': the image file is empty" in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("arguments", [[], ["demo", "nowhere"], ["demo", "--epochs", "0"]])
+def test_a_usage_error_exits_with_2(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "error:" in capsys.readouterr().err

@@ -1,0 +1,43 @@
+import pytest
+
+from streamds.engine import counters
+from streamds.engine.sizing import MAX_ROWS, TARGET_SECONDS, ChunkSizer
+from tests.support import numbers
+
+
+def test_open_time_is_divided_into_busy_starved_and_blocked(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(counters.time, "perf_counter", lambda: now[0])
+    op = counters.OpCounters()
+    now[0] += 100
+    with op.open:
+        now[0] += 1
+        with op.awaiting_input:
+            now[0] += 2
+            with op.working:
+                now[0] += 4
+            with op.awaiting_room:
+                now[0] += 8
+                seen_meanwhile = op.statistics()
+    now[0] += 100
+    assert op.statistics() == seen_meanwhile
+    assert (seen_meanwhile.busy, seen_meanwhile.starved, seen_meanwhile.blocked) == (5, 2, 8)
+
+
+def test_each_op_counts_the_rows_it_gave():
+    rows = iter(numbers(100).map(lambda x: x).skip(10).batch(20))
+    assert len(list(rows)) == 5
+    counted = {str(stage): stage.counters.statistics().rows for stage in rows._progress.run.stages}
+    assert counted == {"Batch(id=0)": 5, "Skip(id=1)": 90, "Map(id=2)": 90, "Generator(id=3)": 90}
+
+
+@pytest.mark.parametrize(
+    ("row_seconds", "row_bytes", "settles_at"),
+    [(1e-9, 8, MAX_ROWS), (TARGET_SECONDS / 10.5, 8, 10), (1e-9, 2**17, 8), (1.0, 8, 1)],
+)
+def test_chunks_grow_from_one_row_to_what_time_and_bytes_allow(row_seconds, row_bytes, settles_at):
+    sizer = ChunkSizer(max_bytes=2**20)
+    assert sizer.rows == 1
+    for _ in range(10):
+        sizer.record(sizer.rows, sizer.rows * row_bytes, sizer.rows * row_seconds)
+    assert sizer.rows == settles_at
