@@ -1,10 +1,17 @@
 """Checks for the arguments that image transforms share."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Collection
+from typing import Any, NamedTuple, TypeAlias
 
 from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.vision.enums import Inter
 
 MAX_SIDE = 2**24
+
+Interval: TypeAlias = tuple[float, float]
+Color: TypeAlias = tuple[int, int, int]
 
 
 class Padding(NamedTuple):
@@ -14,12 +21,22 @@ class Padding(NamedTuple):
     bottom: int = 0
 
 
+class WrongLength(TypeError, ValueError):
+    """Both, because ported code catches one or the other, depending on the transform."""
+
+
+def items(name: str, value: Any, allowed: str, *lengths: int) -> list[Any]:
+    """A list or tuple of one of these lengths."""
+    if not isinstance(value, list | tuple) or len(value) not in lengths:
+        raise WrongLength(str(checks.wrong_type(name, allowed, value)))
+    return list(value)
+
+
 def size(value: Any, name: str = "size") -> int | tuple[int, int]:
     if checks.is_integer(value):
         return checks.integer(name, value, 1, MAX_SIDE)
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise checks.wrong_type(name, "an int or (height, width)", value)
-    return checks.integer(name, value[0], 1, MAX_SIDE), checks.integer(name, value[1], 1, MAX_SIDE)
+    height, width = items(name, value, "an int or (height, width)", 2)
+    return checks.integer(name, height, 1, MAX_SIDE), checks.integer(name, width, 1, MAX_SIDE)
 
 
 def height_and_width(value: Any, name: str = "size") -> tuple[int, int]:
@@ -28,14 +45,41 @@ def height_and_width(value: Any, name: str = "size") -> tuple[int, int]:
     return (checked, checked) if isinstance(checked, int) else checked
 
 
-def interval(name: str, value: Any, *, may_start_at_zero: bool) -> tuple[float, float]:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise checks.wrong_type(name, "(min, max)", value)
-    low = checks.number(name, value[0], 0) if may_start_at_zero else checks.positive(name, value[0])
-    high = checks.positive(name, value[1], MAX_SIDE)
-    if low > high:
+def interval(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Interval:
+    """(min, max), both from `low` to `high`."""
+    start, end = (checks.number(name, v, low, high) for v in items(name, value, "(min, max)", 2))
+    if start > end:
         raise checks.wrong_value(name, "(min, max), in that order", value)
-    return low, high
+    return start, end
+
+
+def positive_interval(name: str, value: Any, *, may_start_at_zero: bool) -> Interval:
+    start, end = interval(name, value, 0, MAX_SIDE)
+    checks.positive(name, end if may_start_at_zero else start)
+    return start, end
+
+
+def integer_interval(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
+    start, end = (checks.integer(name, v, low, high) for v in items(name, value, "(min, max)", 2))
+    interval(name, value)
+    return start, end
+
+
+def spread(
+    name: str, value: Any, middle: float = 0, low: float = -math.inf, high: float = math.inf
+) -> Interval:
+    """(min, max), or one number for how far to reach on either side of `middle`."""
+    if isinstance(value, list | tuple):
+        return interval(name, value, low, high)
+    reach = checks.number(name, value, 0, high - middle)
+    return max(middle - reach, low), middle + reach
+
+
+def interpolation(name: str, value: Any, *, but_not: Collection[Inter]) -> Inter:
+    if checks.member(name, value, Inter) in but_not:
+        allowed = ", ".join(f"Inter.{each.name}" for each in Inter if each not in but_not)
+        raise InputError(f"{name} must be one of {allowed}, got Inter.{value.name}")
+    return value
 
 
 def padding(value: Any) -> Padding:
@@ -49,10 +93,9 @@ def padding(value: Any) -> Padding:
     return Padding(*[checks.integer("padding", side, 0) for side in sides] * (4 // len(sides)))
 
 
-def fill_value(value: Any, name: str = "fill_value") -> tuple[int, int, int]:
+def fill_value(value: Any, name: str = "fill_value") -> Color:
     """A grey level or (red, green, blue)."""
     levels = (value,) * 3 if checks.is_integer(value) else value
-    if not isinstance(levels, list | tuple) or len(levels) != 3:
-        raise checks.wrong_type(name, "an int or (red, green, blue)", value)
+    levels = items(name, levels, "an int or (red, green, blue)", 3)
     red, green, blue = (checks.integer(name, level, 0, 255) for level in levels)
     return red, green, blue

@@ -1,4 +1,4 @@
-"""Crops of a fixed size."""
+"""Crops of a fixed size, and padding."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,19 +8,23 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.core.randomness import ChunkRandom, draws
+from streamds.core.randomness import draws
 from streamds.vision import arguments
 from streamds.vision.arguments import Padding
 from streamds.vision.enums import Border
 from streamds.vision.image import (
     Box,
+    FramewiseTransform,
     Image,
     ImageTransform,
     as_image,
+    contiguous,
     crop,
     image_array,
+    inside,
     is_pil,
     pad,
+    pil_image,
     size_of,
 )
 from streamds.vision.joint import JointTransform
@@ -28,15 +32,32 @@ from streamds.vision.joint import JointTransform
 _BLACK = (0, 0, 0)
 
 
-class CenterCrop(ImageTransform):
+class Crop(FramewiseTransform):
+    """Cut out a square or (height, width) whose corner is at `coordinates`, which is (top, left).
+
+    Example:
+        >>> vision.Crop((1, 2), 2)(np.arange(16).reshape(4, 4)).tolist()
+        [[6, 7], [10, 11]]
+    """
+
+    def __init__(self, coordinates: Sequence[int], size: int | Sequence[int]) -> None:
+        corner = arguments.items("coordinates", coordinates, "(top, left)", 2)
+        top, left = (checks.integer("coordinates", each, 0) for each in corner)
+        self.coordinates = top, left
+        self.size = arguments.height_and_width(size)
+
+    def apply(self, value: Any) -> Array:
+        image = image_array(value)
+        return crop(image, inside(image, Box(*self.coordinates, *self.size)))
+
+
+class CenterCrop(FramewiseTransform):
     """Cut out the middle, as a square or as (height, width). A smaller image is padded with 0.
 
     Example:
         >>> vision.CenterCrop(2)(np.arange(16).reshape(4, 4)).tolist()
         [[5, 6], [9, 10]]
     """
-
-    has_stacked_form = True
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = arguments.height_and_width(size)
@@ -51,10 +72,28 @@ class CenterCrop(ImageTransform):
         box = Box(max(extra_rows, 0) // 2, max(extra_columns, 0) // 2, *self.size)
         return crop(pad(image, padding, Border.CONSTANT, _BLACK), box)
 
-    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        if image_array(rows[0]).ndim == 2:
-            return self.apply(rows[..., np.newaxis])[..., 0]
-        return self.apply(rows)
+
+class FiveCrop(ImageTransform):
+    """Five crops of a PIL image: top left, top right, bottom left, bottom right and middle.
+
+    In a map they are five values, so the next function takes ``*crops``.
+
+    Example:
+        >>> crops = vision.FiveCrop(16)(vision.Decode(to_pil=True)(jpeg_bytes))
+        >>> np.stack(crops).shape
+        (5, 16, 16, 3)
+    """
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = arguments.height_and_width(size)
+
+    def apply(self, value: Any) -> tuple[Image, ...]:
+        image = pil_image(value)
+        inside(image, Box(0, 0, *self.size))
+        rows, columns = image.height - self.size[0], image.width - self.size[1]
+        middle = round(rows / 2), round(columns / 2)
+        corners = (0, 0), (0, columns), (rows, 0), (rows, columns), middle
+        return tuple(crop(image, Box(*corner, *self.size)) for corner in corners)
 
 
 class RandomCrop(JointTransform[tuple[Padding, Box]]):
@@ -104,3 +143,29 @@ class RandomCrop(JointTransform[tuple[Padding, Box]]):
     def apply_choice(self, image: Image, choice: tuple[Padding, Box]) -> Image:
         padding, box = choice
         return crop(pad(image, padding, self.padding_mode, self.fill_value), box)
+
+
+class Pad(FramewiseTransform):
+    """Add a border.
+
+    Args:
+        padding: One int, (left and right, top and bottom), or (left, top, right, bottom).
+        fill_value: A grey level or (red, green, blue), for ``Border.CONSTANT``.
+
+    Example:
+        >>> vision.Pad((1, 0), 9)(np.array([[1, 2]])).tolist()
+        [[9, 1, 2, 9]]
+    """
+
+    def __init__(
+        self,
+        padding: int | Sequence[int],
+        fill_value: int | Sequence[int] = 0,
+        padding_mode: Border = Border.CONSTANT,
+    ) -> None:
+        self.padding = arguments.padding(padding)
+        self.fill_value = arguments.fill_value(fill_value)
+        self.padding_mode = checks.member("padding_mode", padding_mode, Border)
+
+    def apply(self, value: Any) -> Image:
+        return contiguous(pad(as_image(value), self.padding, self.padding_mode, self.fill_value))

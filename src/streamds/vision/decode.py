@@ -43,5 +43,5 @@ class _DecodeAndCrop(RandomCropDecodeResize):
     __name__ = "Decode + RandomResizedCrop"
 
     def __init__(self, decode: Decode, crop: RandomResizedCrop) -> None:
-        self.crop = crop
+        self._crop = crop
         self.apply_exif = decode.apply_exif

@@ -31,3 +31,15 @@ class Border(str, Enum):  # noqa: UP042
     EDGE = "edge"
     REFLECT = "reflect"
     SYMMETRIC = "symmetric"
+
+
+class ImageBatchFormat(IntEnum):
+    """Whether a batch of images has its channels last or first.
+
+    Example:
+        >>> vision.CutMixBatch(vision.ImageBatchFormat.NCHW).image_batch_format.name
+        'NCHW'
+    """
+
+    NHWC = 0
+    NCHW = 1

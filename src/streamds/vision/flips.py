@@ -1,5 +1,6 @@
 """Mirror images."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,69 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
-from streamds.vision.image import Image, ImageTransform, as_image, flip_horizontally, image_array
+from streamds.vision.image import (
+    FramewiseTransform,
+    Image,
+    ImageTransform,
+    as_image,
+    contiguous,
+    flip_horizontally,
+    flip_vertically,
+    image_array,
+)
 
 
-class RandomHorizontalFlip(ImageTransform):
+class HorizontalFlip(FramewiseTransform):
+    """Mirror left and right.
+
+    Example:
+        >>> vision.HorizontalFlip()(np.array([[1, 2], [3, 4]])).tolist()
+        [[2, 1], [4, 3]]
+    """
+
+    def apply(self, value: Any) -> Array:
+        return flip_horizontally(image_array(value))
+
+
+class VerticalFlip(FramewiseTransform):
+    """Mirror top and bottom.
+
+    Example:
+        >>> vision.VerticalFlip()(np.array([[1, 2], [3, 4]])).tolist()
+        [[3, 4], [1, 2]]
+    """
+
+    def apply(self, value: Any) -> Array:
+        return flip_vertically(image_array(value))
+
+
+class _RandomFlip(ImageTransform):
+    has_stacked_form = True
+
+    def __init__(self, prob: float = 0.5) -> None:
+        self.prob = checks.number("prob", prob, 0, 1)
+
+    @abstractmethod
+    def _flip(self, image: Image) -> Image: ...
+
+    def apply(self, value: Any) -> Image:
+        return self(value)
+
+    def __call__(self, *values: Any) -> Any:
+        images = tuple(map(as_image, values))
+        return as_result(
+            tuple(map(self._flip if draws().chance(self.prob) else contiguous, images))
+        )
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        chosen = random.chance(self.prob)
+        flipped = rows.copy()
+        frames = flipped[..., np.newaxis] if image_array(rows[0]).ndim == 2 else flipped
+        frames[chosen] = self._flip(frames[chosen])
+        return flipped
+
+
+class RandomHorizontalFlip(_RandomFlip):
     """Mirror left and right with probability `prob`. Several columns are flipped together.
 
     Example:
@@ -19,22 +79,17 @@ class RandomHorizontalFlip(ImageTransform):
         [[3, 2, 1]]
     """
 
-    has_stacked_form = True
+    def _flip(self, image: Image) -> Image:
+        return flip_horizontally(image)
 
-    def __init__(self, prob: float = 0.5) -> None:
-        self.prob = checks.number("prob", prob, 0, 1)
 
-    def apply(self, value: Any) -> Image:
-        return self(value)
+class RandomVerticalFlip(_RandomFlip):
+    """Mirror top and bottom with probability `prob`. Several columns are flipped together.
 
-    def __call__(self, *values: Any) -> Any:
-        images = tuple(map(as_image, values))
-        if draws().chance(self.prob):
-            images = tuple(map(flip_horizontally, images))
-        return as_result(images)
+    Example:
+        >>> vision.RandomVerticalFlip(1.0)(np.array([[1], [2]])).tolist()
+        [[2], [1]]
+    """
 
-    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        chosen = random.chance(self.prob)
-        flipped = rows.copy()
-        flipped[chosen] = np.flip(rows[chosen], -1 if image_array(rows[0]).ndim == 2 else -2)
-        return flipped
+    def _flip(self, image: Image) -> Image:
+        return flip_vertically(image)

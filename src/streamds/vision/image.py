@@ -13,8 +13,9 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import PIL, cv2
+from streamds.core.randomness import ChunkRandom
 from streamds.transforms.base import Transform, numeric_array
-from streamds.vision.arguments import Padding
+from streamds.vision.arguments import Color, Padding
 from streamds.vision.enums import Border, Inter
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ _PIL_INTERPOLATIONS = {
     Inter.BILINEAR: "BILINEAR",
     Inter.BICUBIC: "BICUBIC",
 }
-_OPENCV_TYPES = frozenset(map(np.dtype, ["uint8", "uint16", "int16", "float32", "float64"]))
+OPENCV_TYPES = frozenset(map(np.dtype, ["uint8", "uint16", "int16", "float32", "float64"]))
 _OPENCV_CHANNELS = 4
 
 
@@ -42,6 +43,17 @@ class ImageTransform(Transform):
     """The base of every transform in this package."""
 
     uses_opencv = True
+
+
+class FramewiseTransform(ImageTransform):
+    """It does the same to every frame of a (..., H, W, C) array, so rows can go as frames."""
+
+    has_stacked_form = True
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        if image_array(rows[0]).ndim == 2:
+            return self.apply(rows[..., np.newaxis])[..., 0]
+        return self.apply(rows)
 
 
 class Box(NamedTuple):
@@ -65,8 +77,34 @@ def image_array(value: Any) -> Array:
     return array
 
 
+def single_image(value: Any, channels: tuple[int, ...] = (), *, uint8: bool = False) -> Array:
+    """One frame as an array, with one of these numbers of channels if any are given."""
+    array = image_array(value)
+    if array.ndim > 3:
+        raise InputError(f"expected an (H, W) or (H, W, C) image, got shape {array.shape}")
+    if channels and (array.shape[2] if array.ndim == 3 else 1) not in channels:
+        counts = " or ".join(map(str, channels))
+        raise InputError(f"expected {counts} channels on the last axis, got shape {array.shape}")
+    if uint8 and array.dtype != np.uint8:
+        raise InputError(f"expected a uint8 image, got {array.dtype}")
+    return array
+
+
+def pil_image(value: Any) -> "PilImage":
+    if not is_pil(value):
+        raise TypeError(
+            f"expected a PIL image, got {type(value).__name__}; "
+            "put ToPIL() or Decode(to_pil=True) first"
+        )
+    return value
+
+
 def as_image(value: Any) -> Image:
     return value if is_pil(value) else image_array(value)
+
+
+def contiguous(image: Image) -> Image:
+    return np.ascontiguousarray(image) if isinstance(image, np.ndarray) else image
 
 
 def size_of(image: Image) -> tuple[int, int]:
@@ -74,6 +112,13 @@ def size_of(image: Image) -> tuple[int, int]:
     if is_pil(image):
         return image.height, image.width
     return image.shape if image.ndim == 2 else image.shape[-3:-1]
+
+
+def inside(image: Image, box: Box) -> Box:
+    height, width = size_of(image)
+    if box.top + box.height > height or box.left + box.width > width:
+        raise InputError(f"{box} does not fit in an image of {(height, width)}")
+    return box
 
 
 def window(array: Array, box: Box) -> Array:
@@ -109,12 +154,18 @@ def resize(image: Image, size: tuple[int, int], interpolation: Inter) -> Image:
 def flip_horizontally(image: Image) -> Image:
     if is_pil(image):
         return image.transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT)
-    if image.ndim == 3 and image.dtype in _OPENCV_TYPES:  # Many times faster than NumPy here.
+    if image.ndim == 3 and image.dtype in OPENCV_TYPES:  # Many times faster than NumPy here.
         return with_opencv(lambda part: cv2.flip(part, 1), image)
     return np.flip(image, -1 if image.ndim == 2 else -2).copy()
 
 
-def pad(image: Image, padding: Padding, border: Border, fill: tuple[int, int, int]) -> Image:
+def flip_vertically(image: Image) -> Image:
+    if is_pil(image):
+        return image.transpose(PIL.Image.Transpose.FLIP_TOP_BOTTOM)
+    return np.flip(image, 0 if image.ndim == 2 else -3).copy()
+
+
+def pad(image: Image, padding: Padding, border: Border, fill: Color) -> Image:
     if not any(padding):
         return image
     if is_pil(image):
@@ -132,9 +183,9 @@ def pad(image: Image, padding: Padding, border: Border, fill: tuple[int, int, in
     return padded
 
 
-def _pad_pil(
-    image: "PilImage", padding: Padding, border: Border, fill: tuple[int, int, int]
-) -> "PilImage":
+def _pad_pil(image: "PilImage", padding: Padding, border: Border, fill: Color) -> "PilImage":
+    if border is Border.CONSTANT:
+        return PIL.ImageOps.expand(image, padding, pil_color(image, fill))
     pixels = pad(np.asarray(image), padding, border, fill)
     if image.mode == "1":
         return PIL.Image.fromarray(pixels)
@@ -144,6 +195,12 @@ def _pad_pil(
     return padded
 
 
+def pil_color(image: "PilImage", color: Color) -> int | tuple[int, ...]:
+    """An opaque colour in the image's mode. For a palette image, it is an index."""
+    bands = len(image.getbands())
+    return color[0] if bands == 1 else (color[0], 255) if bands == 2 else color
+
+
 def each_frame(function: Callable[[Array], Array], frames: Array) -> Array:
     results = np.stack([function(frame) for frame in frames.reshape(-1, *frames.shape[-3:])])
     return results.reshape(*frames.shape[:-3], *results.shape[1:])
@@ -151,7 +208,7 @@ def each_frame(function: Callable[[Array], Array], frames: Array) -> Array:
 
 def with_opencv(function: Callable[[Array], Array], image: Array) -> Array:
     """Call OpenCV on one image, past its limits on channels and its dropping of a single one."""
-    if image.dtype not in _OPENCV_TYPES:
+    if image.dtype not in OPENCV_TYPES:
         raise InputError(f"{image.dtype} images are not supported; cast to uint8 or float32 first")
     if image.ndim == 2:
         return function(image)

@@ -8,7 +8,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array, to_dtype
 from streamds.core.errors import InputError
-from streamds.vision.image import image_array
+from streamds.vision.image import image_array, single_image
 from streamds.vision.pointwise import Layout, Pointwise
 
 
@@ -106,7 +106,4 @@ class ToTensor(Pointwise):
 
 
 def _is_grey(rows: Array) -> bool:
-    image = image_array(rows[0, ...])
-    if image.ndim > 3:
-        raise InputError(f"expected an (H, W) or (H, W, C) image, got shape {image.shape}")
-    return image.ndim == 2
+    return single_image(rows[0, ...]).ndim == 2

@@ -1,12 +1,16 @@
-"""Resize."""
+"""Resizing."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.randomness import draws
+from streamds.transforms.base import as_result
 from streamds.vision import arguments
 from streamds.vision.enums import Inter
-from streamds.vision.image import Image, ImageTransform, as_image, resize, size_of
+from streamds.vision.image import Image, ImageTransform, as_image, image_array, resize, size_of
+
+_CHOICES = (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)
 
 
 class Resize(ImageTransform):
@@ -24,11 +28,31 @@ class Resize(ImageTransform):
         self.interpolation = checks.member("interpolation", interpolation, Inter)
 
     def apply(self, value: Any) -> Image:
-        image = as_image(value)
-        return resize(image, self._size_for(*size_of(image)), self.interpolation)
+        return _resized(as_image(value), self.size, self.interpolation)
 
-    def _size_for(self, height: int, width: int) -> tuple[int, int]:
-        if not isinstance(self.size, int):
-            return self.size
+
+class RandomResize(ImageTransform):
+    """`Resize` with an interpolation drawn for each row. Several columns get the same one.
+
+    Example:
+        >>> vision.RandomResize(4)(np.zeros((8, 12, 3), np.uint8)).shape
+        (4, 6, 3)
+    """
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = arguments.size(size)
+
+    def apply(self, value: Any) -> Image:
+        return self(value)
+
+    def __call__(self, *values: Any) -> Any:
+        chosen = _CHOICES[draws().below(len(_CHOICES))]
+        return as_result(tuple(_resized(image_array(v), self.size, chosen) for v in values))
+
+
+def _resized(image: Image, size: int | tuple[int, int], interpolation: Inter) -> Image:
+    if isinstance(size, int):
+        height, width = size_of(image)
         shorter = min(height, width)
-        return height * self.size // shorter, width * self.size // shorter
+        size = height * size // shorter, width * size // shorter
+    return resize(image, size, interpolation)

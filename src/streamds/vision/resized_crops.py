@@ -1,17 +1,50 @@
-"""Crops of a random size and shape, resized to a fixed one."""
+"""Crops that are resized to a fixed size."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.cells import Array
 from streamds.core.randomness import draws
 from streamds.formats.images import EncodedImage
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
 from streamds.vision.enums import Inter
-from streamds.vision.image import Box, Image, ImageTransform, crop_and_resize
+from streamds.vision.image import Box, Image, ImageTransform, crop_and_resize, image_array, inside
 from streamds.vision.joint import JointTransform, common_size
+
+
+class ResizedCrop(ImageTransform):
+    """Cut out a box and resize it to a square or to (height, width).
+
+    Example:
+        >>> vision.ResizedCrop(0, 0, 32, 48, (8, 12))(np.zeros((48, 64, 3), np.uint8)).shape
+        (8, 12, 3)
+    """
+
+    def __init__(
+        self,
+        top: int,
+        left: int,
+        height: int,
+        width: int,
+        size: int | Sequence[int],
+        interpolation: Inter = Inter.BILINEAR,
+    ) -> None:
+        self.top = checks.integer("top", top, 0)
+        self.left = checks.integer("left", left, 0)
+        self.height = checks.integer("height", height, 1)
+        self.width = checks.integer("width", width, 1)
+        self.size = arguments.height_and_width(size)
+        self.interpolation = arguments.interpolation(
+            "interpolation", interpolation, but_not=[Inter.ANTIALIAS]
+        )
+
+    def apply(self, value: Any) -> Array:
+        image = image_array(value)
+        box = inside(image, Box(self.top, self.left, self.height, self.width))
+        return crop_and_resize(image, box, self.size, self.interpolation)
 
 
 class RandomResizedCrop(JointTransform[Box]):
@@ -36,8 +69,8 @@ class RandomResizedCrop(JointTransform[Box]):
         max_attempts: int = 10,
     ) -> None:
         self.size = arguments.height_and_width(size)
-        self.scale = arguments.interval("scale", scale, may_start_at_zero=True)
-        self.ratio = arguments.interval("ratio", ratio, may_start_at_zero=False)
+        self.scale = arguments.positive_interval("scale", scale, may_start_at_zero=True)
+        self.ratio = arguments.positive_interval("ratio", ratio, may_start_at_zero=False)
         self.interpolation = checks.member("interpolation", interpolation, Inter)
         self.max_attempts = checks.integer("max_attempts", max_attempts, 1)
 
@@ -53,7 +86,7 @@ class RandomResizedCrop(JointTransform[Box]):
                 return Box(top, left, rows, columns)
         rows = max(min(height, round(width / narrowest)), 1)
         columns = max(min(width, round(height * widest)), 1)
-        return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
+        return Box((height - rows + 1) // 2, (width - columns + 1) // 2, rows, columns)
 
     def apply_choice(self, image: Image, choice: Box) -> Image:
         return crop_and_resize(image, choice, self.size, self.interpolation)
@@ -79,7 +112,9 @@ class RandomCropDecodeResize(ImageTransform):
         *,
         apply_exif: bool = False,
     ) -> None:
-        self.crop = RandomResizedCrop(size, scale, ratio, interpolation, max_attempts)
+        self._crop = crop = RandomResizedCrop(size, scale, ratio, interpolation, max_attempts)
+        self.size, self.scale, self.ratio = crop.size, crop.scale, crop.ratio
+        self.interpolation, self.max_attempts = crop.interpolation, crop.max_attempts
         self.apply_exif = checks.flag("apply_exif", apply_exif)
 
     def apply(self, value: Any) -> Image:
@@ -87,6 +122,6 @@ class RandomCropDecodeResize(ImageTransform):
 
     def __call__(self, *values: Any) -> Any:
         images = [EncodedImage(value, self.apply_exif) for value in values]
-        box = self.crop.choose(*common_size([(image.height, image.width) for image in images]))
+        box = self._crop.choose(*common_size([(image.height, image.width) for image in images]))
         decoded = (image.pixels(rows=box.top + box.height) for image in images)
-        return as_result(tuple(self.crop.apply_choice(pixels, box) for pixels in decoded))
+        return as_result(tuple(self._crop.apply_choice(pixels, box) for pixels in decoded))
