@@ -1,11 +1,11 @@
-"""OneHot."""
+"""Labels as one-hot vectors."""
 
 from typing import Any
 
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array
+from streamds.core.cells import Array, DType
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 from streamds.transforms.base import Transform, numeric_array
@@ -15,7 +15,7 @@ class OneHot(Transform):
     """Turn a label into a vector of `num_classes`, or a vector of several labels into a matrix.
 
     The result has the label's type. With a `smoothing_rate`, that share of the weight is spread
-    over all classes and the result is float64.
+    over all classes and the result is float64. Axes of length 1 are dropped.
 
     Example:
         >>> transforms.OneHot(3)(np.array(1))
@@ -29,25 +29,49 @@ class OneHot(Transform):
         self.smoothing_rate = checks.number("smoothing_rate", smoothing_rate, 0, 1)
 
     def apply(self, value: Any) -> Array:
-        return self._encode(numeric_array(value)[np.newaxis])[0]
+        return self._encode(numeric_array(value)[np.newaxis])[0, ...]
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         return self._encode(rows)
 
     def _encode(self, rows: Array) -> Array:
-        shape = tuple(length for length in rows.shape[1:] if length != 1)
-        if rows.dtype.kind not in "iu":
-            raise InputError(f"labels must be integers, got {rows.dtype}")
-        if len(shape) > 1:
+        if sum(length != 1 for length in rows.shape[1:]) > 1:
             raise InputError(f"expected a label or a vector of them, got shape {rows.shape[1:]}")
-        labels = rows.reshape(-1)
-        outside = labels[(labels < 0) | (labels >= self.num_classes)]
-        if len(outside):
-            raise InputError(f"label {outside[0]} is outside 0 to {self.num_classes - 1}")
-        rate = self.smoothing_rate
-        background = rate / self.num_classes
-        hot = np.full(
-            (len(labels), self.num_classes), background, np.float64 if rate else rows.dtype
-        )
-        hot[np.arange(len(labels)), labels] = 1 - rate + background
-        return hot.reshape(len(rows), *shape, self.num_classes)
+        dtype = np.dtype(np.float64) if self.smoothing_rate else rows.dtype
+        hot = _one_hot(rows, self.num_classes, self.smoothing_rate, dtype)
+        return hot.reshape(len(rows), *(length for length in hot.shape[1:] if length != 1))
+
+
+class OneHotOp(Transform):
+    """The older `OneHot`: it adds an axis to labels of any shape, and always gives float64.
+
+    Example:
+        >>> transforms.py_transforms.OneHotOp(3)(np.array([1]))
+        array([[0., 1., 0.]])
+    """
+
+    has_stacked_form = True
+
+    def __init__(self, num_classes: int, smoothing_rate: float = 0.0) -> None:
+        self.num_classes = checks.integer("num_classes", num_classes, 1)
+        self.smoothing_rate = checks.number("smoothing_rate", smoothing_rate, 0, 1)
+
+    def apply(self, value: Any) -> Array:
+        labels = numeric_array(value)
+        return _one_hot(labels, self.num_classes, self.smoothing_rate, np.dtype(np.float64))
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        return self.apply(rows)
+
+
+def _one_hot(labels: Array, num_classes: int, smoothing_rate: float, dtype: DType) -> Array:
+    if labels.dtype.kind not in "iu":
+        raise InputError(f"labels must be integers, got {labels.dtype}")
+    flat = labels.reshape(-1)
+    outside = flat[(flat < 0) | (flat >= num_classes)]
+    if len(outside):
+        raise InputError(f"label {outside[0]} is outside 0 to {num_classes - 1}")
+    background = smoothing_rate / num_classes
+    hot = np.full((len(flat), num_classes), background, dtype)
+    hot[np.arange(len(flat)), flat] = 1 - smoothing_rate + background
+    return hot.reshape(*labels.shape, num_classes)

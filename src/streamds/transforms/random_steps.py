@@ -1,0 +1,77 @@
+"""Transforms that decide, for each row, which of several steps to run."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.callables import is_async, name_of
+from streamds.core.randomness import draws
+from streamds.transforms.base import Step, Transform, any_uses_opencv, as_arguments, as_result
+from streamds.transforms.compose import Compose, fused
+
+
+class _RandomSteps(Transform):
+    def __init__(self, transforms: Sequence[Step]) -> None:
+        self.transforms = Compose(transforms).transforms
+        self._fused = fused(self.transforms)
+        self.uses_opencv = any_uses_opencv(self._fused)
+        for step in filter(is_async, self._fused):
+            raise TypeError(
+                f"transforms must be plain callables, and {name_of(step)} is async; "
+                "give it to map itself, and draw from ds.row_rng() inside it"
+            )
+
+    @abstractmethod
+    def _draw_steps(self) -> Sequence[Step]:
+        """The steps for the row in hand."""
+
+    def __call__(self, *values: Any) -> Any:
+        for step in self._draw_steps():
+            values = as_arguments(step(*values))
+        return as_result(values)
+
+    def apply(self, value: Any) -> Any:
+        return self(value)
+
+
+class RandomApply(_RandomSteps):
+    """With probability `prob`, apply all of the transforms or functions in order; else none.
+
+    Example:
+        >>> transforms.RandomApply([transforms.Fill(0)], prob=1)(np.array([1, 2]))
+        array([0, 0])
+    """
+
+    def __init__(self, transforms: Sequence[Step], prob: float = 0.5) -> None:
+        super().__init__(transforms)
+        self.prob = checks.number("prob", prob, 0, 1)
+
+    def _draw_steps(self) -> Sequence[Step]:
+        return self._fused if draws().chance(self.prob) else ()
+
+
+class RandomChoice(_RandomSteps):
+    """Apply one of the transforms or functions, each as likely as the others.
+
+    Example:
+        >>> either = transforms.RandomChoice([transforms.Fill(1), transforms.Fill(2)])
+        >>> int(either(0)) in (1, 2)
+        True
+    """
+
+    def _draw_steps(self) -> Sequence[Step]:
+        return [self.transforms[draws().below(len(self.transforms))]]
+
+
+class RandomOrder(_RandomSteps):
+    """Apply all of the transforms or functions, in a random order.
+
+    Example:
+        >>> transforms.RandomOrder([lambda x: x + 1, lambda x: x * 10])(1) in (11, 20)
+        True
+    """
+
+    def _draw_steps(self) -> Sequence[Step]:
+        left, random = list(self.transforms), draws()
+        return [left.pop(random.below(len(left))) for _ in self.transforms]
