@@ -1,0 +1,101 @@
+"""Files of equally long records, which NumPy can gather from by index."""
+
+import mmap
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.formats.errors import FormatError
+
+Content: TypeAlias = bytes | bytearray | mmap.mmap
+
+
+def map_file(path: str) -> Content:
+    """A file's bytes, read as they are used and shared with every process that maps it too."""
+    with open(path, "rb") as file:
+        if not os.fstat(file.fileno()).st_size:  # An empty file cannot be mapped.
+            return b""
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@dataclass(frozen=True)
+class RecordFile:
+    """A file that should hold `count` records of `size` bytes, from byte `start` on."""
+
+    path: str
+    content: Content
+    start: int
+    size: int
+    count: int
+
+    def present(self) -> int:
+        """How many records are whole."""
+        length = len(self.content)
+        if isinstance(self.content, mmap.mmap):
+            # The file may have shrunk since, and reading a map past its end kills the process.
+            length = min(length, self.content.size())
+        return min(max(length - self.start, 0) // self.size, self.count)
+
+    def records(self) -> Array:
+        """The whole records, as a view with a row of bytes for each."""
+        content = np.frombuffer(self.content, np.uint8)[self.start :]
+        return content[: self.present() * self.size].reshape(-1, self.size)
+
+    def cut_off(self, record: int) -> FormatError:
+        return FormatError(
+            f"the file is cut off after {self.present()} of its {self.count} records",
+            record=record,
+            offset=self.start + record * self.size,
+        )
+
+
+class RecordChain:
+    """The records of several files, numbered from the first file's to the last's."""
+
+    def __init__(self, files: Sequence[RecordFile]) -> None:
+        self.files = files
+        self._starts = np.cumsum([0, *(file.count for file in files)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def locate(self, items: Array) -> tuple[Array, Array]:
+        """Each item's file, by its number, and its record in that file."""
+        numbers = np.searchsorted(self._starts, items, "right") - 1
+        return numbers, items - self._starts[numbers]
+
+    def are_present(self, items: Array) -> Array:
+        numbers, records = self.locate(items)
+        return records < np.array([file.present() for file in self.files])[numbers]
+
+    def take(self, items: Array, part: slice = slice(None)) -> Array:
+        """A copy of some bytes of each item. The items must be present."""
+        numbers, records = self.locate(items)
+        taken = np.empty((len(items), len(range(self.files[0].size)[part])), np.uint8)
+        for number in np.flatnonzero(np.bincount(numbers)).tolist():
+            wanted = numbers == number
+            taken[wanted] = self.files[number].records()[records[wanted], part]
+        return taken
+
+
+def visible_files(folder: str) -> list[str]:
+    """The names of the files in a folder, sorted, without hidden ones."""
+    with os.scandir(folder) as entries:
+        return sorted(e.name for e in entries if not e.name.startswith(".") and e.is_file())
+
+
+def describe_folder(folder: str) -> str:
+    """What a folder holds, for a message about what it lacks."""
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    if not names:
+        return "it is empty"
+    listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+    if any(name.endswith((".tar.gz", ".tgz", ".tar", ".zip")) for name in names):
+        return f"it holds {listed}; unpack the archive and name the folder with its files"
+    if any(os.path.isdir(os.path.join(folder, name)) for name in names):
+        return f"it holds {listed}; subfolders are not searched"
+    return f"it holds {listed}"

@@ -1,0 +1,101 @@
+"""MNIST's folders, and its IDX files: a big-endian header, then one byte per pixel or label."""
+
+import gzip
+import io
+import math
+import os
+import re
+import struct
+import zlib
+
+from streamds.core.errors import InputError
+from streamds.formats.errors import FormatError
+from streamds.formats.fixed_records import (
+    Content,
+    RecordFile,
+    describe_folder,
+    map_file,
+    visible_files,
+)
+
+IMAGE_SHAPE = (28, 28)
+MAX_UNPACKED_BYTES = 2**30
+
+_NAME = re.compile(r"(?P<part>.+)-(?P<kind>images|labels)[-.]idx[13]-ubyte(\.gz)?")
+_PART_ENDINGS = {"train": "train", "test": "t10k", "all": ""}
+_GZIP_MAGIC = b"\x1f\x8b"
+_BYTES_MAGIC = b"\0\0\x08"  # The next byte is the rank.
+_READ_SIZE = 2**20
+
+
+def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
+    """The paths of the images and the labels of each part, such as "train", in name order."""
+    parts: dict[str, dict[str, str]] = {}
+    for name in sorted(visible_files(folder), key=lambda name: name.endswith(".gz")):
+        match = _NAME.fullmatch(name)
+        if match and match["part"].endswith(_PART_ENDINGS[usage]):
+            parts.setdefault(match["part"], {}).setdefault(
+                match["kind"], os.path.join(folder, name)
+            )
+    if not parts:
+        example = f"{_PART_ENDINGS[usage] or 'train'}-images-idx3-ubyte"
+        raise InputError(f"{folder!r} has no file such as {example}: {describe_folder(folder)}")
+    for part, paths in parts.items():
+        for kind, rank in (("images", 3), ("labels", 1)):
+            if kind not in paths:
+                raise InputError(f"{folder!r} lacks {part}-{kind}-idx{rank}-ubyte")
+    return [(paths["images"], paths["labels"]) for _, paths in sorted(parts.items())]
+
+
+def open_idx(path: str, shape: tuple[int, ...]) -> RecordFile:
+    """A plain or gzipped IDX file of records that have this shape."""
+    start, size = 8 + 4 * len(shape), math.prod(shape)
+    content = map_file(path)
+    if content[:2] == _GZIP_MAGIC:
+        content = _unpack(path, shape, start, size)
+    count = _count(bytes(content[:start]), shape)
+    if len(content) > start + count * size:
+        problem = f"the file goes on after the {count} records that its header gives"
+        raise FormatError(problem, offset=start + count * size)
+    return RecordFile(path, content, start, size, count)
+
+
+def _count(header: bytes, shape: tuple[int, ...]) -> int:
+    layout = struct.Struct(f">4s{1 + len(shape)}I")
+    if len(header) < layout.size:
+        raise FormatError("the file is cut off in its header", offset=len(header))
+    magic, count, *lengths = layout.unpack(header)
+    if magic != _BYTES_MAGIC + bytes([1 + len(shape)]):
+        kind = "images" if shape else "labels"
+        raise FormatError(f"not an IDX file of {kind}: it begins with {header!r}", offset=0)
+    if tuple(lengths) != shape:
+        raise FormatError(f"the images must be {shape} pixels, got {tuple(lengths)}", offset=8)
+    return count
+
+
+def _unpack(path: str, shape: tuple[int, ...], start: int, size: int) -> Content:
+    try:
+        with gzip.open(path) as file:
+            header = file.read(start)
+            length = start + _count(header, shape) * size
+            if length > MAX_UNPACKED_BYTES:
+                raise FormatError(
+                    f"the header gives {length} bytes, and at most {MAX_UNPACKED_BYTES} are "
+                    "unpacked in memory; gunzip the file first",
+                    offset=4,
+                )
+            return _read_on(file, bytearray(header), length)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        # Damage shows only some way after it begins, so none of the records can be trusted.
+        raise FormatError(f"the gzip stream is cut off or damaged: {error}") from None
+
+
+def _read_on(file: io.BufferedIOBase, content: bytearray, length: int) -> bytearray:
+    """Read to the stream's end, which checks its CRC, or until it has gone past `length`."""
+    try:
+        while len(content) <= length and (more := file.read1(_READ_SIZE)):
+            content += more
+    except EOFError:
+        if len(content) >= length:  # No missing record would report the cut later.
+            raise
+    return content

@@ -1,0 +1,115 @@
+"""MnistDataset and FashionMnistDataset."""
+
+import os
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.cells import Array
+from streamds.dataset import Dataset
+from streamds.formats.errors import FormatError
+from streamds.formats.fixed_records import RecordFile
+from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
+from streamds.samplers.arguments import Sampling
+from streamds.sources.files import blaming
+from streamds.sources.labelled_records import LabelledRecords
+
+
+class MnistDataset(Dataset):
+    """Handwritten digits, as ``image`` (28, 28, 1) uint8 and ``label`` uint32.
+
+    The files are ``train-images-idx3-ubyte``, ``train-labels-idx1-ubyte`` and the same with
+    ``t10k``. A name may have ``.idx`` for ``-idx`` and may end in ``.gz``; where both are there,
+    the plain one is read. Gzip is told by content. A plain file is memory-mapped, and a gzipped
+    one, of up to 1 GiB, is unpacked in memory on first use. A file that is cut off keeps its
+    full size, and fails at the first lost row that is read.
+
+    Args:
+        dataset_dir: The folder that holds the files.
+        usage: "train", "test", or by default "all": every pair in name order, so test rows first.
+        num_samples: At most this many rows, drawn without replacement.
+        num_parallel_workers: Threads that copy rows out. One is the default, and is enough.
+        shuffle: Whether each pass has a new random order. By default it does.
+        sampler: Picks the rows, in place of the other arguments that do.
+        num_shards, shard_id: Read one of several equally long shares.
+        cache: Must be None.
+
+    Example:
+        >>> header = np.array([2051, 1, 28, 28], ">u4").tobytes()
+        >>> _ = Path("t10k-images-idx3-ubyte").write_bytes(header + bytes(28 * 28))
+        >>> header = np.array([2049, 1], ">u4").tobytes()
+        >>> _ = Path("t10k-labels-idx1-ubyte").write_bytes(header + bytes([7]))
+        >>> [(image.shape, int(label)) for image, label in ds.MnistDataset(".", "test")]
+        [((28, 28, 1), 7)]
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | os.PathLike[str],
+        usage: str | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
+        super().__init__(Mnist(dataset_dir, usage, sampling, num_parallel_workers))
+
+
+class FashionMnistDataset(Dataset):
+    """Pictures of clothes, with the files, columns and arguments of `MnistDataset`.
+
+    Example:
+        >>> header = np.array([2051, 1, 28, 28], ">u4").tobytes()
+        >>> _ = Path("train-images-idx3-ubyte").write_bytes(header + bytes(28 * 28))
+        >>> header = np.array([2049, 1], ">u4").tobytes()
+        >>> _ = Path("train-labels-idx1-ubyte").write_bytes(header + bytes([9]))
+        >>> ds.FashionMnistDataset(".", "train").get_dataset_size()
+        1
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | os.PathLike[str],
+        usage: str | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
+        super().__init__(FashionMnist(dataset_dir, usage, sampling, num_parallel_workers))
+
+
+class Mnist(LabelledRecords):
+    name = "Mnist"
+    label_names = ("label",)
+
+    def open_files(self) -> tuple[list[RecordFile], list[RecordFile]]:
+        images, labels = [], []
+        for images_path, labels_path in find_pairs(self.dataset_dir, self.usage):
+            with blaming(images_path):
+                images.append(open_idx(images_path, IMAGE_SHAPE))
+            with blaming(labels_path):
+                labels.append(open_idx(labels_path, ()))
+                if labels[-1].count != images[-1].count:
+                    raise FormatError(
+                        f"it has {labels[-1].count} labels for the {images[-1].count} images "
+                        f"in {os.path.basename(images_path)}",
+                        offset=4,
+                    )
+        return images, labels
+
+    def images(self, records: Array) -> Array:
+        return records.reshape(-1, *IMAGE_SHAPE, 1)
+
+
+class FashionMnist(Mnist):
+    name = "FashionMnist"
