@@ -1,0 +1,134 @@
+"""Random access to the rows of MindRecord files, without their SQLite indexes."""
+
+import array
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.errors import InputError
+from streamds.formats.errors import FormatError
+from streamds.formats.mindrecord_fields import Field
+from streamds.formats.mindrecord_header import LENGTH_BYTES, Header, RowGroup, Span
+
+MAX_OPEN_FILES = 16
+
+Opener: TypeAlias = Callable[[str], BinaryIO]
+
+
+@contextmanager
+def opener() -> Iterator[Opener]:
+    """For one thread: opens files, and keeps the latest few open until the block ends."""
+    files: dict[str, BinaryIO] = {}
+
+    def open_file(path: str) -> BinaryIO:
+        if path not in files:
+            if len(files) == MAX_OPEN_FILES:
+                files.pop(next(iter(files))).close()
+            files[path] = open(path, "rb")  # noqa: SIM115
+        return files[path]
+
+    try:
+        yield open_file
+    finally:
+        for file in files.values():
+            file.close()
+
+
+class MindFile:
+    """One file. A row group's offsets are found on its first use, and take 4 bytes a row."""
+
+    def __init__(self, header: Header, names: Sequence[str]) -> None:
+        self.path = header.path
+        self._fields = header.fields
+        wanted = [header.fields.by_name[name] for name in names]
+        self._scalars = [field for field in wanted if not field.is_blob]
+        self._blobs = [field for field in wanted if field.is_blob]
+        self._offsets: dict[tuple[Span, int], Sequence[int]] = {}
+
+    def read(self, file: BinaryIO, group: RowGroup, row: int) -> dict[str, Any]:
+        """The fields of one of a group's rows. Arrays may be read-only."""
+        values: dict[str, Any] = {}
+        if self._scalars:
+            values = self._part(
+                file, group, group.raw, row, self._fields.read_scalars, self._scalars
+            )
+        if self._blobs:
+            values |= self._part(file, group, group.blob, row, self._fields.read_blob, self._blobs)
+        return values
+
+    def _part(
+        self,
+        file: BinaryIO,
+        group: RowGroup,
+        span: Span,
+        row: int,
+        decode: Callable[[memoryview, list[Field]], dict[str, Any]],
+        wanted: list[Field],
+    ) -> dict[str, Any]:
+        offsets = self._offsets.get((span, group.rows))
+        if offsets is None:  # Threads that race here find the same offsets.
+            offsets = self._offsets[span, group.rows] = _find_rows(file, span, group.rows)
+        found = len(offsets) - 1
+        start = span.start + offsets[min(row, found)]
+        try:
+            if row >= found:
+                raise InputError(_why_lost(file, span, group.first + found))
+            length = offsets[row + 1] - offsets[row] - LENGTH_BYTES
+            stored = _read_at(file, start, LENGTH_BYTES + length)
+            data = memoryview(stored)[LENGTH_BYTES:]
+            if not len(data) == length == int.from_bytes(stored[:LENGTH_BYTES], "little"):
+                raise InputError("the file has changed since it was first read")
+            return decode(data, wanted)
+        except InputError as error:
+            raise FormatError(str(error), record=group.first + row, offset=start) from None
+
+
+def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    if hasattr(os, "pread"):  # One system call, and so one wait for the GIL, in place of two.
+        return os.pread(file.fileno(), size, offset)
+    file.seek(offset)
+    return file.read(size)
+
+
+def _find_rows(file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
+    """The offsets in a span that part its rows, as far as the rows are whole."""
+    size = span.stop - span.start
+    available = min(size, os.fstat(file.fileno()).st_size - span.start)
+    offsets, end = array.array("I", [0]), 0
+    for _ in range(rows):
+        file.seek(span.start + end)
+        end += LENGTH_BYTES + int.from_bytes(file.read(LENGTH_BYTES), "little")
+        if end > available:
+            return offsets
+        offsets.append(end)
+    return offsets if end == size else offsets[:-1]
+
+
+def _why_lost(file: BinaryIO, span: Span, record: int) -> str:
+    size = os.fstat(file.fileno()).st_size
+    if size < span.stop:
+        return f"the file is cut off after {size} bytes, before the end of record {record}"
+    return f"the length of record {record} does not fit its page"
+
+
+class MindRecords:
+    """Some columns of several files' rows, numbered from the first file's to the last's."""
+
+    def __init__(self, headers: Sequence[Header], names: Sequence[str]) -> None:
+        files = [MindFile(header, names) for header in headers]
+        self._groups = [(f, g) for f, h in zip(files, headers, strict=True) for g in h.groups]
+        self._starts = np.cumsum([0, *(group.rows for _, group in self._groups)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def locate(self, items: Array) -> Iterator[tuple[MindFile, RowGroup, int]]:
+        """Each item's file, its row group, and its row in that group."""
+        numbers = np.searchsorted(self._starts, items, "right") - 1
+        rows = items - self._starts[numbers]
+        for number, row in zip(numbers.tolist(), rows.tolist(), strict=True):
+            yield *self._groups[number], row

@@ -1,0 +1,292 @@
+"""MindDataset: rows of MindRecord files."""
+
+import copy
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.cells import Array
+from streamds.core.chunk import Chunk, Origin
+from streamds.core.errors import InputError
+from streamds.core.randomness import bits
+from streamds.core.settings import Settings
+from streamds.dataset import Columns, Dataset
+from streamds.engine.node import Chunks, Names, require_columns
+from streamds.engine.ordered import OrderedWork
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import RowBuffer
+from streamds.engine.stage import Fault, Stage
+from streamds.formats.errors import FormatError
+from streamds.formats.mindrecord import MindRecords, Opener, opener
+from streamds.formats.mindrecord_header import Header, read_header
+from streamds.samplers.arguments import Keys, Sampling
+from streamds.samplers.order import Order
+from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
+from streamds.sources.files import blaming
+from streamds.sources.indexed import IndexedSource, items_of
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+
+
+class MindDataset(Dataset):
+    """The rows of MindRecord files, with random access. The ``.db`` files are not needed.
+
+    Columns come sorted by name. Numbers and strings are scalars, arrays have the schema's shape,
+    and a ``bytes`` field is 1-d uint8. The format has no checksums, so damage inside a value goes
+    unnoticed. A file that is cut off keeps its full size, and fails at the first lost row that is
+    read. Encrypted files cannot be read.
+
+    Args:
+        dataset_files: One path, for the whole set that the file belongs to; the set may have been
+            moved, or renamed with its numbers kept. Or a list, for just those files in that order.
+        columns_list: Read only these columns, in this order.
+        num_parallel_workers: Threads that read rows. One is the default, and is the fastest
+            unless rows are large or storage is slow.
+        shuffle: False, a `Shuffle`, or by default True, which shuffles all rows together.
+        num_shards, shard_id: Read every `num_shards`-th row, wrapping round to an equal length.
+        sampler: Picks the rows, in place of the other arguments that do.
+        padded_sample: A value for each of `columns_list`, which must then be given.
+        num_padded: How many copies of `padded_sample` follow the rows, before any shuffling.
+            The total must divide by `num_shards`.
+        num_samples: At most this many rows, drawn without replacement.
+        cache: Must be None.
+
+    Example:
+        >>> _ = Path("train.mindrecord0").write_bytes(b"")  # Stands for a file from MindSpore.
+        >>> data = ds.MindDataset("train.mindrecord0", ["data", "label"], num_shards=8, shard_id=0)
+        >>> data = data.map(vision.Decode(), "data")
+    """
+
+    def __init__(
+        self,
+        dataset_files: AnyPath | Sequence[AnyPath],
+        columns_list: Columns | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle | None = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        sampler: Any = None,
+        padded_sample: Mapping[str, Any] | None = None,
+        num_padded: int | None = None,
+        num_samples: int | None = None,
+        cache: None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        super().__init__(
+            MindRecord(
+                dataset_files,
+                columns_list,
+                num_parallel_workers,
+                shuffle,
+                num_shards,
+                shard_id,
+                sampler,
+                padded_sample,
+                num_padded,
+                num_samples,
+            )
+        )
+
+
+@dataclass(frozen=True)
+class _Contents:
+    headers: list[Header]
+    names: Names
+    records: MindRecords
+    padding: dict[str, Any]
+
+
+class MindRecord(IndexedSource):
+    name = "MindRecord"
+
+    def __init__(
+        self,
+        dataset_files: Any,
+        columns_list: Any,
+        num_parallel_workers: Any,
+        shuffle: Any,
+        num_shards: Any,
+        shard_id: Any,
+        sampler: Any,
+        padded_sample: Any,
+        num_padded: Any,
+        num_samples: Any,
+    ) -> None:
+        self.dataset_files = _checked_files(dataset_files)
+        if isinstance(columns_list, list | tuple) and not columns_list:
+            columns_list = None
+        self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
+        self.shuffle = None if shuffle is None else checked_shuffle_mode(shuffle)
+        self.num_padded = checks.optional_integer("num_padded", num_padded, 0)
+        self.padded_sample = _checked_padding(padded_sample, self.num_padded, self.columns_list)
+        picks = num_samples, num_shards, shard_id, sampler
+        if self.shuffle is Shuffle.FILES or self.shuffle is Shuffle.INFILE:
+            sampling: Sampling = _ByFile(self.shuffle, self._file_sizes, *picks)
+        else:
+            sampling = Sampling(None if shuffle is None else self.shuffle is Shuffle.GLOBAL, *picks)
+        super().__init__(self.columns_list or (), sampling)
+        self._loaded: _Contents | None = None
+        self._loading = threading.Lock()
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return self._contents().names
+
+    def count(self) -> int:
+        rows, num_shards = len(self._contents().records), (self.shard or (1,))[0]
+        if self.num_padded and (rows + self.num_padded) % num_shards:
+            raise InputError(
+                f"{rows} rows and num_padded={self.num_padded} do not divide into {num_shards} "
+                f"shards; num_padded={-rows % num_shards} would"
+            )
+        return rows + (self.num_padded or 0)
+
+    def files(self, items: Array) -> list[str]:
+        paths = np.array([*(header.path for header in self._contents().headers), None])
+        ends = np.cumsum(self._file_sizes()[:-1])
+        return paths[np.searchsorted(ends, items, "right")].tolist()
+
+    def labels(self, column: str) -> Array | None:
+        contents = self._contents()
+        field = contents.headers[0].fields.by_name.get(column)
+        if field is None or field.is_blob:
+            return None
+        if self.num_padded and column not in contents.padding:
+            raise InputError(f"columns_list and padded_sample need {column!r}, to sample by it")
+        records = MindRecords(contents.headers, [column])
+        with opener() as open_file:
+            rows = self._rows(records, np.arange(self.count()), open_file)
+            return np.array([row[column] for row in rows], field.dtype)
+
+    def threads(self, settings: Settings) -> int:
+        return self.num_parallel_workers or 1
+
+    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        contents = self._contents()
+
+        def work(piece: Chunk, rows: RowBuffer) -> None:
+            with opener() as open_file:
+                found = self._rows(contents.records, items_of(piece), open_file)
+                rows.extend(map(operator.itemgetter(*contents.names), found))
+
+        return OrderedWork(stage, request, work, contents.names).over(pieces)
+
+    def _rows(
+        self, records: MindRecords, items: Array, open_file: Opener
+    ) -> Iterator[dict[str, Any]]:
+        is_stored = items < len(records)
+        places, padding = records.locate(items[is_stored]), self._contents().padding
+        for stored in is_stored.tolist():
+            if not stored:
+                yield padding
+                continue
+            file, group, row = next(places)
+            try:
+                values = file.read(open_file(file.path), group, row)
+            except (FormatError, OSError) as error:
+                raise Fault(error, group.first + row, Origin(file.path)) from None
+            yield values
+
+    def _file_sizes(self) -> list[int]:
+        """The rows in each file, then those of the padding."""
+        return [*(header.rows for header in self._contents().headers), self.num_padded or 0]
+
+    def _contents(self) -> _Contents:
+        with self._loading:
+            if self._loaded is None:
+                headers = _read_headers(self.dataset_files)
+                fields = headers[0].fields.by_name
+                names = self.columns_list or tuple(fields)
+                require_columns(names, tuple(fields))
+                sample = self.padded_sample or {}
+                try:
+                    padding = {name: fields[name].from_user(sample[name]) for name in sample}
+                except ValueError as error:
+                    raise InputError(f"padded_sample does not suit the schema: {error}") from None
+                self._loaded = _Contents(headers, names, MindRecords(headers, names), padding)
+            return self._loaded
+
+
+class _ByFile(Sampling):
+    """Shuffles only the order of files, or only the rows within each, and then takes a shard."""
+
+    def __init__(self, mode: Shuffle, file_sizes: Callable[[], list[int]], *picks: Any) -> None:
+        super().__init__(False, *picks)
+        if self.num_samples:
+            raise ValueError(f"num_samples cannot be combined with shuffle=Shuffle.{mode.name}")
+        self._mode = mode
+        self._file_sizes = file_sizes
+
+    def order(self, count: int, keys: Keys) -> Order:
+        key = keys.agreed if self.shard else keys.own
+        sizes = self._file_sizes()
+        starts = np.cumsum([0, *sizes]).tolist()
+        if self._mode is Shuffle.FILES:
+            files = _permutation(len(sizes), key).tolist()
+            parts = [np.arange(starts[file], starts[file + 1]) for file in files]
+        else:
+            parts = [starts[n] + _permutation(size, bits(key, n)) for n, size in enumerate(sizes)]
+        return Order.of(np.concatenate(parts)).picked_by(super().order(count, keys))
+
+
+def _permutation(length: int, key: int) -> Array:
+    return Order.shuffled(length, key).at(np.arange(length))
+
+
+def _read_headers(dataset_files: str | list[str]) -> list[Header]:
+    named = None
+    if isinstance(dataset_files, str):
+        with blaming(dataset_files):
+            named = read_header(dataset_files)
+            dataset_files = named.set_paths()
+    headers: list[Header] = []
+    for place, path in enumerate(dataset_files):
+        with blaming(path):
+            headers.append(header := read_header(path))
+            if named and (header.set_names, header.place) != (named.set_names, place):
+                raise InputError(f"it is not file {place} of the set that {named.path!r} is in")
+            if header.fields.by_name != headers[0].fields.by_name:
+                raise InputError(
+                    f"its fields are {header.fields}, but {headers[0].path!r} has "
+                    f"{headers[0].fields}"
+                )
+    return headers
+
+
+def _checked_files(given: Any) -> str | list[str]:
+    if not isinstance(given, list | tuple):
+        return _checked_file(given)
+    if not given:
+        raise InputError("dataset_files must be a path or a list of one or more, got an empty list")
+    return list(map(_checked_file, given))
+
+
+def _checked_file(given: Any) -> str:
+    path = checks.path("dataset_files", given)
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        raise ValueError(f"dataset_files must name readable files, and {path!r} is not one")
+    return os.path.abspath(path)
+
+
+def _checked_padding(
+    sample: Any, num_padded: int | None, columns: Names | None
+) -> dict[str, Any] | None:
+    if sample is not None and not isinstance(sample, Mapping):
+        raise checks.wrong_type("padded_sample", "a dict from column names to values", sample)
+    if (sample is None) != (num_padded is None):
+        raise InputError("padded_sample and num_padded must be given together")
+    if sample is None:
+        return None
+    if columns is None:
+        raise InputError("padded_sample needs columns_list to be given too")
+    if missing := [name for name in columns if name not in sample]:
+        raise ValueError(
+            f"padded_sample must have every column of columns_list; it lacks {missing}"
+        )
+    return {name: copy.deepcopy(sample[name]) for name in columns}
