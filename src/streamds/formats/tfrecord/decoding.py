@@ -1,0 +1,102 @@
+"""From one feature of several records to one column."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from streamds.core.cells import TEXT_KINDS, Array, DType, dtype_name
+from streamds.core.columns import Column, stack_if_alike
+from streamds.core.errors import InputError
+from streamds.formats.schema import Field, Shape
+from streamds.formats.tfrecord.example import Kind, byte_strings, kind_of, packed_numbers
+from streamds.formats.tfrecord.varints import decode_varints
+
+MAX_PADDING_BYTES = 256 * 2**20
+
+NATURAL_TYPES: dict[Kind, DType] = {
+    Kind.BYTES: np.dtype(np.uint8),
+    Kind.FLOAT: np.dtype(np.float32),
+    Kind.INT64: np.dtype(np.int64),
+}
+
+
+def decode_column(features: list[bytes], field: Field, kind: Kind | None, pad: bool) -> Column:
+    """Each feature as a cell of the field's type and shape.
+
+    Args:
+        kind: What all the features must be. None means whatever the first is.
+        pad: Whether to pad a feature's byte strings to the longest before joining them.
+    """
+    if field.dtype.kind in TEXT_KINDS:
+        return _text_column(byte_strings(features), field)
+    kind = kind or next(filter(None, map(kind_of, features)), Kind.INT64)
+    if kind is Kind.INT64:
+        values, counts = decode_varints(packed_numbers(features, kind))
+    elif kind is Kind.FLOAT:
+        values, counts = _fixed_width(packed_numbers(features, kind), "<f4")
+    elif field.raw or field.dtype == np.uint8:
+        lists = _padded(byte_strings(features)) if pad else byte_strings(features)
+        values, counts = _fixed_width(list(map(b"".join, lists)), "<f8" if field.raw else "u1")
+        field = replace(field, lone_scalar=field.lone_scalar and field.raw)  # A byte stays flat.
+    else:
+        raise InputError(
+            f"a bytes_list can be read as uint8, string or bytes, not as {dtype_name(field.dtype)}"
+        )
+    with np.errstate(all="ignore"):
+        values = values.astype(field.dtype, copy=False)
+    if (counts == counts[0]).all():
+        return values.reshape(len(counts), *_shape_for(field, int(counts[0])))
+    # Copies, so that a row which is kept does not keep the whole block.
+    cells = np.split(values, np.cumsum(counts[:-1]))
+    return [cell.reshape(_shape_for(field, len(cell))).copy() for cell in cells]
+
+
+def _fixed_width(lists: list[bytes], code: str) -> tuple[Array, Array]:
+    dtype = np.dtype(code)
+    sizes = np.fromiter(map(len, lists), np.intp, len(lists))
+    if (sizes % dtype.itemsize).any():
+        raise InputError(f"its bytes are not a whole number of {dtype.name} values")
+    return np.frombuffer(bytearray().join(lists), dtype), sizes // dtype.itemsize
+
+
+def _text_column(lists: list[list[bytes]], field: Field) -> Column:
+    _check_padding(lists, np.dtype((field.dtype, 1)).itemsize)
+    cells = []
+    for strings in lists:
+        try:
+            items = [each.decode() for each in strings] if field.dtype.kind == "U" else strings
+        except UnicodeDecodeError as error:
+            raise InputError(f"it is not UTF-8 text, so read it as uint8: {error}") from None
+        cells.append(np.array(items, field.dtype).reshape(_shape_for(field, len(items))))
+    return stack_if_alike(cells)
+
+
+def _padded(lists: list[list[bytes]]) -> list[list[bytes]]:
+    _check_padding(lists, 1)
+    widths = (max(map(len, strings), default=0) for strings in lists)
+    return [[s.ljust(width) for s in strings] for strings, width in zip(lists, widths, strict=True)]
+
+
+def _check_padding(lists: list[list[bytes]], character_bytes: int) -> None:
+    """One long string among many short ones is a small record but a huge array."""
+    lengths = (list(map(len, strings)) for strings in lists if len(strings) > 1)
+    padding = character_bytes * sum(max(each) * len(each) - sum(each) for each in lengths)
+    if padding > MAX_PADDING_BYTES:
+        raise InputError(
+            f"padding its strings to the longest would add {padding} bytes, "
+            f"which is over the limit of {MAX_PADDING_BYTES}"
+        )
+
+
+def _shape_for(field: Field, count: int) -> Shape:
+    if field.shape is None:
+        return () if field.lone_scalar and count == 1 else (count,)
+    known = math.prod(axis for axis in field.shape if axis != -1)
+    shape = tuple(count // max(known, 1) if axis == -1 else axis for axis in field.shape)
+    if math.prod(shape) != count:
+        raise InputError(
+            f"its {count} value(s) do not fit the schema's shape {list(field.shape)}; "
+            "a -1 there would allow any length"
+        )
+    return shape

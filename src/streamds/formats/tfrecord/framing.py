@@ -1,0 +1,183 @@
+"""Records: a 64-bit length, its checksum, that many bytes of payload, and their checksum."""
+
+import functools
+import io
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from streamds.core.errors import InputError
+from streamds.formats.errors import FormatError
+from streamds.formats.tfrecord.compression import MAX_EXPANSION, Inflating, is_compressed
+
+MAX_RECORD_BYTES = 2**30
+
+_LENGTH_BYTES = 8
+_CHECKSUM_BYTES = 4
+_HEADER_BYTES = _LENGTH_BYTES + _CHECKSUM_BYTES
+_FRAME_BYTES = _HEADER_BYTES + _CHECKSUM_BYTES
+_READ_BYTES = 256 * 1024
+_HOP_BYTES = 8 * 1024
+
+
+@dataclass(frozen=True)
+class Records:
+    """Neighbouring records' payloads, and the place of the first.
+
+    Attributes:
+        offset: Where it starts. In a compressed file, that counts the plain bytes.
+    """
+
+    payloads: list[bytes]
+    number: int
+    offset: int
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def split(self, count: int) -> tuple["Records", "Records"]:
+        head, tail = self.payloads[:count], self.payloads[count:]
+        size = sum(map(len, head)) + count * _FRAME_BYTES
+        return replace(self, payloads=head), Records(tail, self.number + count, self.offset + size)
+
+    def fault(self, problem: object) -> FormatError:
+        """An error that blames the first record."""
+        return FormatError(str(problem), record=self.number, offset=self.offset)
+
+
+def frame(payload: bytes) -> bytes:
+    """A payload as a record."""
+    length = _check_length(len(payload)).to_bytes(_LENGTH_BYTES, "little")
+    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+
+
+def read_records(path: str, max_count: int, max_bytes: int) -> Generator[Records, None, None]:
+    """Records whose two checksums hold, in groups that end at either limit, then any fault."""
+    with _opened(path, _READ_BYTES) as (file, most_bytes):
+        rest = Records([], 0, 0)
+        while True:
+            payloads, checksums, problem = _read_group(
+                file, most_bytes - rest.offset, max_count, max_bytes
+            )
+            sound = _count_sound(payloads, checksums)
+            good, rest = replace(rest, payloads=payloads).split(sound)
+            if good:
+                yield good
+            if rest:
+                raise rest.fault("the record is damaged: its data fails the CRC checksum")
+            if problem:
+                raise rest.fault(problem)
+            if not good:
+                return
+
+
+def count_records(path: str) -> int:
+    """How many records there are, going by their headers alone."""
+    number = offset = 0
+    with _opened(path, _HOP_BYTES) as (file, most_bytes):
+        try:
+            while header := file.read(_HEADER_BYTES):
+                length = _length_in(header)
+                end = offset + length + _FRAME_BYTES
+                if end > most_bytes:
+                    raise _cut_off(length)
+                if file.seekable():
+                    file.seek(end)
+                elif len(file.read(length + _CHECKSUM_BYTES)) < length + _CHECKSUM_BYTES:
+                    raise _cut_off(length)
+                number, offset = number + 1, end
+        except InputError as error:
+            raise FormatError(str(error), record=number, offset=offset) from None
+    return number
+
+
+def _read_group(
+    file: BinaryIO, bytes_left: int, max_count: int, max_bytes: int
+) -> tuple[list[bytes], list[bytes], InputError | None]:
+    """Whole records' payloads and checksums, and what cut the group short, if anything did."""
+    payloads, checksums, size = [], [], 0
+    try:
+        for _ in range(max_count):
+            if size >= max_bytes or not (header := file.read(_HEADER_BYTES)):
+                break
+            length = _length_in(header)
+            size += length + _FRAME_BYTES
+            if size > bytes_left:
+                raise _cut_off(length)
+            payload, checksum = file.read(length), file.read(_CHECKSUM_BYTES)
+            if len(checksum) < _CHECKSUM_BYTES:
+                raise _cut_off(length)
+            payloads.append(payload)
+            checksums.append(checksum)
+    except InputError as error:
+        return payloads, checksums, error
+    return payloads, checksums, None
+
+
+def _count_sound(payloads: list[bytes], checksums: list[bytes]) -> int:
+    """How many payloads come before the first that fails its checksum."""
+    crcs = np.fromiter(map(_crc32c(), payloads), np.uint32, len(payloads))
+    failures = np.flatnonzero(_masked(crcs) != np.frombuffer(b"".join(checksums), "<u4"))
+    return int(failures[0]) if len(failures) else len(payloads)
+
+
+def _cut_off(length: int) -> InputError:
+    return InputError(f"the file is cut off inside this record, which should have {length} bytes")
+
+
+@contextmanager
+def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BinaryIO, int]]:
+    """The plain bytes of a file, and the most there can be."""
+    with open(path, "rb", buffer_bytes) as file:
+        size, head = os.fstat(file.fileno()).st_size, file.read(_HEADER_BYTES)
+        file.seek(0)
+        # A record's length can look like either signature, so its checksum decides first.
+        if not head or _is_header(head):
+            yield file, size
+        elif is_compressed(head):
+            with io.BufferedReader(Inflating(file), buffer_bytes) as plain:
+                yield plain, size * MAX_EXPANSION
+        else:
+            raise Records([], 0, 0).fault(
+                "this is not a TFRecord file, or its start is damaged: it begins with neither a "
+                f"length that passes its CRC checksum, nor gzip or zlib data, but with {head!r}"
+            )
+
+
+@functools.lru_cache(maxsize=4096)  # Most files have few different lengths.
+def _length_in(header: bytes) -> int:
+    if len(header) < _HEADER_BYTES:
+        raise InputError("the file is cut off inside this record's header")
+    if not _is_header(header):
+        raise InputError("a length fails its CRC checksum: the file is damaged, or not TFRecord")
+    return _check_length(int.from_bytes(header[:_LENGTH_BYTES], "little"))
+
+
+def _is_header(header: bytes) -> bool:
+    return header[_LENGTH_BYTES:] == _checksum(header[:_LENGTH_BYTES])
+
+
+def _check_length(length: int) -> int:
+    if length > MAX_RECORD_BYTES:
+        raise InputError(f"a record of {length} bytes is over the limit of {MAX_RECORD_BYTES}")
+    return length
+
+
+def _checksum(data: bytes) -> bytes:
+    return _masked(_crc32c()(data)).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _masked(crc: Any) -> Any:
+    """What is stored for a CRC, or for a uint32 array of them."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+@functools.cache
+def _crc32c() -> Callable[[bytes], int]:
+    import google_crc32c
+
+    return google_crc32c.value

@@ -1,0 +1,115 @@
+"""From a TFRecord file to blocks of rows."""
+
+import warnings
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from streamds.core.columns import Column
+from streamds.core.errors import InputError
+from streamds.formats.schema import Field
+from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
+from streamds.formats.tfrecord.example import Examples, Kind, kind_of, parse_examples
+from streamds.formats.tfrecord.framing import Records, read_records
+
+# The shuffled order follows from where blocks end, so these must stay as they are.
+_BLOCK_ROWS = 1024
+_BLOCK_BYTES = 2**20
+
+_SEQUENCES = (
+    "the record is a tf.train.SequenceExample, whose feature lists cannot be read; "
+    "to read its context features alone, name them in columns_list"
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which features to read, and as what.
+
+    Attributes:
+        kinds: The kind that each must keep, where no schema says what to convert it to.
+        everything: Whether the user named no columns, and so expects all there is.
+    """
+
+    fields: tuple[Field, ...]
+    kinds: Mapping[str, Kind]
+    everything: bool = False
+
+
+def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | None:
+    """These features, or else all, as the first record has them. None if there is no record."""
+    with closing(read_records(path, 1, _BLOCK_BYTES)) as groups:
+        first = next(groups, None)
+    if first is None:
+        return None
+    try:
+        examples = parse_examples(first.payloads)
+        kinds = {name: _first_kind(examples, name) for name in names or sorted(examples.names)}
+    except InputError as error:
+        raise first.fault(error) from None
+    if not kinds:
+        raise first.fault(_SEQUENCES if examples.have_sequences else "the record has no features")
+    fields = tuple(Field(name, NATURAL_TYPES[kind]) for name, kind in kinds.items())
+    return Wanted(fields, kinds, everything=not names)
+
+
+def read_blocks(path: str, wanted: Wanted) -> Generator[dict[str, Column], None, None]:
+    """A file's good rows, then any `FormatError`."""
+    with closing(read_records(path, _BLOCK_ROWS, _BLOCK_BYTES)) as groups:
+        for records in groups:
+            yield from _blocks_of(records, wanted, path)
+
+
+def _blocks_of(records: Records, wanted: Wanted, path: str) -> Iterator[dict[str, Column]]:
+    """One block if the records decode together. Else halve them, down to the one at fault."""
+    try:
+        block = _decode(parse_examples(records.payloads), wanted, path)
+    except InputError as error:
+        if len(records) == 1:
+            raise records.fault(error) from None
+    else:
+        yield block
+        return
+    for half in records.split(len(records) // 2):
+        yield from _blocks_of(half, wanted, path)
+
+
+def _decode(examples: Examples, wanted: Wanted, path: str) -> dict[str, Column]:
+    if wanted.everything and examples.have_sequences:
+        raise InputError(_SEQUENCES)
+    block = {}
+    for field in wanted.fields:
+        features, kind = _features_named(examples, field.name), wanted.kinds.get(field.name)
+        with _naming(field.name):
+            # MindSpore pads only when it is given neither a schema nor columns_list.
+            block[field.name] = decode_column(features, field, kind, pad=wanted.everything)
+    if wanted.everything and (unread := sorted(examples.names - block.keys())):
+        warnings.warn(
+            f"{path} has features that are not read, since the dataset's first record lacks "
+            f"them: {unread}; pass columns_list to say which to read",
+            stacklevel=1,
+        )
+    return block
+
+
+def _features_named(examples: Examples, name: str) -> list[bytes]:
+    if (features := examples.features.get(name)) is None:
+        problem = f"there is no feature {name!r}; the record has {sorted(examples.names)[:50]}"
+        raise InputError(f"{problem}; {_SEQUENCES}" if examples.have_sequences else problem)
+    return features
+
+
+def _first_kind(examples: Examples, name: str) -> Kind:
+    (feature,) = _features_named(examples, name)
+    with _naming(name):
+        if (kind := kind_of(feature)) is None:
+            raise InputError("it holds no list, so its type is unknown; pass a schema")
+    return kind
+
+
+@contextmanager
+def _naming(feature: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"feature {feature!r}: {error}") from None

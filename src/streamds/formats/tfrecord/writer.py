@@ -1,0 +1,133 @@
+"""From rows to TFRecord files, and the schema that restores their types and shapes."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.cells import Array, Cell, dtype_name
+from streamds.core.errors import InputError
+from streamds.core.files import write_atomically
+from streamds.formats.schema import MAX_RANK, TYPES, Field, Layout
+from streamds.formats.tfrecord.example import Kind, encode_example, encode_feature
+from streamds.formats.tfrecord.framing import frame
+
+SCHEMA_SUFFIX = ".schema.json"
+MAX_FILES = 1000
+
+
+def write_tfrecords(
+    file_name: str | os.PathLike[str], rows: Iterable[Mapping[str, Cell]], num_files: int = 1
+) -> list[str]:
+    """Save each row as a ``tf.train.Example``, with nothing lost, and return the files' paths.
+
+    One file is `file_name` itself. Several are ``<file_name>-00000-of-00003`` and so on, and take
+    rows in turn. ``<file_name>.schema.json`` is written too: given that as its schema,
+    `TFRecordDataset` restores the columns' order, types and shapes. No file appears or is replaced
+    until every row has been written. Nothing is compressed.
+
+    Each column is one flat feature, in C order:
+
+    ======================  ==================================================================
+    bool and integers       int64_list. A uint64 from 2**63 up is stored as the negative int64
+                            with the same bits.
+    uint8, unless a scalar  bytes_list of one string, as TensorFlow expects an image's bytes.
+    float16, float32        float_list.
+    float64                 bytes_list of one string of little-endian values, since float_list
+                            would round them. Use ``tf.io.decode_raw``, or cast before saving.
+    text, bytes             bytes_list of one string for each element. Text is UTF-8.
+    ======================  ==================================================================
+
+    Raises:
+        InputError: There are no rows, or the files could not hold them: a column is a dict, its
+            type or rank changes, more than one of its axes varies, or a row is over 1 GiB.
+    """
+    path = os.path.abspath(checks.path("file_name", file_name))
+    count = checks.integer("num_files", num_files, 1, MAX_FILES)
+    paths = [path] if count == 1 else [f"{path}-{n:05}-of-{count:05}" for n in range(count)]
+    _check_targets(os.fspath(file_name), [path + SCHEMA_SUFFIX, *paths])
+    with ExitStack() as stack:
+        schema_file = stack.enter_context(write_atomically(path + SCHEMA_SUFFIX))
+        files = [stack.enter_context(write_atomically(each)) for each in paths]
+        layout = Layout(_write_rows(rows, files), versioned=True)
+        schema_file.write(layout.to_json().encode() + b"\n")
+        for file in (schema_file, *files):  # A full disk must show before the first rename.
+            file.flush()
+            os.fsync(file.fileno())
+    return paths
+
+
+def _check_targets(file_name: str, paths: list[str]) -> None:
+    if not os.path.basename(file_name) or any(map(os.path.isdir, paths)):
+        raise ValueError(f"file_name must name a file, and {file_name!r} leads to a folder")
+    if file_name.endswith(SCHEMA_SUFFIX):
+        raise ValueError(f"file_name must not end in {SCHEMA_SUFFIX}, which marks a schema")
+    checks.folder("the folder of file_name", os.path.dirname(paths[0]))
+
+
+def _write_rows(rows: Iterable[Mapping[str, Cell]], files: Sequence[BinaryIO]) -> tuple[Field, ...]:
+    fields: dict[str, Field] = {}
+    for number, row in enumerate(rows):
+        try:
+            if number and row.keys() != fields.keys():
+                raise InputError(f"its columns are {list(row)}, after rows with {list(fields)}")
+            fields = {name: _field_for(name, cell, fields.get(name)) for name, cell in row.items()}
+            features = {name: _feature(name, cell) for name, cell in row.items()}
+            record = frame(encode_example(features))
+        except InputError as error:
+            raise InputError(f"row {number} cannot be saved: {error}") from None
+        files[number % len(files)].write(record)
+    if not fields:
+        raise InputError("there are no rows to save")
+    return tuple(fields.values())
+
+
+def _field_for(name: str, cell: Any, earlier: Field | None) -> Field:
+    """The field that describes this cell and all the earlier ones of its column."""
+    if not isinstance(cell, np.ndarray):
+        raise InputError(
+            f"column {name!r} is a {type(cell).__name__}, and a feature can only hold an array; "
+            "map its values to columns of their own first"
+        )
+    if earlier and (earlier.dtype, earlier.shape) == (cell.dtype, cell.shape):
+        return earlier
+    type_name = dtype_name(cell.dtype)
+    if type_name not in TYPES or cell.ndim > MAX_RANK:
+        raise InputError(f"column {name!r} is {type_name} of rank {cell.ndim}, which no schema has")
+    if earlier is None or earlier.shape is None:
+        return Field(name, TYPES[type_name], cell.shape, raw=type_name == "float64")
+    if (earlier.dtype, len(earlier.shape)) != (TYPES[type_name], cell.ndim):
+        raise InputError(
+            f"column {name!r} is {type_name} of rank {cell.ndim}, after rows of "
+            f"{dtype_name(earlier.dtype)} of rank {len(earlier.shape)}"
+        )
+    shape = tuple(a if a == b else -1 for a, b in zip(earlier.shape, cell.shape, strict=True))
+    if shape.count(-1) > 1 or (-1 in shape and 0 in shape):
+        raise InputError(
+            f"column {name!r} has the shape {list(cell.shape)}, after rows of "
+            f"{list(earlier.shape)}, so a flat feature would lose it; "
+            "resize or pad the column, or save it flat with its shape in another column"
+        )
+    return replace(earlier, shape=shape)
+
+
+def _feature(name: str, cell: Array) -> bytes:
+    values, type_name = cell.ravel(), dtype_name(cell.dtype)
+    if type_name == "string":
+        try:
+            return encode_feature(Kind.BYTES, [text.encode() for text in values.tolist()])
+        except UnicodeEncodeError as error:
+            raise InputError(f"column {name!r} has text with no UTF-8 form: {error}") from None
+    if type_name == "bytes":
+        return encode_feature(Kind.BYTES, values.tolist())
+    if type_name == "float64":
+        return encode_feature(Kind.BYTES, [values.astype("<f8").tobytes()])
+    if type_name == "uint8" and cell.ndim:
+        return encode_feature(Kind.BYTES, [values.tobytes()])
+    if cell.dtype.kind == "f":
+        return encode_feature(Kind.FLOAT, values.tolist())
+    return encode_feature(Kind.INT64, values.astype(np.int64).tolist())

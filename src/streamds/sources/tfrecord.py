@@ -1,0 +1,162 @@
+"""TFRecordDataset: ``tf.train.Example`` records, read without TensorFlow."""
+
+import functools
+import os
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.dataset import Dataset
+from streamds.engine.node import Names, require_columns
+from streamds.formats.schema import Field, Layout, Schema, layout_of
+from streamds.formats.tfrecord.framing import count_records
+from streamds.formats.tfrecord.reader import Wanted, read_blocks, wanted_by_first_record
+from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
+from streamds.samplers.shuffle_mode import Shuffle
+from streamds.sources.files import Block, FileSelection, FileSource, blaming
+
+
+class TFRecordDataset(Dataset):
+    """The ``tf.train.Example`` records of TFRecord files, with a column for each feature.
+
+    Without a schema, the columns are the first record's features, sorted by name and flat:
+    int64, float32, or uint8 for bytes. Several byte strings are joined; as in MindSpore, they are
+    first padded with spaces to the longest unless there is a schema or a `columns_list`. Features
+    that only later records have are left out, with a warning.
+
+    With a schema, numbers are cast as by ``astype``, so a type that is too narrow wraps round.
+    Bytes can be read as ``uint8``, as UTF-8 ``string`` or as ``bytes``; NumPy drops trailing zeros
+    from the last two. A feature that is missing or does not fit its shape is an error. Of a
+    ``SequenceExample`` only the context features can be read, and they must be named.
+
+    Both checksums of every record are verified. A damaged file gives its good rows and then an
+    error, whose offset counts uncompressed bytes. An empty file has no rows. A record may have up
+    to 1 GiB, and padding its strings to one width may add up to 256 MiB.
+
+    Args:
+        dataset_files: A path or pattern, or a list of them. They are sorted by name. The
+            ``.schema.json`` files that `Dataset.save` writes are not data.
+        schema: A `Schema`, or the path of a schema file.
+        columns_list: The columns to read, in this order. By default, all.
+        num_samples: At most this many rows from each shard. It overrides a schema's ``numRows``.
+        num_parallel_workers: No effect: one thread reads. Unshuffled files come one after
+            another, as from MindSpore with one worker.
+        shuffle: True, False or a `Shuffle`.
+        num_shards, shard_id: Read one of several shares, each made of whole files.
+        shard_equal_rows: Share out rows instead, equally many to each shard. This counts the rows
+            of every file first.
+        cache: Must be None.
+        compression_type: None, ``""``, ``"GZIP"`` or ``"ZLIB"``. It has no effect: each file's
+            content tells whether and how it is compressed.
+
+    Example:
+        >>> from streamds.formats.tfrecord.writer import write_tfrecords
+        >>> _ = write_tfrecords("eye.tfrecord", [{"eye": np.eye(2, dtype=np.int8)}])
+        >>> [eye.tolist() for (eye,) in ds.TFRecordDataset("eye.tfrecord")]
+        [[1, 0, 0, 1]]
+        >>> schema = ds.Schema()
+        >>> schema.add_column("eye", "int8", [2, 2])
+        >>> [eye.tolist() for (eye,) in ds.TFRecordDataset("eye.tfrecord", schema)]
+        [[[1, 0], [0, 1]]]
+    """
+
+    def __init__(
+        self,
+        dataset_files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        schema: Schema | str | os.PathLike[str] | None = None,
+        columns_list: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        shard_equal_rows: bool = False,
+        cache: None = None,
+        compression_type: str | None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        selection = FileSelection.checked(
+            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+        )
+        super().__init__(
+            TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
+        )
+
+
+class TFRecord(FileSource):
+    name = "TFRecord"
+
+    def __init__(
+        self,
+        selection: FileSelection,
+        schema: Any,
+        columns_list: Any,
+        num_parallel_workers: Any,
+        compression_type: Any,
+    ) -> None:
+        super().__init__(_without_schema_files(selection))
+        self.schema = None if schema is None else layout_of(schema)
+        self.columns_list = _checked_columns_list(columns_list)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
+        self.compression_type = _checked_compression_type(compression_type)
+        self._declared = _chosen_fields(self.schema, self.columns_list) if self.schema else ()
+
+    def column_names(self) -> Names:
+        return tuple(field.name for field in self._wanted.fields)
+
+    def read_file(self, path: str) -> Generator[Block, None, None]:
+        return read_blocks(path, self._wanted)
+
+    def count_rows(self, path: str) -> int:
+        return count_records(path)
+
+    def row_limit(self) -> int | None:
+        return super().row_limit() or (self.schema.num_rows if self.schema else None)
+
+    @functools.cached_property
+    def _wanted(self) -> Wanted:
+        if self._declared:
+            return Wanted(self._declared, kinds={})
+        for path in self.selection.files:  # Not only this shard's, so that all ranks agree.
+            with blaming(path):
+                if wanted := wanted_by_first_record(path, self.columns_list):
+                    return wanted
+        with blaming(self.selection.files[0]):
+            raise InputError("every file is empty, so there is no record to take the columns from")
+
+
+def _without_schema_files(selection: FileSelection) -> FileSelection:
+    files = [path for path in selection.files if not path.endswith(SCHEMA_SUFFIX)]
+    if not files:
+        raise checks.wrong_value("dataset_files", "TFRecord files, not schemas", selection.files)
+    return replace(selection, files=files)
+
+
+def _checked_columns_list(names: Any) -> Names | None:
+    if names is None or not checks.sequence("columns_list", names):
+        return None
+    checked = checks.column_names("columns_list", names, distinct=False)
+    if len(set(checked)) < len(checked):
+        raise InputError(f"columns_list must be distinct names, got {list(checked)}")
+    return checked
+
+
+def _checked_compression_type(value: Any) -> str | None:
+    if not isinstance(value, str | None) or value not in (None, "", "GZIP", "ZLIB"):
+        raise checks.wrong_value("compression_type", 'None, "", "GZIP" or "ZLIB"', value)
+    return value
+
+
+def _chosen_fields(layout: Layout, names: Names | None) -> tuple[Field, ...]:
+    fields = {field.name: field for field in layout.fields}
+    require_columns(names or (), tuple(fields))
+    chosen = tuple(fields[name] for name in names or fields)
+    for field in chosen:
+        if field.shape and field.shape.count(-1) > 1:
+            raise InputError(
+                f"the schema gives column {field.name!r} the shape {list(field.shape)}, "
+                "but a flat feature can tell the length of only one -1"
+            )
+    return chosen
