@@ -1,0 +1,190 @@
+"""A CSV file as a table: its header, its rows, and the types of its columns."""
+
+import collections
+import itertools
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.columns import Column
+from streamds.formats.blocks import ColumnBlocks, Columns, converted, grouped
+from streamds.formats.csv_fields import COMMON_DELIMITERS, Record, split_records, try_delimiter
+from streamds.formats.errors import FormatError
+from streamds.formats.text import Lines
+
+_EXCEL_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_QUOTED = re.compile(r'"[^"]*"')
+_LOOK_AHEAD = 20  # Lines, or records, by which to judge the header.
+
+_Item = TypeVar("_Item")
+
+
+class Table:
+    """The records of one file. Without `names`, its first one gives them."""
+
+    def __init__(self, lines: Lines, delimiter: str, names: Sequence[str] | None) -> None:
+        head, lines = _peek(lines)
+        if head and (declared := _EXCEL_DELIMITER.fullmatch(head[0][1])):
+            delimiter = declared[1]
+            next(lines)
+        elif names is None:
+            _check_delimiter("".join(line for _, line in head), delimiter)
+        self._delimiter = delimiter
+        self._records = split_records(lines, delimiter)
+        self._header_width = 0  # With the empty fields that spreadsheets pad lines with.
+        self.names = self._read_header() if names is None else tuple(names)
+
+    def records(self) -> Iterator[Record]:
+        """The records, each with one field for every name."""
+        width = len(self.names)
+        for number, fields in self._records:
+            if len(fields) != width:
+                if len(fields) == 1 and fields[0].isspace():
+                    continue
+                if not _filled_width(fields) <= width < len(fields) <= self._header_width:
+                    raise self._misfit(number, fields)
+                del fields[width:]
+            yield number, fields
+
+    def blocks(self, types: Sequence[type]) -> ColumnBlocks:
+        """The rows. Columns past the end of `types` are text."""
+        if len(types) > len(self.names):
+            raise FormatError(
+                f"column_defaults has {len(types)} entries, but the columns are {list(self.names)}"
+            )
+        types = [*types, *[str] * (len(self.names) - len(types))]
+
+        def convert(records: list[Record]) -> Columns:
+            numbers, rows = zip(*records, strict=True)
+            columns = zip(self.names, types, zip(*rows, strict=True), strict=True)
+            return {name: _column(name, kind, texts, numbers[0]) for name, kind, texts in columns}
+
+        return converted(grouped(self.records(), _record_bytes), convert)
+
+    def _read_header(self) -> tuple[str, ...]:
+        header = next((record for record in self._records if _filled_width(record[1])), None)
+        if header is None:
+            raise FormatError("the file is empty: it has no header")
+        number, fields = header
+        names, self._header_width = fields[: _filled_width(fields)], len(fields)
+        following, self._records = _peek(self._records)
+        _check_not_a_title((number, names), following)
+        name, count = collections.Counter(names).most_common(1)[0]
+        if count > 1:
+            raise FormatError(
+                f"line {number}: the header has the name {name!r} {count} times; "
+                "if this line is a title, remove it, and if it is data, pass column_names"
+            )
+        return tuple(names)
+
+    def _misfit(self, number: int, fields: list[str]) -> FormatError:
+        width, text = len(self.names), self._delimiter.join(fields)
+        others = COMMON_DELIMITERS.replace(self._delimiter, "")
+        if fitting := [each for each in others if text.count(each) == width - 1 > 0]:
+            advice = try_delimiter(fitting[0])
+        elif len(fields) > width:
+            advice = f"a value that holds {self._delimiter!r} needs quotes"
+        else:
+            advice = f"is {reprlib.repr(text)} a title, a note, or a row that was cut short?"
+        expected = "the header" if self._header_width else "column_names"
+        return FormatError(
+            f"line {number} has {len(fields)} field(s), but {expected} has {width}; {advice}"
+        )
+
+
+def _peek(items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
+    """The first few items, and all of them again. A fault among the first waits for its turn."""
+    head: list[_Item] = []
+    fault = None
+    try:
+        for item in itertools.islice(items, _LOOK_AHEAD):
+            head.append(item)
+    except FormatError as error:
+        fault = error
+
+    def again() -> Iterator[_Item]:
+        yield from head
+        if fault is not None:
+            raise fault
+        yield from items
+
+    return head, again()
+
+
+def _filled_width(fields: list[str]) -> int:
+    """How many fields there are up to the last one that is not blank."""
+    return next((count for count in range(len(fields), 0, -1) if fields[count - 1].strip()), 0)
+
+
+def _check_delimiter(text: str, delimiter: str) -> None:
+    """Raise if a file's first lines fit another delimiter at least as well."""
+    unquoted = _QUOTED.sub("q", text).partition('"')[0]
+    rows = [row for row in re.split("[\r\n]", unquoted) if row.strip()]
+    if not rows:
+        return
+    header, own = rows[0], rows[0].count(delimiter)
+    if own and delimiter != ",":  # The user chose it, and it is there.
+        return
+    for other in COMMON_DELIMITERS.replace(delimiter, ""):
+        count = header.count(other)
+        if count >= max(own, 1) and all(row.count(other) >= count for row in rows):
+            raise FormatError(
+                f"the header has {count} {other!r} and {own} {delimiter!r}; "
+                f"{try_delimiter(other)}, and if it is part of a name, put that name in quotes"
+            )
+
+
+def _check_not_a_title(header: Record, following: list[Record]) -> None:
+    """Raise if a wider table starts below. A single wide record is more likely just a bad one."""
+    number, names = header
+    filled = [(line, width) for line, fields in following if (width := _filled_width(fields))]
+    for (line, width), (_, next_width) in itertools.pairwise(filled):
+        if min(width, next_width) > len(names):
+            raise FormatError(
+                f"line {number}, {reprlib.repr(names[0])}, looks like a title or a comment: it has "
+                f"{len(names)} field(s), but line {line} and the next have more; remove what is "
+                "above the header, or if this is the header, name every column and put quotes "
+                "around values that hold the delimiter"
+            )
+
+
+def _record_bytes(record: Record) -> int:
+    return 4 * sum(map(len, record[1]))
+
+
+def _column(name: str, kind: type, texts: Sequence[str], line: int) -> Column:
+    if kind is str:
+        return list(map(np.array, texts))
+    try:
+        return _numbers(texts, kind)
+    except ValueError as error:
+        problem = f"has {reprlib.repr(texts[0])}, which {error}"
+        if not texts[0].strip():
+            problem = "is empty, and column_defaults sets types but fills nothing in"
+        raise FormatError(
+            f"line {line}: the {kind.__name__} column {name!r} {problem}; "
+            "to read it as text, give it '' in column_defaults"
+        ) from None
+
+
+def _numbers(texts: Sequence[str], kind: type) -> Array:
+    """Both kinds are read as float64, which holds every int32."""
+    not_a_number = ValueError("is not a plain number, such as 1234 or -0.5")
+    if "_" in "".join(texts):  # Python allows 1_000.
+        raise not_a_number
+    try:
+        values = np.fromiter(map(float, texts), np.float64, len(texts))
+    except ValueError:
+        raise not_a_number from None
+    with np.errstate(all="ignore"):
+        numbers = values.astype(np.int32 if kind is int else np.float32)
+    if kind is int and (numbers != values).any():
+        raise ValueError("is not a whole number in the range of int32")
+    infinite = np.flatnonzero(np.isinf(numbers)).tolist()
+    if any("inf" not in texts[row].lower() for row in infinite):
+        raise ValueError("is out of the range of float32")
+    return numbers

@@ -1,0 +1,123 @@
+"""From JSON values to cells, with one type for each key however a line spells its numbers."""
+
+import itertools
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from streamds.core.cells import Array, Cell
+from streamds.core.columns import Column, stack_if_alike
+from streamds.formats.errors import FormatError
+
+_NULL = type(None)
+_WORDS = {bool: "booleans", int: "integers", float: "floats", str: "text", dict: "objects"}
+_EXACT_IN_FLOAT64 = 2**53
+_LEAVE_OUT = "pass columns_list to leave the column out"
+
+
+class JsonType:
+    """What one key holds, directly or inside lists.
+
+    Attributes:
+        name: The key, after those of the objects around it.
+        kind: bool, int, float, str or dict, or None while no value has shown which.
+        members: The types of an object's keys.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.kind: type | None = None
+        self.members: dict[str, JsonType] = {}
+
+    def learn(self, values: list[Any]) -> None:
+        """Take the kind of the first value, except that a float turns integers into floats."""
+        for value in values:
+            kind = type(value)
+            if kind is list:
+                self.learn(value)
+            elif kind is not _NULL and (self.kind is None or (self.kind, kind) == (int, float)):
+                self.kind = kind
+            if kind is dict:
+                for key, member in value.items():
+                    self.members.setdefault(key, self._member(key)).learn([member])
+
+    def column(self, values: list[Any]) -> Column:
+        if self.kind in (bool, int, float) and list not in map(type, values):
+            return self._cell(values, (len(values),))
+        if self.kind is str and set(map(type, values)) == {str}:
+            return list(map(np.array, values))
+        return stack_if_alike([self._cell([value], ()) for value in values])
+
+    def _member(self, key: str) -> "JsonType":
+        return self.members.get(key) or JsonType(f"{self.name}.{key}")
+
+    def _cell(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
+        """One cell from its items in row-major order. Items that are lists add dimensions."""
+        while list in (kinds := set(map(type, items))):
+            if len(kinds) > 1 or len(set(map(len, items))) > 1:
+                raise self._fault(f"has lists of different lengths in one value; {_LEAVE_OUT}")
+            shape, items = (*shape, len(items[0])), list(itertools.chain.from_iterable(items))
+        kind = self.kind or self._kind_of(items)
+        allowed = {int: {int, float}, float: {int, float, _NULL}}.get(kind, {kind})
+        if _NULL in kinds - allowed:
+            raise self._fault(f"has a null, which only floats can hold (as NaN); {_LEAVE_OUT}")
+        if not kinds <= allowed:
+            misfit = next(item for item in items if type(item) not in allowed)
+            raise self._fault(
+                f"holds {_WORDS[kind]}, but has {reprlib.repr(misfit)} here; "
+                "a key's values must all be of the same kind as its first"
+            )
+        if kind is dict:
+            return self._objects(items, shape)
+        if kind is int:
+            return self._integers(items, kinds).reshape(shape)
+        if kind is float:
+            return self._floats(items, kinds).reshape(shape)
+        return np.array(items, kind).reshape(shape)
+
+    def _kind_of(self, items: list[Any]) -> type:
+        """For a key that the first records did not show, or showed only as null or []."""
+        own = JsonType(self.name)
+        own.learn(items)
+        return own.kind or (str if items else float)
+
+    def _objects(self, items: list[dict[str, Any]], shape: tuple[int, ...]) -> dict[str, Cell]:
+        """A list of objects becomes one dict of arrays, as a batch of them would."""
+        keys = items[0].keys() if items else self.members.keys()
+        if any(item.keys() != keys for item in items):
+            raise self._fault(f"has a list of objects with different keys; {_LEAVE_OUT}")
+        return {key: self._member(key)._entry([item[key] for item in items], shape) for key in keys}
+
+    def _entry(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
+        """A value of a dict cell, which unlike a whole cell may be None."""
+        if not shape and items[0] is None and self.kind is not float:
+            return None
+        return self._cell(items, shape)
+
+    def _integers(self, items: list[Any], kinds: set[type]) -> Array:
+        for item in items if float in kinds else ():
+            if type(item) is float and not (item.is_integer() and abs(item) < _EXACT_IN_FLOAT64):
+                raise self._fault(
+                    f"has only integers in the first records, but {item} here; "
+                    "to make it a float column, write its first value with a point, as in 1.0"
+                )
+        try:
+            return np.array(items, np.int64)
+        except OverflowError:
+            raise self._too_large(max(items, key=abs), "int64") from None
+
+    def _floats(self, items: list[Any], kinds: set[type]) -> Array:
+        for item in items if int in kinds else ():
+            if type(item) is int and (item.bit_length() > 1023 or float(item) != item):
+                raise self._too_large(item, "float64")
+        return np.array(items, np.float64)
+
+    def _too_large(self, number: int, dtype: str) -> FormatError:
+        return self._fault(
+            f"has {reprlib.repr(number)}, which {dtype} cannot hold exactly; "
+            f"write it as a string, or {_LEAVE_OUT}"
+        )
+
+    def _fault(self, problem: str) -> FormatError:
+        return FormatError(f"{self.name!r} {problem}")

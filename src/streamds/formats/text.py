@@ -1,0 +1,157 @@
+"""From a text file, however it was saved, to its lines. Every text format reads through here."""
+
+import codecs
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from streamds.core import checks
+from streamds.formats.errors import FormatError
+from streamds.formats.unpacking import Unpacked, open_unpacked
+
+Lines: TypeAlias = Iterator[tuple[int, str]]  # Numbered from 1, each with its line break.
+
+MAX_LINE_CHARACTERS = 2**26
+LINE_BREAKS = "\r\n"
+
+_BOM = "\ufeff"
+_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # Longest mark first.
+_NAME_THE_ENCODING = "pass the file's encoding, such as encoding='cp1252' or encoding='gbk'"
+
+
+def checked_encoding(encoding: Any) -> str | None:
+    allowed = "None or the name of a text encoding, such as 'cp1252'"
+    if encoding is None:
+        return None
+    if not isinstance(encoding, str):
+        raise checks.wrong_type("encoding", allowed, encoding)
+    try:
+        "a".encode(encoding)  # Unlike a lookup, this refuses codecs such as base64.
+    except (LookupError, ValueError):
+        raise checks.wrong_value("encoding", allowed, encoding) from None
+    return codecs.lookup(encoding).name
+
+
+@contextmanager
+def open_lines(
+    path: str, encoding: str | None, remedy: str = _NAME_THE_ENCODING
+) -> Iterator[Lines]:
+    """A file's lines, which end at LF, CRLF or CR. `remedy` is the advice if it does not decode."""
+    with open_unpacked(path) as file:
+        yield enumerate(itertools.chain.from_iterable(_lines(_texts(file, encoding, remedy))), 1)
+
+
+def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
+    """The lines that each piece of text completes."""
+    count = length = 0
+    unfinished: list[str] = []
+    try:
+        for text in texts:
+            lines = io.StringIO(text, newline="").readlines()
+            length += len(lines[0].rstrip(LINE_BREAKS))
+            if length > MAX_LINE_CHARACTERS:
+                raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
+            rest = "" if text[-1] in LINE_BREAKS else lines.pop()
+            if lines:
+                lines[0] = "".join([*unfinished, lines[0]])
+                count, length, unfinished = count + len(lines), len(rest), []
+                # Files that were joined end to end have a mark where each one began.
+                yield [line.lstrip(_BOM) for line in lines]
+            unfinished.append(rest)
+    except FormatError as error:
+        error.args = (f"line {count + 1}: {error}",)
+        raise
+    # DOS tools end a file with Ctrl-Z.
+    if last := "".join(unfinished).lstrip(_BOM).removesuffix("\x1a"):
+        yield [last]
+
+
+def _texts(file: Unpacked, encoding: str | None, remedy: str) -> Iterator[str]:
+    """Non-empty pieces of text, none of which ends in the middle of a CRLF."""
+    held = ""
+    try:
+        for text in _decoded(file, encoding, remedy):
+            text = held + text
+            text, held = (text[:-1], "\r") if text.endswith("\r") else (text, "")
+            if text:
+                yield text
+    except FormatError:
+        yield from held
+        raise
+    yield from held
+
+
+def _decoded(file: Unpacked, given: str | None, remedy: str) -> Iterator[str]:
+    """The text up to the first bytes that are not text, and then an error."""
+    data = file.read()
+    encoding = _encoding_of(bytes(data), given)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    while True:
+        text, bad_bytes = _decode(decoder, data)
+        if given is None and "\0" in text:
+            yield text.partition("\0")[0]
+            raise FormatError(
+                f"a NUL suggests that this is not {encoding} text; if it is text, {remedy}"
+            )
+        yield text
+        if bad_bytes:
+            raise FormatError(
+                f"the text is not valid {encoding}; {remedy}", offset=file.offset - bad_bytes
+            )
+        if not data:
+            return
+        data = file.read()
+
+
+def _decode(decoder: codecs.IncrementalDecoder, data: bytearray) -> tuple[str, int]:
+    """The text before any fault, and how far before the end of `data` that fault begins."""
+    state = decoder.getstate()
+    try:
+        return decoder.decode(data, final=not data), 0
+    except UnicodeError:
+        decoder.setstate(state)
+    good = []
+    for index in range(len(data)):
+        begun = len(decoder.getstate()[0])
+        try:
+            good.append(decoder.decode(data[index : index + 1]))
+        except UnicodeError:
+            return "".join(good), len(data) - index + begun
+    return "".join(good), len(state[0]) + len(data)
+
+
+def _encoding_of(head: bytes, given: str | None) -> str:
+    for encoding in ("utf-8", *_WIDE_ENCODINGS):
+        if head.startswith(_BOM.encode(encoding)):
+            return encoding
+    if given in ("utf-16", "utf-32"):  # Python's decoders for these insist on a mark.
+        return max(f"{given}-le", f"{given}-be", key=lambda each: _evidence(head, each))
+    if given is None and b"\0" in head:
+        likeliest = max(_WIDE_ENCODINGS, key=lambda each: _evidence(head, each))
+        if _evidence(head, likeliest):
+            return likeliest
+    return given or "utf-8"
+
+
+def _evidence(head: bytes, encoding: str) -> int:
+    """How many ASCII characters a wide encoding finds, or 0 if the bytes do not fit it."""
+    text = _strictly(head, encoding)
+    if not text or "\0" in text:
+        return 0
+    ascii_count = len(text.encode("ascii", "ignore"))
+    breaks = text.count("\n") + text.count("\r")
+    # A stray NUL in UTF-8 can make one wide line break, but leaves the other breaks narrow.
+    has_wide_lines = 2 * breaks > head.count(b"\n") + head.count(b"\r") or (
+        breaks > 0 and not _strictly(head, "utf-8")
+    )
+    return ascii_count if has_wide_lines or 2 * ascii_count > len(text) else 0
+
+
+def _strictly(head: bytes, encoding: str) -> str:
+    """The text of a file's first bytes, or nothing if they are not valid."""
+    try:
+        return codecs.getincrementaldecoder(encoding)().decode(head)
+    except UnicodeError:
+        return ""

@@ -1,0 +1,92 @@
+"""Reading a file from its start, unpacked if its first bytes say that it is compressed."""
+
+import importlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+
+from streamds.formats.errors import FormatError
+
+_PIECE_BYTES = 2**16
+
+# By the standard library's module for each. A Python can be built without some of them.
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\x00"}
+_UNSUPPORTED = {
+    b"PK\x03\x04": "a zip archive or an .xlsx workbook; unpack or export it first",
+    b"\xd0\xcf\x11\xe0\xa1\xb1": "an .xls workbook or another Office file; export it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, bzip2 or xz",
+    b"PAR1\x15": "Parquet; read it with ParquetDataset",
+}
+
+
+class Unpacked:
+    """A file's plain bytes. Damage is raised only once the bytes before it have been read.
+
+    Attributes:
+        offset: How many plain bytes have been read.
+    """
+
+    def __init__(self, file: BufferedIOBase, size: int | None) -> None:
+        self.offset = 0
+        self._file = file
+        self._size = size  # None if compressed.
+        self._fault: FormatError | None = None
+
+    def may_hold(self, count: int) -> bool:
+        """False if the file is known to end within the next `count` bytes."""
+        return self._size is None or self.offset + count <= self._size
+
+    def read(self, count: int = _PIECE_BYTES) -> bytearray:
+        """Fewer than `count` bytes only at the end or before damage. It grows as they arrive."""
+        data = bytearray()
+        while len(data) < count and (piece := self._piece(count - len(data))):
+            data += piece
+        if count and not data:
+            self.raise_damage()
+        return data
+
+    def skip(self, count: int) -> int:
+        """Move on by up to `count` bytes, and say by how many."""
+        start = self.offset
+        if self._size is not None:
+            self.offset = self._file.seek(min(start + count, self._size))
+        else:
+            while (left := start + count - self.offset) and self._piece(left):
+                pass
+        return self.offset - start
+
+    def raise_damage(self) -> None:
+        """Raise if it was damage, not the file's end, that cut a read short."""
+        if self._fault is not None:
+            raise self._fault
+
+    def _piece(self, most: int) -> bytes:
+        if self._fault is not None:
+            return b""
+        try:
+            piece = self._file.read1(min(most, _PIECE_BYTES))
+        except Exception as error:  # Each decompressor has its own exception types.
+            if self._size is not None or getattr(error, "errno", None):
+                raise
+            state = "cut short" if isinstance(error, EOFError) else f"damaged: {error}"
+            self._fault = FormatError(f"the compressed data is {state}", offset=self.offset)
+            return b""
+        self.offset += len(piece)
+        return piece
+
+
+@contextmanager
+def open_unpacked(path: str) -> Iterator[Unpacked]:
+    with open(path, "rb") as file:
+        head = file.peek(16)
+        for magic, what in _UNSUPPORTED.items():
+            if head.startswith(magic):
+                raise FormatError(f"the file is {what}")
+        for module, magic in _COMPRESSIONS.items():
+            if re.match(magic, head):
+                with importlib.import_module(module).open(file) as plain:
+                    yield Unpacked(plain, None)
+                return
+        yield Unpacked(file, os.fstat(file.fileno()).st_size)

@@ -1,0 +1,164 @@
+"""CSVDataset: one row for each record of delimited text."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.dataset import Dataset
+from streamds.engine.node import Names
+from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.csv import Table
+from streamds.formats.errors import FormatError
+from streamds.formats.text import checked_encoding, open_lines
+from streamds.samplers.shuffle_mode import Shuffle
+from streamds.sources.files import FileSelection, blaming
+from streamds.sources.record_files import Paths, RecordFiles
+
+
+class CSVDataset(Dataset):
+    """The records of CSV files, with one column for each field.
+
+    A field in double quotes may hold delimiters, line breaks, and ``""`` for a quote. Blank lines
+    are skipped, but a line of delimiters is a row of empty fields. Excel's first line ``sep=;``
+    sets that file's delimiter. A record with too few or too many fields is an error, and so is a
+    header that fits another common delimiter or looks like a title. A record may have up to 2**26
+    characters. Line breaks, encodings and compression are as for `TextFileDataset`.
+
+    Args:
+        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        field_delim: The character between fields.
+        column_defaults: One value for each of the first columns, which sets its type: an int
+            gives int32, a float gives float32 and a str gives text. Other columns are text. The
+            values fill nothing in: an empty field in a number column is an error.
+        column_names: The names, for files with no header. By default each file starts with a
+            header, and all must have the same one.
+        num_samples: At most this many rows.
+        num_parallel_workers: Has no effect: one thread reads.
+        shuffle: True, False or a `Shuffle`.
+        num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
+        cache: Must be None.
+        encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``.
+
+    Example:
+        >>> _ = Path("pets.csv").write_text('name,age\\n"Rex, Jr.",3\\n')
+        >>> name, age = next(iter(ds.CSVDataset("pets.csv", column_defaults=["", 0])))
+        >>> str(name), int(age)
+        ('Rex, Jr.', 3)
+    """
+
+    def __init__(
+        self,
+        dataset_files: Paths,
+        field_delim: str | None = ",",
+        column_defaults: list[int | float | str] | None = None,
+        column_names: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: None = None,
+        *,
+        encoding: str | None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        selection = FileSelection.checked(
+            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True
+        )
+        super().__init__(
+            CSV(
+                selection,
+                field_delim,
+                column_defaults,
+                column_names,
+                num_parallel_workers,
+                encoding,
+            )
+        )
+
+
+class CSV(RecordFiles):
+    name = "CSV"
+
+    def __init__(
+        self,
+        selection: FileSelection,
+        field_delim: Any,
+        column_defaults: Any,
+        given_names: Any,
+        num_parallel_workers: Any,
+        encoding: Any,
+    ) -> None:
+        super().__init__(selection, num_parallel_workers)
+        self.field_delim = _checked_delimiter(field_delim)
+        self.column_defaults = _checked_defaults(column_defaults)
+        self.given_names = _checked_names(given_names)
+        self.encoding = checked_encoding(encoding)
+        self._types = list(map(_type_of, self.column_defaults))
+        self._names = self.given_names
+        if self._names and len(self._types) > len(self._names):
+            raise InputError("column_defaults must not be longer than column_names")
+
+    def column_names(self) -> Names:
+        if self._names is None:
+            first = self.selection.files[0]
+            with blaming(first), open_lines(first, self.encoding) as lines:
+                self._names = Table(lines, self.field_delim, None).names
+        return self._names
+
+    def read_file(self, path: str) -> ColumnBlocks:
+        with self._table(path) as table:
+            yield from table.blocks(self._types)
+
+    def count_rows(self, path: str) -> int:
+        with self._table(path) as table:
+            return sum(1 for _ in table.records())
+
+    @contextmanager
+    def _table(self, path: str) -> Iterator[Table]:
+        names = self.column_names()
+        with open_lines(path, self.encoding) as lines:
+            table = Table(lines, self.field_delim, self.given_names)
+            if table.names != names:
+                raise FormatError(
+                    f"the header is {list(table.names)}, but the first file's is {list(names)}"
+                )
+            yield table
+
+
+def _checked_delimiter(delimiter: Any) -> str:
+    allowed = "one character that is not a quote or a line break"
+    if delimiter is None:
+        return ","
+    if not isinstance(delimiter, str):
+        raise checks.wrong_type("field_delim", allowed, delimiter)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise checks.wrong_value("field_delim", allowed, delimiter)
+    return delimiter
+
+
+def _checked_defaults(defaults: Any) -> list[int | float | str]:
+    if defaults is None:
+        return []
+    if not isinstance(defaults, list) or not all(
+        isinstance(d, int | float | str) for d in defaults
+    ):
+        raise checks.wrong_type("column_defaults", "a list of ints, floats and strs", defaults)
+    return list(defaults)
+
+
+def _type_of(default: object) -> type:
+    return next(kind for kind in (int, float, str) if isinstance(default, kind))
+
+
+def _checked_names(names: Any) -> Names | None:
+    if isinstance(names, str):  # "a,b" would silently be one name.
+        raise checks.wrong_type("column_names", "a list of names", names)
+    if names is None or (isinstance(names, list | tuple) and not names):
+        return None
+    try:
+        return checks.column_names("column_names", names)
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,123 @@
+"""JsonLinesDataset: one row for each line's JSON object."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+from streamds.core import checks
+from streamds.dataset import Dataset
+from streamds.engine.node import Names
+from streamds.engine.stage import Fault
+from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.errors import FormatError
+from streamds.formats.json_cells import JsonType
+from streamds.formats.json_lines import Record, json_blocks, parse_records
+from streamds.formats.text import open_lines
+from streamds.samplers.shuffle_mode import Shuffle
+from streamds.sources.files import FileSelection, blaming
+from streamds.sources.record_files import Paths, RecordFiles
+
+# How far to look for types. It starts at the first file on every rank, so that ranks agree.
+SAMPLE_RECORDS = 10_000
+SAMPLE_CHARACTERS = 2**22
+
+_SAVE_AS_UTF8 = "save the file as UTF-8"
+
+
+class JsonLinesDataset(Dataset):
+    """The objects in JSON Lines files, with one column for each key of the first object.
+
+    Values become bool, int64, float64 or text. Lists become arrays and must be rectangular. An
+    object becomes a dict, and a list of objects becomes a dict of arrays.
+
+    A key's type comes from the first 10,000 records or 2**22 characters: it is float64 if any
+    number there has a point or an exponent. A null is NaN among floats, None as another value of
+    a nested object, and an error elsewhere. These are errors too: a value that its key's type
+    cannot hold exactly, a missing or extra column, a key given twice, nesting more than 32 deep,
+    and a line of more than 2**26 characters. NumPy drops NULs from the end of a text.
+
+    Files are UTF-8, UTF-16 or UTF-32. Line breaks and compression are as for `TextFileDataset`,
+    and blank lines are skipped.
+
+    Args:
+        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        columns_list: Read only these keys, in this order, and ignore any others.
+        num_samples: At most this many rows.
+        num_parallel_workers: Has no effect: one thread reads.
+        shuffle: True, False or a `Shuffle`.
+        num_shards, shard_id: Read one of several shares, each made of whole files.
+        shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+
+    Example:
+        >>> _ = Path("a.jsonl").write_text('{"ids": [1, 2], "y": 1}\\n{"ids": [3], "y": 0.5}\\n')
+        >>> [(ids.tolist(), y.item()) for ids, y in ds.JsonLinesDataset("a.jsonl", shuffle=False)]
+        [([1, 2], 1.0), ([3], 0.5)]
+    """
+
+    def __init__(
+        self,
+        dataset_files: Paths,
+        columns_list: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        shard_equal_rows: bool = False,
+    ) -> None:
+        selection = FileSelection.checked(
+            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+        )
+        super().__init__(JsonLines(selection, columns_list, num_parallel_workers))
+
+
+class JsonLines(RecordFiles):
+    name = "JsonLines"
+
+    def __init__(
+        self, selection: FileSelection, columns_list: Any, num_parallel_workers: Any
+    ) -> None:
+        super().__init__(selection, num_parallel_workers)
+        self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self._types: dict[str, JsonType] | None = None
+
+    def column_names(self) -> Names:
+        return self.columns_list or tuple(self._column_types())
+
+    def read_file(self, path: str) -> ColumnBlocks:
+        types = self._column_types()
+        with open_lines(path, None, _SAVE_AS_UTF8) as lines:
+            yield from json_blocks(lines, types, allow_others=self.columns_list is not None)
+
+    def count_rows(self, path: str) -> int:
+        with open_lines(path, None, _SAVE_AS_UTF8) as lines:
+            return sum(not line.isspace() for _, line in lines)
+
+    def _column_types(self) -> dict[str, JsonType]:
+        if self._types is None:
+            rows = self._sample()
+            types = {name: JsonType(name) for name in self.columns_list or rows[0]}
+            for name, kind in types.items():
+                kind.learn([row.get(name) for row in rows])
+            if not types:
+                raise FormatError("the first record is {}, so it names no columns")
+            self._types = types
+        return self._types
+
+    def _sample(self) -> list[dict[str, Any]]:
+        with closing(self._records()) as records:
+            if (first := next(records, None)) is None:
+                raise self.no_rows()
+            rows, length = [first.values], first.length
+            with suppress(Fault):  # Reading raises it again, after the rows before it.
+                for record in records:
+                    if len(rows) == SAMPLE_RECORDS or length >= SAMPLE_CHARACTERS:
+                        break
+                    rows.append(record.values)
+                    length += record.length
+        return rows
+
+    def _records(self) -> Generator[Record, None, None]:
+        for path in self.selection.files:
+            with blaming(path), open_lines(path, None, _SAVE_AS_UTF8) as lines:
+                yield from parse_records(lines)

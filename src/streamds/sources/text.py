@@ -1,0 +1,82 @@
+"""TextFileDataset: one row for each line of text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.dataset import Dataset
+from streamds.engine.node import Names
+from streamds.formats.blocks import ColumnBlocks, converted, grouped
+from streamds.formats.text import LINE_BREAKS, Lines, checked_encoding, open_lines
+from streamds.samplers.shuffle_mode import Shuffle
+from streamds.sources.files import FileSelection
+from streamds.sources.record_files import Paths, RecordFiles
+
+
+class TextFileDataset(Dataset):
+    """The lines of text files, without their line breaks, in the column ``text``.
+
+    Lines end at LF, CRLF or CR. Empty lines are skipped, and lines of spaces are kept. A line may
+    have up to 2**26 characters. Files may be compressed with gzip, bzip2 or xz, whatever their
+    names.
+
+    Args:
+        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        num_samples: At most this many rows.
+        num_parallel_workers: Has no effect: one thread reads.
+        shuffle: True, False or a `Shuffle`.
+        num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
+        cache: Must be None.
+        encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``. By
+            default it is UTF-8, or UTF-16 or UTF-32 where the bytes show that, and a NUL
+            character is an error.
+
+    Example:
+        >>> _ = Path("poem.txt").write_text("roses\\n\\nviolets\\n")
+        >>> [str(line) for (line,) in ds.TextFileDataset("poem.txt", shuffle=False)]
+        ['roses', 'violets']
+    """
+
+    def __init__(
+        self,
+        dataset_files: Paths,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: None = None,
+        *,
+        encoding: str | None = None,
+    ) -> None:
+        checks.unsupported("cache", cache, "there is no cache server")
+        selection = FileSelection.checked(
+            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True
+        )
+        super().__init__(TextFile(selection, num_parallel_workers, encoding))
+
+
+class TextFile(RecordFiles):
+    name = "TextFile"
+
+    def __init__(self, selection: FileSelection, num_parallel_workers: Any, encoding: Any) -> None:
+        super().__init__(selection, num_parallel_workers)
+        self.encoding = checked_encoding(encoding)
+
+    def column_names(self) -> Names:
+        return ("text",)
+
+    def read_file(self, path: str) -> ColumnBlocks:
+        with open_lines(path, self.encoding) as lines:
+            groups = grouped(_texts(lines), lambda text: 4 * len(text))
+            yield from converted(groups, lambda texts: {"text": list(map(np.array, texts))})
+
+    def count_rows(self, path: str) -> int:
+        with open_lines(path, self.encoding) as lines:
+            return sum(1 for _ in _texts(lines))
+
+
+def _texts(lines: Lines) -> Iterator[str]:
+    return filter(None, (line.rstrip(LINE_BREAKS) for _, line in lines))
