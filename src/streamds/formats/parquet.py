@@ -1,0 +1,99 @@
+"""Parquet files, read through pyarrow a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamds.formats.arrow_cells import to_column, type_name
+from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns, converted
+from streamds.formats.errors import FormatError
+
+
+def column_types(path: str, wanted: Sequence[str] | None) -> dict[str, str]:
+    """The name and the type of each wanted column, or of all."""
+    with _opened(path) as file:
+        return _types(file, wanted)
+
+
+def count_parquet_rows(path: str) -> int:
+    with _opened(path) as file:
+        return file.metadata.num_rows
+
+
+def parquet_blocks(path: str, types: dict[str, str], *, allow_others: bool) -> ColumnBlocks:
+    """The columns in `types`. Other columns are an error unless they are allowed."""
+    names = list(types)
+
+    def convert(batch: Any) -> Columns:
+        return {name: to_column(name, batch.column(name)) for name in names}
+
+    with _opened(path) as file:
+        found = _types(file, names if allow_others else None)
+        for name in {**types, **found}:
+            if found.get(name) != types.get(name):
+                raise FormatError(
+                    f"column {name!r} is {found.get(name, 'absent')} here, but "
+                    f"{types.get(name, 'absent')} in the first file; "
+                    "pass columns_list to read only columns that all files agree on"
+                )
+        yield from converted(_batches(file, names), convert)
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with pa.OSFile(path) as source:
+        with _as_format_error("the file is not Parquet, or is cut short or damaged"):
+            # With a buffer and no read-ahead, a column is read page by page, not all at once.
+            file = pq.ParquetFile(
+                source, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+            )
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            counts = [group.num_rows for group in groups]
+        if sum(counts) != file.metadata.num_rows or min(counts, default=0) < 0:
+            raise FormatError("the footer is damaged: its counts of rows disagree")
+        yield file
+
+
+def _types(file: Any, wanted: Sequence[str] | None) -> dict[str, str]:
+    with _as_format_error("the schema is damaged"):
+        schema = file.schema_arrow
+        names = schema.names
+        if not names:
+            raise FormatError("the file has no columns")
+        for name in wanted or names:
+            if name not in names:
+                raise FormatError(f"there is no column {name!r}; the columns are {names}")
+            if names.count(name) > 1:
+                raise FormatError(f"{names.count(name)} columns are named {name!r}")
+        return {name: type_name(name, schema.field(name).type) for name in wanted or names}
+
+
+def _batches(file: Any, names: list[str]) -> Iterator[Any]:
+    for index in range(file.num_row_groups):
+        group, given = file.metadata.row_group(index), 0
+        rows = min(
+            max(BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), BLOCK_ROWS
+        )
+        with _as_format_error(f"row group {index} is damaged"):
+            for batch in file.iter_batches(rows, [index], names, use_threads=False):
+                batch.validate(full=True)
+                given += len(batch)
+                if len(batch):
+                    yield batch
+        if given != group.num_rows:
+            raise FormatError(
+                f"row group {index} is damaged: it has {given} of {group.num_rows} rows"
+            )
+
+
+@contextmanager
+def _as_format_error(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):  # The disk's fault, not the content's.
+            raise
+        raise FormatError(f"{problem}: {str(error).strip()}") from error

@@ -1,0 +1,95 @@
+"""ParquetDataset: the rows of Parquet files."""
+
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+from streamds.core import checks
+from streamds.dataset import Dataset
+from streamds.engine.node import Names
+from streamds.formats.blocks import ColumnBlocks
+from streamds.samplers.shuffle_mode import Shuffle
+from streamds.sources.files import FileSelection, blaming
+from streamds.sources.record_files import Paths, RecordFiles
+
+
+class ParquetDataset(Dataset):
+    """The rows of Parquet files, read a batch at a time. It needs ``streamds[parquet]``.
+
+    Numbers and booleans keep their types. Strings and decimals become text, and binary becomes
+    1-d uint8. Timestamps, dates, times and durations become int64 counts of the column's own unit,
+    from 1970 for the first two. Dictionary columns give their values. Lists and tensors become
+    arrays and must be rectangular within a row. A struct becomes a dict, and a list of structs
+    becomes a dict of arrays, as does a map, under ``key`` and ``value``.
+
+    A null is NaN among floats, None as another field of a struct, and an error elsewhere. All
+    files must agree on the columns' types, which may nest 30 deep. Page checksums are verified
+    where a file has them; without them, damage that still decodes goes unnoticed. A file that is
+    cut short gives no rows, since its index is at its end.
+
+    Args:
+        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        columns_list: Read only these columns, in this order.
+        num_samples: At most this many rows.
+        num_parallel_workers: Has no effect: one thread reads.
+        shuffle: True, False or a `Shuffle`.
+        num_shards, shard_id: Read one of several shares, each made of whole files.
+        shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+
+    Example:
+        >>> import pyarrow.parquet
+        >>> pyarrow.parquet.write_table(pyarrow.table({"ids": [[1, 2], [3]]}), "a.parquet")
+        >>> [ids.tolist() for (ids,) in ds.ParquetDataset("a.parquet", shuffle=False)]
+        [[1, 2], [3]]
+    """
+
+    def __init__(
+        self,
+        dataset_files: Paths,
+        columns_list: Sequence[str] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | Shuffle = Shuffle.GLOBAL,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        shard_equal_rows: bool = False,
+    ) -> None:
+        selection = FileSelection.checked(
+            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+        )
+        super().__init__(Parquet(selection, columns_list, num_parallel_workers))
+
+
+class Parquet(RecordFiles):
+    name = "Parquet"
+
+    def __init__(
+        self, selection: FileSelection, columns_list: Any, num_parallel_workers: Any
+    ) -> None:
+        super().__init__(selection, num_parallel_workers)
+        self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self._types: dict[str, str] | None = None
+        if importlib.util.find_spec("pyarrow") is None:
+            raise ImportError("ParquetDataset needs pyarrow: pip install 'streamds[parquet]'")
+
+    def column_names(self) -> Names:
+        return tuple(self._column_types())
+
+    def read_file(self, path: str) -> ColumnBlocks:
+        from streamds.formats.parquet import parquet_blocks
+
+        allow_others = self.columns_list is not None
+        yield from parquet_blocks(path, self._column_types(), allow_others=allow_others)
+
+    def count_rows(self, path: str) -> int:
+        from streamds.formats.parquet import count_parquet_rows
+
+        return count_parquet_rows(path)
+
+    def _column_types(self) -> dict[str, str]:
+        from streamds.formats.parquet import column_types
+
+        if self._types is None:
+            with blaming(self.selection.files[0]):
+                self._types = column_types(self.selection.files[0], self.columns_list)
+        return self._types
