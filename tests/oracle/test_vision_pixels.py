@@ -212,8 +212,14 @@ def test_to_pil_of_one_plane(dtype):
 )
 def test_decode(mode, kind, to_pil):
     data = encode(Image.fromarray(picture()).convert(mode), kind)
-    same(lambda lib: lib.vision.Decode(to_pil)(data), 3)
-    same(lambda lib: mapped(lib, lib.vision.Decode(to_pil), np.frombuffer(data, np.uint8)), 3)
+    same(lambda lib: lib.vision.Decode(to_pil)(data))
+    same(lambda lib: mapped(lib, lib.vision.Decode(to_pil), np.frombuffer(data, np.uint8)))
+
+
+@pytest.mark.parametrize("ratio", [0.5, 1, 3])
+def test_decode_and_crop_of_a_jpeg(ratio):
+    data = np.frombuffer(encode(picture(120, 160)), np.uint8)
+    same(lambda lib: lib.vision.RandomCropDecodeResize(50, (2, 2), (ratio, ratio))(data), 4)
 
 
 @pytest.mark.parametrize("to_pil", [False, True])
@@ -228,7 +234,7 @@ def test_decode_of_something_else(to_pil):
         ("[Decode(), RandomResizedCrop(32, (2, 2)), RandomHorizontalFlip(1)]", 1),
         ("[RandomCropDecodeResize(32, (2, 2))]", 1),
         (
-            "[Decode(True), Resize(40), CenterCrop(32), ToTensor(), Normalize([0.5], [0.2], False)]",
+            "[Decode(True), Resize(40), CenterCrop(9), ToTensor(), Normalize([0.5], [2], False)]",
             1e-6,
         ),
         (

@@ -72,7 +72,7 @@ def spread(
     if isinstance(value, list | tuple):
         return interval(name, value, low, high)
     reach = checks.number(name, value, 0, high - middle)
-    return max(middle - reach, low), middle + reach
+    return max(middle - reach, float(low)), middle + reach
 
 
 def interpolation(name: str, value: Any, *, but_not: Collection[Inter]) -> Inter:

@@ -104,7 +104,7 @@ def as_image(value: Any) -> Image:
 
 
 def contiguous(image: Image) -> Image:
-    return np.ascontiguousarray(image) if isinstance(image, np.ndarray) else image
+    return np.asarray(image, order="C") if isinstance(image, np.ndarray) else image
 
 
 def size_of(image: Image) -> tuple[int, int]:
@@ -178,7 +178,11 @@ def pad(image: Image, padding: Padding, border: Border, fill: Color) -> Image:
         widths = [*[(0, 0)] * len(frames), (top, bottom), (left, right), (0, 0)]
         return np.pad(image, widths, border.value)
     padded = np.empty((*frames, top + height + bottom, left + width + right, channels), image.dtype)
-    padded[...] = fill[0] if len(set(fill)) == 1 else (*fill, *[0] * channels)[:channels]
+    if len(set(fill)) == 1:
+        padded[...] = fill[0]
+    else:  # NumPy repeats a whole line far faster than it repeats one pixel.
+        pixel = np.array((*fill, *[0] * channels)[:channels]).astype(image.dtype)
+        padded[...] = np.tile(pixel, (padded.shape[-2], 1))
     window(padded, Box(top, left, height, width))[...] = image
     return padded
 

@@ -14,7 +14,7 @@ from streamds.transforms.base import Step, as_arguments, as_result
 from streamds.transforms.compose import checked_steps
 from streamds.vision import adjustments, arguments, warps
 from streamds.vision.enums import Inter
-from streamds.vision.image import ImageTransform, is_pil, single_image
+from streamds.vision.image import ImageTransform, contiguous, is_pil, single_image
 
 
 class RandomSelectSubpolicy(ImageTransform):
@@ -39,7 +39,7 @@ class RandomSelectSubpolicy(ImageTransform):
 
     def __call__(self, *values: Any) -> Any:
         random = draws()
-        values = tuple(np.array(value) if is_pil(value) else value for value in values)
+        values = tuple(np.array(value) if is_pil(value) else contiguous(value) for value in values)
         for step, probability in self.policy[random.below(len(self.policy))]:
             if random.chance(probability):
                 values = as_arguments(step(*values))
