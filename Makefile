@@ -2,15 +2,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH_PYTHON ?= .venv-torch/bin/python
+ORACLE_VENV ?= .venv-oracle
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oracle lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q
+
+# MindSpore needs older NumPy and OpenCV, so this also tests our lower bounds on them.
+test-oracle: $(ORACLE_VENV)/.installed-oracle
+	$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -28,6 +33,12 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+$(ORACLE_VENV)/.installed-oracle: pyproject.toml
+	$(PYTHON) -m venv $(ORACLE_VENV)
+	$(ORACLE_VENV)/bin/python -m pip install -q -e ".[test]" mindspore==2.10.0 \
+		"numpy==1.26.*" "opencv-python-headless<4.12" "pyarrow<21"
 	touch $@
 
 .venv-torch/bin/python:

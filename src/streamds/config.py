@@ -6,30 +6,82 @@ Example:
     7
 """
 
+import itertools
 import random
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamds.core import checks, settings
+from streamds.core.absent import explain_absence
+from streamds.core.inert_settings import (
+    get_auto_num_workers,
+    get_auto_offload,
+    get_autotune_interval,
+    get_enable_autotune,
+    get_enable_shared_mem,
+    get_enable_watchdog,
+    get_fast_recovery,
+    get_monitor_sampling_interval,
+    get_multiprocessing_start_method,
+    get_multiprocessing_timeout_interval,
+    get_numa_enable,
+    set_auto_num_workers,
+    set_auto_offload,
+    set_autotune_interval,
+    set_enable_autotune,
+    set_enable_shared_mem,
+    set_enable_watchdog,
+    set_fast_recovery,
+    set_monitor_sampling_interval,
+    set_multiprocessing_start_method,
+    set_multiprocessing_timeout_interval,
+    set_numa_enable,
+)
 
 __all__ = [
+    "get_auto_num_workers",
+    "get_auto_offload",
+    "get_autotune_interval",
+    "get_callback_timeout",
+    "get_enable_autotune",
+    "get_enable_shared_mem",
+    "get_enable_watchdog",
+    "get_fast_recovery",
     "get_memory_budget",
+    "get_monitor_sampling_interval",
+    "get_multiprocessing_start_method",
+    "get_multiprocessing_timeout_interval",
     "get_num_parallel_workers",
+    "get_numa_enable",
     "get_prefetch_size",
     "get_seed",
+    "set_auto_num_workers",
+    "set_auto_offload",
+    "set_autotune_interval",
+    "set_callback_timeout",
+    "set_enable_autotune",
+    "set_enable_shared_mem",
+    "set_enable_watchdog",
+    "set_fast_recovery",
     "set_memory_budget",
+    "set_monitor_sampling_interval",
+    "set_multiprocessing_start_method",
+    "set_multiprocessing_timeout_interval",
     "set_num_parallel_workers",
+    "set_numa_enable",
     "set_prefetch_size",
     "set_seed",
 ]
 
 _REPORTED_WHEN_UNSEEDED = 5489
+_seed_versions = itertools.count(1)
 
 
 def set_seed(seed: int) -> None:
     """Make every order and random transform reproducible. Also seeds ``random`` and NumPy."""
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
-    settings.update(seed=seed, seed_version=settings.current().seed_version + 1)
+    settings.update(seed=seed, seed_version=next(_seed_versions))
     random.seed(seed)
     np.random.seed(seed)
 
@@ -68,3 +120,21 @@ def set_memory_budget(num_bytes: int) -> None:
 def get_memory_budget() -> int:
     """How many bytes of rows one iterator may prepare ahead."""
     return settings.current().memory_budget
+
+
+def set_callback_timeout(timeout: int) -> None:
+    """Set how many seconds a `WaitedDSCallback` waits for the trainer."""
+    settings.update(callback_timeout=checks.integer("timeout", timeout, 1))
+
+
+def get_callback_timeout() -> int:
+    """How many seconds a `WaitedDSCallback` waits for the trainer."""
+    return settings.current().callback_timeout
+
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absence(
+        __name__,
+        """ErrorSamplesMode get_debug_mode get_error_samples_mode get_iterator_mode load
+        set_debug_mode set_error_samples_mode set_iterator_mode set_sending_batches""",
+    )

@@ -1,28 +1,34 @@
 """The chainable Dataset: a thin handle on a graph of nodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from streamds.core import checks, settings
-from streamds.engine import sizes
+from streamds.core import checks
+from streamds.core.columns import first_cell
+from streamds.core.errors import InputError
+from streamds.engine import queries
 from streamds.engine.node import Node
-from streamds.engine.request import Epoch
-from streamds.iterators.epochs import EpochClock
-from streamds.iterators.iterator import DatasetIterator
-from streamds.iterators.rows import RowFormat
 from streamds.operators.batch import Batch
+from streamds.operators.batch_info import BatchInfo
+from streamds.operators.bucket_batch import BucketBatch
 from streamds.operators.concat import Concat
+from streamds.operators.custom_batch import CustomBatch
+from streamds.operators.filter import Filter
+from streamds.operators.flat_map import FlatMap
 from streamds.operators.map import Map
 from streamds.operators.project import Project
+from streamds.operators.rename import Rename
 from streamds.operators.repeat import Repeat
 from streamds.operators.shuffle import Shuffle
 from streamds.operators.skip import Skip
+from streamds.operators.split import checked_sizes, row_counts, split
 from streamds.operators.take import Take
+from streamds.operators.zip import Zip
+from streamds.readable import Columns as Columns
+from streamds.readable import Readable
 
-Columns = str | Sequence[str]
 
-
-class Dataset:
+class Dataset(Readable):
     """A recipe for rows. Start from a source and chain operators; nothing runs until you iterate.
 
     Example:
@@ -31,16 +37,19 @@ class Dataset:
         [[10, 20], [30]]
     """
 
-    def __init__(self, node: Node, parents: Sequence["Dataset"] = ()) -> None:
-        self._node = node
-        self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
-
     def map(
         self,
         operations: Callable[..., Any] | Sequence[Callable[..., Any]],
         input_columns: Columns | None = None,
         output_columns: Columns | None = None,
         num_parallel_workers: int | None = None,
+        *,
+        column_order: Columns | None = None,
+        callbacks: Any = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: int | Sequence[int] | None = None,
+        offload: bool | None = None,
+        cache: None = None,
     ) -> "Dataset":
         """Apply functions or transforms, in order, to every row. The rows keep their order.
 
@@ -52,14 +61,132 @@ class Dataset:
                 inputs' places. Otherwise the outputs come first, then the untouched columns.
             num_parallel_workers: Threads, by default one per core. With an async operation, the
                 number of rows in flight, by default 16.
+            column_order: The columns to keep afterwards, as for `project`.
+            callbacks: A `DSCallback` or a list of them.
+            python_multiprocessing, max_rowsize, offload: No effect: the work runs on threads.
+            cache: Must be None.
         """
+        checks.process_options(python_multiprocessing, max_rowsize)
+        checks.flag("offload", False if offload is None else offload)
+        checks.unsupported("cache", cache, "there is no cache server")
+        mapped = self._then(
+            Map(
+                self._node,
+                operations,
+                input_columns,
+                output_columns,
+                num_parallel_workers,
+                callbacks,
+            )
+        )
+        kept = checks.optional_column_names("column_order", column_order)
+        return mapped if kept is None else mapped.project(kept)
+
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> "Dataset":
+        """Keep the rows that a plain or async `predicate` accepts, given all or some columns."""
+        return self._then(Filter(self._node, predicate, input_columns, num_parallel_workers))
+
+    def flat_map(self, func: Callable[..., Any]) -> "Dataset":
+        """Replace each row by the rows of the Dataset that `func` makes from its columns.
+
+        The first row is read, and given to `func`, right now, to learn the new columns.
+        """
+        checks.function("func", func)
+        first = list(queries.read(self._node, self._next_epoch(), limit=1))
+        if not first:
+            raise InputError("flat_map needs a dataset with at least one row")
+        cells = [first_cell(first[0].columns[name]) for name in self.get_col_names()]
+        names = queries.column_names(_graph_of(queries.result_of(func, *cells)))
+        return self._then(FlatMap(self._node, func, _graph_of, names))
+
+    def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        """Chain a function that takes this dataset and gives another."""
+        result = checks.function("apply_func", apply_func)(self)
+        if not isinstance(result, Dataset):
+            raise checks.wrong_type("the result of apply_func", "a Dataset", result)
+        return result
+
+    def batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        *,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Columns | None = None,
+        output_columns: Columns | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: int | Sequence[int] | None = None,
+    ) -> "Dataset":
+        """Stack each `batch_size` rows into one. The last may be smaller, unless it is dropped.
+
+        Args:
+            batch_size: An int, or a function that is given a `BatchInfo` before each batch.
+            num_parallel_workers: As for `map`, for `per_batch_map`. A plain batch needs none.
+            per_batch_map: A plain or async function. It gets a list of arrays for each of
+                `input_columns` (by default all) and a `BatchInfo`. It returns a tuple with, for
+                each of `output_columns`, a list to stack or a finished array or dict.
+            python_multiprocessing, max_rowsize: No effect: the work runs on threads.
+        """
+        checks.process_options(python_multiprocessing, max_rowsize)
+        workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
+        if callable(batch_size) or per_batch_map is not None or columns != (None, None):
+            return self._then(
+                CustomBatch(
+                    self._node, batch_size, drop_remainder, workers, per_batch_map, *columns
+                )
+            )
+        return self._then(Batch(self._node, batch_size, drop_remainder))
+
+    def padded_batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        pad_info: Mapping[str, Any] | None = None,
+    ) -> "Dataset":
+        """As `batch`, padding rows at their ends first.
+
+        Args:
+            pad_info: ``{column: (shape, value)}``. A shape or axis of None fits the batch's
+                longest row, and a row longer than a given axis is cut. A value of None is 0 or "".
+                ``{}`` pads every column that way, and None pads nothing.
+        """
+        workers = num_parallel_workers
         return self._then(
-            Map(self._node, operations, input_columns, output_columns, num_parallel_workers)
+            CustomBatch(self._node, batch_size, drop_remainder, workers, pad_info=pad_info)
         )
 
-    def batch(self, batch_size: int, drop_remainder: bool = False) -> "Dataset":
-        """Stack each `batch_size` rows into one. The last may be smaller, unless it is dropped."""
-        return self._then(Batch(self._node, batch_size, drop_remainder))
+    def bucket_batch_by_length(
+        self,
+        column_names: Sequence[str],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., Any] | None = None,
+        pad_info: Mapping[str, Any] | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> "Dataset":
+        """Sort rows into buckets by length, and give each bucket as a padded batch when it fills.
+
+        Args:
+            column_names: What `element_length_function` gets. Without one, the length is the
+                first axis of the only column.
+            bucket_boundaries: Ascending lengths, each the start of a new bucket.
+            bucket_batch_sizes: A batch size for each bucket: one more than the boundaries.
+            pad_info: As for `padded_batch`, except that None pads every column.
+            pad_to_bucket_boundary: Pad each None axis in `pad_info` to the bucket's longest length.
+            drop_remainder: Drop the buckets that are not full at the end.
+        """
+        buckets = column_names, bucket_boundaries, bucket_batch_sizes, element_length_function
+        return self._then(
+            BucketBatch(self._node, *buckets, pad_info, pad_to_bucket_boundary, drop_remainder)
+        )
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Give rows at random from a buffer of `buffer_size`, in a new order on every pass."""
@@ -81,6 +208,14 @@ class Dataset:
         """Keep these columns, in this order."""
         return self._then(Project(self._node, columns))
 
+    def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
+        """Give columns new names. They keep their places."""
+        return self._then(Rename(self._node, input_columns, output_columns))
+
+    def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Add the columns of other datasets, row by row, until the shortest ends."""
+        return zip_datasets((self, *_checked_datasets(datasets)))
+
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         """Follow these rows with those of datasets with the same column names, types and ranks."""
         parts = [self, *_checked_datasets(datasets)]
@@ -89,69 +224,47 @@ class Dataset:
     def __add__(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         return self.concat(datasets)
 
-    def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
-    ) -> DatasetIterator[dict[str, Any]]:
-        """Iterate over rows as dicts by column name.
+    def split(
+        self, sizes: Sequence[int] | Sequence[float], randomize: bool = True
+    ) -> tuple["Dataset", ...]:
+        """Divide the rows into disjoint datasets. Which rows each holds never changes.
+
+        That follows the seed at this call, and is the same in every run and on every rank if there
+        is none. A generator must give its rows in one order every time.
 
         Args:
-            num_epochs: How many loops the iterator serves; for -1, any number.
-            output_numpy: Give NumPy arrays, not Tensors. Text is always an array.
-            do_copy: Give each value memory of its own. Without it, rows are just as safe to keep
-                or change, but a kept row keeps its whole chunk in memory.
+            sizes: Row counts that add up to the size, or fractions that add up to 1.
+            randomize: Pick each part's rows at random, and shuffle them on each pass.
         """
-        row_format = _row_format(True, output_numpy, do_copy)
-        return DatasetIterator(self._node, self._clock, row_format, num_epochs)
+        checked, randomize = checked_sizes(sizes), checks.flag("randomize", randomize)
+        if self._node.endless or any(node.shard for node in self._node.walk()):
+            raise InputError("a sharded or endless dataset cannot be split; split it before that")
+        counts = row_counts(checked, self.get_dataset_size())
+        seed = self._next_epoch().agreed_seed
+        return tuple(map(self._then, split(self._node, counts, randomize, seed)))
 
-    def create_tuple_iterator(
-        self,
-        columns: Columns | None = None,
-        num_epochs: int = -1,
-        output_numpy: bool = False,
-        do_copy: bool = False,
-    ) -> DatasetIterator[list[Any]]:
-        """Iterate over rows as lists of `columns`, by default all. See `create_dict_iterator`."""
-        root = self._node if columns is None else Project(self._node, columns)
-        row_format = _row_format(False, output_numpy, do_copy)
-        return DatasetIterator(root, self._clock, row_format, num_epochs)
+    def use_sampler(self, new_sampler: Any) -> None:
+        """Replace the sampler of this source or concat, for iterators that have not yet started."""
+        self._node.use_sampler(new_sampler, keep_current=False)
 
-    def __iter__(self) -> DatasetIterator[list[Any]]:
-        row_format = _row_format(False, False, False)
-        return DatasetIterator(self._node, self._clock, row_format, 1, stays_exhausted=True)
-
-    __aiter__ = __iter__
-
-    def set_epoch(self, epoch: int) -> None:
-        """Start the next iterator, here and in datasets built on this one, at `epoch`, from 0."""
-        self._clock.set(checks.integer("epoch", epoch, 0))
-
-    def get_dataset_size(self) -> int:
-        """The rows in an epoch. An endless repeat counts as one lap.
-
-        A generator is read once to count it, without running the ops after it where that is
-        avoidable, and the count is kept.
-        """
-        return sizes.count(self._node, self._next_epoch())
-
-    async def aget_dataset_size(self) -> int:
-        """`get_dataset_size`, on the caller's event loop and without blocking it."""
-        return await sizes.acount(self._node, self._next_epoch())
-
-    def __len__(self) -> int:
-        """The rows in an epoch. A TypeError if that is unknown without reading."""
-        return sizes.length(self._node)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __repr__(self) -> str:
-        return f"<Dataset {_outline(self._node)}>"
+    def add_sampler(self, new_sampler: Any) -> None:
+        """Have `new_sampler` pick among the rows that this source gives now."""
+        self._node.use_sampler(new_sampler, keep_current=True)
 
     def _then(self, node: Node) -> "Dataset":
         return Dataset(node, [self])
 
-    def _next_epoch(self) -> Epoch:
-        return self._clock.tally(settings.current()).next_epoch()
+
+def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
+    """The columns of several datasets side by side, until the shortest ends.
+
+    Example:
+        >>> pairs = ds.zip((ds.NumpySlicesDataset([1, 2], "x"), ds.NumpySlicesDataset([3], "y")))
+        >>> pairs.get_col_names(), len(pairs)
+        (['x', 'y'], 1)
+    """
+    parts = _checked_datasets(datasets)
+    return Dataset(Zip([part._node for part in parts]), parts)
 
 
 def _checked_datasets(datasets: Any) -> list[Dataset]:
@@ -161,14 +274,7 @@ def _checked_datasets(datasets: Any) -> list[Dataset]:
     return list(listed)
 
 
-def _row_format(as_dict: bool, output_numpy: bool, do_copy: bool) -> RowFormat:
-    return RowFormat(
-        as_dict, checks.flag("output_numpy", output_numpy), checks.flag("do_copy", do_copy)
-    )
-
-
-def _outline(node: Node) -> str:
-    inputs = [_outline(each) for each in node.inputs]
-    if len(inputs) == 1:
-        return f"{inputs[0]} -> {node.name}"
-    return f"{node.name}({', '.join(inputs)})" if inputs else node.name
+def _graph_of(dataset: Any) -> Node:
+    if not isinstance(dataset, Dataset):
+        raise checks.wrong_type("the result of func", "a Dataset", dataset)
+    return dataset._node

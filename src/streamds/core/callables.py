@@ -5,6 +5,8 @@ import inspect
 import os
 from typing import Any
 
+from streamds.core.errors import InputError
+
 
 def is_async(function: Any) -> bool:
     """Whether calling it gives a coroutine, seeing through partials and callable objects."""
@@ -13,6 +15,23 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or (
         callable(function) and inspect.iscoroutinefunction(type(function).__call__)
     )
+
+
+def refuse_coroutine(result: Any) -> None:
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InputError("a plain function returned a coroutine; use `async def` and await it")
+
+
+def accepts(function: Any, count: int) -> bool:
+    """Whether it may be called with `count` positional arguments, as far as can be told."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # A built-in with no signature.
+        pass
+    return True
 
 
 def name_of(function: Any) -> str:

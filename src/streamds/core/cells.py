@@ -1,6 +1,5 @@
 """Cells: what one row holds in one column, and how users' values become one."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streamds.core import checks
+from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -51,9 +51,7 @@ def to_array(value: Any) -> Array:
         items = array.ravel().tolist()
         if all(isinstance(item, str) for item in items):  # As pandas stores text.
             return np.array(items).reshape(array.shape)
-    if inspect.iscoroutine(value):
-        value.close()
-        raise InputError("a plain function returned a coroutine; use `async def` and await it")
+    refuse_coroutine(value)
     raise InputError(
         "a column holds numbers, booleans, text or dicts, but got "
         f"{type(value).__name__} (dtype {array.dtype})"
@@ -84,7 +82,7 @@ def cell_bytes(cell: Cell) -> int:
         return cell.nbytes + _CELL_OVERHEAD
     if isinstance(cell, dict):
         return sum(map(cell_bytes, cell.values())) + _CELL_OVERHEAD
-    return _CELL_OVERHEAD
+    return getattr(cell, "nbytes", 0) + _CELL_OVERHEAD
 
 
 def kind_of(cell: Cell) -> str:

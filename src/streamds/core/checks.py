@@ -54,6 +54,14 @@ def workers(value: Any) -> int | None:
     return optional_integer("num_parallel_workers", value, 1)
 
 
+def process_options(python_multiprocessing: Any, max_rowsize: Any) -> None:
+    """Arguments about worker processes, which have no effect on threads."""
+    flag("python_multiprocessing", python_multiprocessing)
+    if max_rowsize is not None:
+        for size in max_rowsize if isinstance(max_rowsize, list | tuple) else [max_rowsize]:
+            integer("max_rowsize", size, -1)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     allowed = "a finite number"
     if math.isfinite(low):

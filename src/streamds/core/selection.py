@@ -1,7 +1,9 @@
 """Which rows an op is asked for. This is how skipping and resuming avoid work."""
 
 import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,6 +22,12 @@ class Selection:
     start: int = 0
     earlier: tuple[int, ...] = ()
     stop: int | None = None
+
+    @classmethod
+    def exactly(cls, positions: Array) -> Self:
+        """These ascending positions and no others."""
+        stop = int(positions[-1]) + 1 if len(positions) else 0
+        return cls(stop, tuple(positions.tolist()), stop)
 
     @property
     def end(self) -> int | None:
@@ -54,11 +62,27 @@ class Selection:
         """Everything up to the same end, for an op that must replay its input."""
         return type(self)(stop=self.end)
 
+    def positions(self, step: int) -> Iterator[Array]:
+        """Every position of a selection that has a stop, at most `step` at a time."""
+        assert self.stop is not None
+        for start in range(0, len(self.earlier), step):
+            yield self._earlier[start : start + step]
+        for start in range(self.start, self.stop, step):
+            yield np.arange(start, min(start + step, self.stop))
+
+    @cached_property
+    def _earlier(self) -> Array:
+        return np.array(self.earlier, np.int64)
+
     def contains(self, positions: Array) -> Array:
         inside = positions >= self.start
         if self.stop is not None:
             inside &= positions < self.stop
-        return inside | np.isin(positions, self.earlier) if self.earlier else inside
+        if self.earlier:
+            inside |= (
+                self._earlier.take(self._earlier.searchsorted(positions), mode="clip") == positions
+            )
+        return inside
 
     def keep(self, chunk: Chunk) -> Chunk | None:
         """The selected rows of a chunk, or None if there are none."""

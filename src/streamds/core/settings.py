@@ -16,6 +16,7 @@ class Settings:
     seed_version: int = 0  # Counts set_seed calls, so that repeating a seed also starts afresh.
     prefetch_size: int = 16
     workers: int | None = None
+    callback_timeout: int = 60
     memory_budget: int = 512 * 2**20
 
     @property

@@ -1,10 +1,12 @@
 """The Node: an inert description of one op, and the contract that every op fulfils."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.settings import Settings
@@ -31,17 +33,28 @@ class Size:
         return replace(self, rows=rows)
 
 
+class NotSampleable(TypeError, AttributeError):
+    """Also an AttributeError, because ported code catches that for the same fault."""
+
+
 class Node(ABC):
     """One op of a graph. It checks its arguments when built and holds no state of any run."""
 
     name: ClassVar[str]
     inline: ClassVar[bool] = False
     """Whether it runs in its consumer's task, with no queue. For ops that touch no cells."""
-    reads_inputs_in_turn: ClassVar[bool] = False
-    """Whether it finishes one input before the next, which makes each use of a node a new pass."""
+    separates_passes: ClassVar[bool] = False
+    """Whether a node that its inputs share makes a new pass, with new randomness, for each."""
 
-    counted: Size | None = None
-    """The size found by reading every row, kept so that asking again is free."""
+    isolates_inputs: ClassVar[bool] = False
+    """Whether the orders below it must not depend on the rest of the graph."""
+    one_to_one: ClassVar[bool] = False
+    """Whether each row is made from the input's row at the same position."""
+
+    revision = 0
+    """Counts changes to its sampler, the one thing about a node that can change."""
+    counted: tuple[object, Size] | None = None
+    """The size found by reading every row, with what it held for."""
 
     def __init__(self, *inputs: "Node") -> None:
         self.inputs = inputs
@@ -72,6 +85,56 @@ class Node(ABC):
     def num_classes(self) -> int | None:
         """How many labels the source can give, if it knows. It may block."""
         return self.inputs[0].num_classes() if self.inputs else None
+
+    def classes(self) -> dict[str, int]:
+        """The label of each class name, if the source has names. It may block."""
+        return self.inputs[0].classes() if self.inputs else {}
+
+    def rows_per_batch(self) -> int:
+        """The size of the latest batch op, or -1 if that varies."""
+        return self.inputs[0].rows_per_batch() if self.inputs else 1
+
+    def laps(self) -> int:
+        """The count of the latest repeat, or -1 if that is endless."""
+        return self.inputs[0].laps() if self.inputs else 1
+
+    def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
+        raise NotSampleable(
+            f"a sampler needs a source with random access or a concat, and this is a {self.name}"
+        )
+
+    def parts(self, members: list[Array], key: int, shuffled: bool) -> "Sequence[Node] | None":
+        """Copies that each give the rows at some positions, or None if only reading can tell.
+
+        `key` stands in for the randomness of the order that the positions refer to.
+        """
+        below = self.inputs[0].parts(members, key, shuffled) if self.one_to_one else None
+        return None if below is None else [self._over(part) for part in below]
+
+    def _over(self, source: "Node") -> Self:
+        twin = copy.copy(self)
+        twin.inputs, twin.counted = (source,), None
+        return twin
+
+    def run_state(self) -> Any:
+        """What its stage keeps, as ``stage.state``, from one pass to the next."""
+        return None
+
+    async def epoch_begins(self, stage: "Stage") -> None:  # noqa: B027
+        """Called before the first pass of each epoch, though not for queries."""
+
+    async def epoch_ends(self, stage: "Stage") -> None:  # noqa: B027
+        """Called after the last pass of each epoch, though not for queries."""
+
+    @property
+    def reads_inputs_at_once(self) -> bool:
+        """False if it finishes one input before it starts the next, so they can share memory."""
+        return True
+
+    @property
+    def endless(self) -> bool:
+        """Whether an endless repeat keeps it from ending."""
+        return any(node.endless for node in self.inputs)
 
     def check_rereadable(self) -> None:  # noqa: B027
         """Raise if a query that reads rows would use them up."""

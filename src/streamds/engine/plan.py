@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import dataclass, field
 
 from streamds.core.settings import Settings
 from streamds.engine.node import Node
@@ -12,26 +13,44 @@ def plan(root: Node, settings: Settings) -> Stage:
     # An equal, fixed share for each queue means that no stage can starve another of memory.
     memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
     ids = itertools.count()
-    streams: dict[Node, int] = {}
 
-    def build(node: Node, uses: Counter[Node], below_shard: bool) -> Stage:
+    def build(node: Node, numbering: _Numbering, below_shard: bool) -> Stage:
         stage_id = next(ids)
-        below = below_shard or bool(node.shard)
-        if node.reads_inputs_in_turn:
-            inputs = [build(each, uses, below) for each in node.inputs]
-        else:
-            # Inputs read side by side stay in step: a node that they share gives each one order.
-            branches = [uses.copy() for _ in node.inputs]
-            inputs = [build(n, b, below) for n, b in zip(node.inputs, branches, strict=True)]
-            for branch in branches:
-                uses |= branch
+        branches = numbering.branches(node)
+        below = (below_shard or bool(node.shard)) and not node.isolates_inputs
+        inputs = [build(n, branch, below) for n, branch in zip(node.inputs, branches, strict=True)]
         shards = (*node.shard, *(number for each in inputs for number in each.place.shards))
-        stream = streams.setdefault(node, len(streams))
-        place = Place(stage_id, stream, uses[node], shards, below_shard)
-        uses[node] += 1
+        stream, use = numbering.number(node, branches)
+        place = Place(stage_id, stream, use, shards, numbering.scope, below_shard)
         return Stage(node, inputs, place, settings, memory)
 
-    return build(root, Counter(), False)
+    return build(root, _Numbering(), False)
+
+
+@dataclass
+class _Numbering:
+    """Gives each node its stream, and counts the passes over it."""
+
+    streams: dict[Node, int] = field(default_factory=dict)
+    uses: Counter[Node] = field(default_factory=Counter)
+    scope: tuple[int, ...] = ()
+
+    def branches(self, node: Node) -> list["_Numbering"]:
+        """The numbering for each of a node's inputs."""
+        if node.isolates_inputs:
+            scope = (*self.scope, len(self.streams), self.uses[node])
+            return [_Numbering(scope=scope) for _ in node.inputs]
+        if node.separates_passes:
+            return [self] * len(node.inputs)
+        # Inputs read side by side stay in step: a node that they share gives each the same order.
+        return [_Numbering(self.streams, self.uses.copy(), self.scope) for _ in node.inputs]
+
+    def number(self, node: Node, branches: list["_Numbering"]) -> tuple[int, int]:
+        for branch in branches:
+            if branch is not self and not node.isolates_inputs:
+                self.uses |= branch.uses
+        self.uses[node] += 1
+        return self.streams.setdefault(node, len(self.streams)), self.uses[node] - 1
 
 
 def resolve_columns(stage: Stage) -> None:
@@ -46,4 +65,4 @@ def resolve_columns(stage: Stage) -> None:
 
 def _queues_at_once(node: Node) -> int:
     below = [_queues_at_once(each) for each in node.inputs]
-    return (not node.inline) + (max(below) if node.reads_inputs_in_turn else sum(below))
+    return (not node.inline) + (sum(below) if node.reads_inputs_at_once else max(below))

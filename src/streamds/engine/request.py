@@ -39,12 +39,30 @@ class Hints:
 
 @dataclass(frozen=True)
 class Request:
-    """One pass over an op's output. `laps` has the lap of each enclosing repeat."""
+    """One pass over an op's output.
+
+    Attributes:
+        laps: The lap of each enclosing repeat.
+        frozen: A seed that every order follows, in place of the epoch's, and the number of
+            enclosing laps that orders then ignore. A split needs the same order on every pass.
+        is_query: Whether the rows are read only to learn about them.
+        one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
+    """
 
     epoch: Epoch
     rows: Selection = field(default_factory=Selection)
     hints: Hints = field(default_factory=Hints)
     laps: tuple[int, ...] = ()
+    frozen: tuple[int, int] | None = None
+    is_query: bool = False
+    one_lap: bool = False
+
+    @property
+    def order_laps(self) -> tuple[int, ...]:
+        return self.laps if self.frozen is None else self.laps[self.frozen[1] :]
+
+    def with_frozen_order(self, seed: int) -> Self:
+        return replace(self, frozen=(seed, len(self.laps)))
 
     def of(self, rows: Selection, hints: Hints | None = None) -> Self:
         """The same pass, for other rows."""

@@ -5,15 +5,16 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
 from streamds.engine.node import Names, Node
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
-from streamds.engine.request import Epoch, Request
-from streamds.engine.stage import Failed
+from streamds.engine.request import Request
+from streamds.engine.stage import Failed, Stage
 from streamds.engine.threads import join_all
 
 # How long to wait for workers to finish the row in hand. A stuck one is left behind.
@@ -29,9 +30,8 @@ class Run:
     It holds no reference to whoever reads the outlet, so that dropping the reader can stop it.
     """
 
-    def __init__(self, root: Node, settings: Settings, first: Epoch, epochs: int | None) -> None:
+    def __init__(self, root: Node, settings: Settings, first: Request, epochs: int | None) -> None:
         self.root = plan(root, settings)
-        self.stages = self.root.walk()
         self.outlet = Outlet(self.root.gauge)
         self.pid = os.getpid()
         self._first = first
@@ -46,6 +46,10 @@ class Run:
     def columns(self) -> Names:
         """The output's column names. Known by the time anything is in the outlet."""
         return self.root.columns
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self.root.walk()
 
     def start_here(self) -> None:
         """Start on the running loop."""
@@ -106,15 +110,24 @@ class Run:
 
     async def _feed_epochs(self) -> None:
         await self.root.call(resolve_columns, self.root)
-        epoch, done = self._first, 0
+        request, done = self._first, 0
         while True:
-            await self.root.pour(Request(epoch), self.outlet.put)
+            await self._tell_nodes(lambda stage: stage.node.epoch_begins(stage))
+            await self.root.pour(request, self.outlet.put)
+            await self._tell_nodes(lambda stage: stage.node.epoch_ends(stage))
             await self.outlet.put(Signal.EPOCH_END)
-            epoch, done = epoch.next(), done + 1
+            request, done = replace(request, epoch=request.epoch.next()), done + 1
             if done == self._epochs:
                 return
             if self._gated:
                 await self._epochs_asked_for.acquire()
+
+    async def _tell_nodes(self, tell: Callable[[Stage], Awaitable[None]]) -> None:
+        for stage in () if self._first.is_query else reversed(self.stages):
+            try:
+                await tell(stage)
+            except Exception as error:
+                raise stage.failure(error) from None
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.

@@ -1,18 +1,16 @@
 """How many rows a graph gives: by arithmetic where possible, else by reading the least."""
 
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Generator
+from contextlib import aclosing
 
 from streamds.core import settings
-from streamds.core.chunk import Chunk
+from streamds.engine import queries
 from streamds.engine.node import Node, Size
 from streamds.engine.plan import plan
+from streamds.engine.queries import as_pipeline_error, asking
 from streamds.engine.request import Epoch
-from streamds.engine.run import Run
-from streamds.engine.stage import Failed, Stage
+from streamds.engine.stage import Stage
 
-_Answer = TypeVar("_Answer")
 _Steps = Generator[Node, int, Size]
 
 
@@ -20,7 +18,7 @@ def known_size(stage: Stage) -> Size | None:
     """The size if it can be told without reading rows. It may block, to list files for one."""
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
-    return _asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
+    return asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
 
 
 async def exact_input_rows(stage: Stage, index: int = 0) -> int | None:
@@ -31,7 +29,7 @@ async def exact_input_rows(stage: Stage, index: int = 0) -> int | None:
 
 def length(root: Node) -> int:
     """The answer to ``len()``."""
-    with _as_pipeline_error():
+    with as_pipeline_error():
         size = known_size(plan(root, settings.current()))
     if size is None:
         raise TypeError("the length is unknown without reading; get_dataset_size() counts the rows")
@@ -42,43 +40,49 @@ def length(root: Node) -> int:
 
 def count(root: Node, epoch: Epoch) -> int:
     """The number of rows, read if need be. It blocks."""
-    with _as_pipeline_error():
-        steps = _measure(plan(root, settings.current()))
-        request = _advance(steps, None)
-        while isinstance(request, Node):
-            request = _advance(steps, _read(request, epoch))
-    return request.rows
+    with as_pipeline_error():
+        steps = _measure(plan(root, settings.current()), epoch)
+        step = _advance(steps, None)
+        while isinstance(step, Node):
+            step = _advance(steps, sum(map(len, queries.read(step, epoch))))
+    return step.rows
 
 
 async def acount(root: Node, epoch: Epoch) -> int:
     """As `count`, with any async source or function running on the caller's loop."""
     stage = plan(root, settings.current())
     try:
-        with _as_pipeline_error():
-            steps = _measure(stage)
-            request = await stage.call(_advance, steps, None)
-            while isinstance(request, Node):
-                request = await stage.call(_advance, steps, await _aread(request, epoch))
+        with as_pipeline_error():
+            steps = _measure(stage, epoch)
+            step = await stage.call(_advance, steps, None)
+            while isinstance(step, Node):
+                async with aclosing(queries.aread(step, epoch)) as chunks:
+                    rows = sum([len(chunk) async for chunk in chunks])
+                step = await stage.call(_advance, steps, rows)
     finally:
         stage.workers.close()
-    return request.rows
+    return step.rows
 
 
-def _measure(stage: Stage) -> _Steps:
+def _measure(stage: Stage, epoch: Epoch) -> _Steps:
     """Work out a size. It yields each node that must be read, and is sent that node's count."""
     node = stage.node
     size = known_size(stage)
     if size is None and node.inputs and not node.counts_by_reading:
         inputs = []
         for each in stage.inputs:
-            inputs.append((yield from _measure(each)))
-        size = _asking(stage, node.size, inputs)
+            inputs.append((yield from _measure(each, epoch)))
+        size = asking(stage, node.size, inputs)
     if size is None:
-        size = _asking(stage, node.scan_size)
+        size = asking(stage, node.scan_size)
     if size is None:
-        if node.counted is None:
-            node.counted = Size((yield node))
-        size = node.counted
+        # An op's count may follow a sampler or a shard below it. A generator's follows neither.
+        revisions = sum(each.revision for each in node.walk())
+        holds_for = (revisions, epoch.agreed_seed, epoch.agreed_number) if node.inputs else None
+        if node.counted is None or node.counted[0] != holds_for:
+            rows = yield node
+            node.counted = holds_for, Size(rows, endless=node.endless and rows > 0)
+        size = node.counted[1]
     return size
 
 
@@ -87,49 +91,3 @@ def _advance(steps: _Steps, rows: int | None) -> Node | Size:
         return next(steps) if rows is None else steps.send(rows)
     except StopIteration as finished:
         return finished.value
-
-
-def _read(node: Node, epoch: Epoch) -> int:
-    run, rows = _counting_run(node, epoch), 0
-    run.start_on_thread()
-    try:
-        while isinstance(chunk := run.outlet.get(), Chunk):
-            rows += len(chunk)
-    finally:
-        run.stop()
-        run.join()
-    return rows
-
-
-async def _aread(node: Node, epoch: Epoch) -> int:
-    run, rows = _counting_run(node, epoch), 0
-    run.start_here()
-    try:
-        while isinstance(chunk := await run.outlet.aget(), Chunk):
-            rows += len(chunk)
-    finally:
-        run.stop()
-        await run.ajoin()
-    return rows
-
-
-def _counting_run(node: Node, epoch: Epoch) -> Run:
-    run = Run(node, settings.current(), epoch, epochs=1)
-    for stage in run.stages:
-        _asking(stage, stage.node.check_rereadable)
-    return run
-
-
-def _asking(stage: Stage, question: Callable[..., _Answer], *arguments: Any) -> _Answer:
-    try:
-        return question(*arguments)
-    except Exception as error:
-        raise stage.failure(error) from None
-
-
-@contextmanager
-def _as_pipeline_error() -> Generator[None, None, None]:
-    try:
-        yield
-    except Failed as failed:
-        raise failed.error from failed.error.__cause__

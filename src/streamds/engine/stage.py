@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from streamds.core.chunk import Chunk, Origin
@@ -20,6 +20,8 @@ from streamds.engine.threads import Workers
 
 _Result = TypeVar("_Result")
 
+_LIGHT_BYTES = 512 * 1024
+
 
 @dataclass(frozen=True)
 class Place:
@@ -29,7 +31,8 @@ class Place:
         id: Its number in a root-first walk.
         stream: Its node's number, leaves first, so that adding ops later changes nothing before.
         use: How many passes over the same node come before it, as in ``a + a``.
-        shards: The shards of the ops at or below it, so that ranks draw differently.
+        shards: The shards of the ops at or below it.
+        scope: Which isolated part of the graph `stream` and `use` count within.
         below_shard: Whether an op above it picks one rank's rows.
     """
 
@@ -37,7 +40,13 @@ class Place:
     stream: int
     use: int
     shards: tuple[int, ...]
+    scope: tuple[int, ...]
     below_shard: bool
+
+    @property
+    def salt(self) -> tuple[int, ...]:
+        """Makes per-row draws differ between ranks, and between scopes."""
+        return (*self.shards, *self.scope)
 
 
 class Fault(Exception):
@@ -66,7 +75,9 @@ class Stage:
         self.inputs = inputs
         self.place = place
         self.settings = settings
+        self.state = node.run_state()
         self.columns: Names = ()
+        self.guest: Stage | None = None  # A graph made while running, as flat_map does.
         self.counters = OpCounters()
         # Half of a stage's memory is for its queue, and half for the chunks being worked on.
         self.gauge = Gauge(settings.prefetch_size, memory // 2)
@@ -84,7 +95,11 @@ class Stage:
 
     def read(self, request: Request, index: int = 0) -> Chunks:
         """One pass over an input. It is closed when this stage's own pass ends, at the latest."""
-        source = self.inputs[index]
+        return self.read_from(self.inputs[index], request)
+
+    def read_from(self, source: "Stage", request: Request) -> Chunks:
+        if request.one_lap and not self.node.endless:
+            request = replace(request, one_lap=False)  # This op ends any repeat below it.
         if source.node.inline:
             source._host = self._host
             return self.closing(source.produce(request))
@@ -107,19 +122,29 @@ class Stage:
         """Do blocking or heavy work on one of this stage's threads."""
         return (await self.workers.submit(lambda: function(*arguments))).unwrap()
 
+    async def compute(
+        self, nbytes: int, function: Callable[..., _Result], *arguments: Any
+    ) -> _Result:
+        """Do our own work on `nbytes` of rows: on a thread, unless a hand-off costs more."""
+        if nbytes <= _LIGHT_BYTES:
+            return function(*arguments)
+        return await self.call(function, *arguments)
+
     def row_key(self, request: Request) -> int:
         """The key of this pass's per-row draws."""
         epoch = request.epoch
-        return self._key("rows", epoch.seed, epoch.number, request, self.place.shards)
+        return self._key("rows", epoch.seed, epoch.number, request.laps, self.place.salt)
 
     def order_key(self, request: Request, *, agreed: bool = False) -> int:
         """The key of this pass's order. An `agreed` one is the same on every rank."""
         seed, number = self.order_epoch(request, agreed=agreed)
-        return self._key("order", seed, number, request, ())
+        return self._key("order", seed, number, request.order_laps, ())
 
     def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
         """The seed and the epoch number that this pass's order follows."""
         epoch = request.epoch
+        if request.frozen is not None:
+            return request.frozen[0], 0
         if agreed or self.place.below_shard:
             return epoch.agreed_seed, epoch.agreed_number
         return epoch.seed, epoch.number
@@ -191,7 +216,8 @@ class Stage:
 
     def walk(self) -> list["Stage"]:
         """This stage and all below it, root first."""
-        return [self, *(stage for each in self.inputs for stage in each.walk())]
+        below = self.inputs if (guest := self.guest) is None else [*self.inputs, guest]
+        return [self, *(stage for each in below for stage in each.walk())]
 
     async def _read_through_queue(self, source: "Stage", request: Request) -> Chunks:
         queue = TracedQueue(source.gauge)
@@ -216,10 +242,9 @@ class Stage:
             stack.push_async_callback(cancel_and_wait, list(self._tasks))
 
     def _key(
-        self, purpose: str, seed: int, epoch: int, request: Request, shards: tuple[int, ...]
+        self, purpose: str, seed: int, epoch: int, laps: tuple[int, ...], salt: tuple[int, ...]
     ) -> int:
-        place = self.place
-        return derive_key(purpose, seed, place.stream, epoch, place.use, request.laps, shards)
+        return derive_key(purpose, seed, self.place.stream, epoch, self.place.use, laps, salt)
 
 
 def error_of(task: asyncio.Task[Any]) -> BaseException | None:

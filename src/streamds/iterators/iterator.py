@@ -14,6 +14,7 @@ from streamds.core.errors import InputError, PipelineError
 from streamds.engine import sizes
 from streamds.engine.node import Node
 from streamds.engine.outlet import Signal
+from streamds.engine.request import Request
 from streamds.engine.run import Run
 from streamds.iterators.epochs import EpochClock, Tally
 from streamds.iterators.rows import RowFormat
@@ -146,7 +147,7 @@ class DatasetIterator(Generic[RowT]):
             if self._is_async is None and not self._closed:
                 # Asked only now, so that an iterator which this one replaces has ended by then.
                 epoch = self._tally.next_epoch()
-                run = Run(self._root, self._settings, epoch, self._epochs)
+                run = Run(self._root, self._settings, Request(epoch), self._epochs)
                 run.start_here() if is_async else run.start_on_thread()
                 self._progress = _Progress(run, self._tally, epoch.number)
                 weakref.finalize(self, self._progress.end).atexit = False

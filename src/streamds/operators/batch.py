@@ -12,21 +12,25 @@ from streamds.engine.request import Hints, Request
 from streamds.engine.stage import Failed, Stage
 from streamds.operators.stacking import Unstackable, stack
 
-# Copying less than this takes less time than handing it to a thread.
-_LIGHT_BYTES = 512 * 1024
+
+def batched_size(size: Size, batch_size: int, drop_remainder: bool) -> Size:
+    whole, rest = divmod(size.rows, batch_size)
+    return size.of(whole + (rest > 0 and not drop_remainder))
 
 
 class Batch(Node):
     name = "Batch"
 
-    def __init__(self, source: Node, batch_size: int, drop_remainder: bool) -> None:
+    def __init__(self, source: Node, batch_size: int, drop_remainder: bool = False) -> None:
         super().__init__(source)
         self.batch_size = checks.integer("batch_size", batch_size, 1)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
 
+    def rows_per_batch(self) -> int:
+        return self.batch_size
+
     def size(self, inputs: list[Size]) -> Size:
-        whole, rest = divmod(inputs[0].rows, self.batch_size)
-        return inputs[0].of(whole + (rest > 0 and not self.drop_remainder))
+        return batched_size(inputs[0], self.batch_size, self.drop_remainder)
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         size = self.batch_size
@@ -48,10 +52,8 @@ class Batch(Node):
                 yield batches
 
     async def _batches(self, stage: Stage, parts: Sequence[Chunk], size: int) -> Chunks:
-        if sum(part.nbytes for part in parts) <= _LIGHT_BYTES:
-            batches, failure = self._stack(stage, parts, size)
-        else:
-            batches, failure = await stage.call(self._stack, stage, parts, size)
+        nbytes = sum(part.nbytes for part in parts)
+        batches, failure = await stage.compute(nbytes, self._stack, stage, parts, size)
         if batches is not None:
             yield batches
         if failure is not None:

@@ -1,30 +1,72 @@
 """concat: one dataset after another."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from streamds.core import checks
 from streamds.core.cells import kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
+from streamds.core.selection import Selection
 from streamds.engine.node import Chunks, Names, Node, Size
-from streamds.engine.request import Request
+from streamds.engine.request import Hints, Request
+from streamds.engine.sizes import acount, known_size
 from streamds.engine.stage import Stage
+from streamds.operators.cursor import Cursor
 from streamds.operators.end_to_end import EndToEnd
+from streamds.samplers.order import Order
+from streamds.samplers.uniform import DistributedSampler, RandomSampler
+
+_MOST_NESTED = 16
+_MIXED_AT_ONCE = 64
 
 
 class Concat(Node):
     name = "Concat"
     inline = True
-    reads_inputs_in_turn = True
+    separates_passes = True
 
-    def __init__(self, parts: Sequence[Node]) -> None:
-        # `total = total + part` in a loop would otherwise nest as deep as the loop is long.
+    def __init__(self, parts: Sequence[Node], sampler: Any = None) -> None:
         first, *rest = parts
-        super().__init__(*(first.inputs if isinstance(first, Concat) else [first]), *rest)
+        # `total = total + part` in a loop would otherwise nest as deep as the loop is long.
+        if isinstance(first, Concat) and first.depth > _MOST_NESTED and first.sampler is None:
+            parts = [*first.inputs, *rest]
+        super().__init__(*parts)
+        self.sampler: DistributedSampler | RandomSampler | None = None
+        if sampler is not None:
+            self.use_sampler(sampler, keep_current=False)
+
+    def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
+        if keep_current or type(sampler) not in (DistributedSampler, RandomSampler):
+            allowed = "one DistributedSampler or RandomSampler for a concat, given to use_sampler"
+            raise checks.wrong_type("the sampler", allowed, sampler)
+        is_random = isinstance(sampler, RandomSampler)
+        if sampler.num_samples or sampler.child_sampler or (is_random and sampler.replacement):
+            raise ValueError("a concat's sampler takes no num_samples, replacement or child")
+        if not is_random and (sampler.shuffle or sampler.offset > 0):
+            raise ValueError("a concat's DistributedSampler needs shuffle=False, and no offset")
+        if not is_random and any(node.name == "Batch" for node in self.inputs):
+            raise TypeError("a concat of batches cannot be sharded; batch after use_sampler")
+        self.sampler = sampler
+        self.revision += 1
+
+    def run_state(self) -> DistributedSampler | RandomSampler | None:
+        return self.sampler
+
+    @property
+    def reads_inputs_at_once(self) -> bool:
+        return isinstance(self.sampler, RandomSampler)
+
+    @property
+    def shard(self) -> tuple[int, ...]:
+        return () if self.sampler is None else self.sampler.shard
 
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):
-            if set(names) != set(inputs[0]):
+            if names != inputs[0]:
                 raise InputError(
                     f"dataset {index} has the columns {list(names)}, but dataset 0 has "
                     f"{list(inputs[0])}; use project or rename to make them match"
@@ -32,36 +74,88 @@ class Concat(Node):
         return inputs[0]
 
     def size(self, inputs: list[Size]) -> Size:
-        return Size(
-            sum(size.rows for size in inputs),
-            any(size.endless for size in inputs),
-            all(size.exact for size in inputs),
-        )
+        step, first = self.shard or (1, 0)
+        return _total(inputs).of(len(range(first, _total(inputs).rows, step)))
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        parts = EndToEnd(stage, request)
-        expected: dict[str, str] | None = None
-        for index, part in enumerate(stage.inputs):
-            unchecked = True
-            async for chunk in parts.read(request, index, last=part is stage.inputs[-1]):
-                if unchecked:
-                    unchecked, kinds = False, _kinds(chunk)
-                    expected = expected or kinds
-                    if kinds != expected:
-                        raise stage.row_failure(_mismatch(index, kinds, expected), chunk, 0)
-                yield chunk
-            if parts.finished:
-                return
-            for finished in part.walk():  # Or a thousand parts would keep a thousand threads.
-                finished.workers.rest()
+    def chunks(self, stage: Stage, request: Request) -> Chunks:
+        if isinstance(stage.state, DistributedSampler):
+            return _shard(stage, request, *stage.state.shard)
+        return _in_turn(stage, request) if stage.state is None else _mixed(stage, request)
 
 
-def _kinds(chunk: Chunk) -> dict[str, str]:
-    return {name: kind_of(first_cell(column)) for name, column in chunk.columns.items()}
+def _total(sizes: Sequence[Size]) -> Size:
+    rows = sum(size.rows for size in sizes)
+    return Size(rows, any(size.endless for size in sizes), all(size.exact for size in sizes))
 
 
-def _mismatch(index: int, kinds: dict[str, str], expected: dict[str, str]) -> InputError:
-    name = next(name for name in kinds if kinds[name] != expected[name])
-    return InputError(
-        f"column {name!r} is {kinds[name]} in dataset {index}, but {expected[name]} before it"
-    )
+async def _in_turn(stage: Stage, request: Request) -> Chunks:
+    parts, kinds = EndToEnd(stage, request), _Kinds(stage)
+    for index, part in enumerate(stage.inputs):
+        async for chunk in parts.read(request, index, last=part is stage.inputs[-1]):
+            yield kinds.checked(index, chunk)
+        if parts.finished:
+            return
+        for finished in part.walk():  # Or a thousand parts would keep a thousand threads.
+            finished.workers.rest()
+
+
+async def _shard(stage: Stage, request: Request, step: int, first: int) -> Chunks:
+    """Every `step`-th row. Where the total is known, the others are never read."""
+    found = await stage.call(lambda: [known_size(each) for each in stage.inputs])
+    sizes = [size for size in found if size is not None]
+    rows = Selection()
+    if len(sizes) == len(found) and (total := _total(sizes)).exact and not total.endless:
+        own = np.arange(first, total.rows, step)
+        rows = Selection.exactly(own[request.rows.contains(np.arange(len(own)))])
+    below = request.of(rows, Hints(request.hints.unread))
+    async for chunk in stage.closing(_in_turn(stage, below)):
+        kept = chunk[np.flatnonzero(chunk.positions % step == first)]
+        if len(kept):
+            yield kept.with_positions(kept.positions // step)
+
+
+async def _mixed(stage: Stage, request: Request) -> Chunks:
+    """The parts interleaved at random, each in its own order."""
+    if stage.node.endless:
+        raise InputError("an endless dataset cannot be mixed by a RandomSampler")
+    counts = [await acount(node, request.epoch) for node in stage.node.inputs]
+    order = await stage.call(Order.shuffled, sum(counts), stage.order_key(request))
+    below = request.of(Selection(), Hints(request.hints.unread))
+    cursors = [Cursor(stage.read(below, index)) for index in range(len(counts))]
+    kinds, changed = _Kinds(stage), InputError("a dataset's size has changed since it was counted")
+    for positions in Selection(stop=order.length).positions(_MIXED_AT_ONCE):
+        parts = np.cumsum(counts).searchsorted(order.at(positions), "right")
+        pieces: list[Chunk] = []
+        for index, count in enumerate(np.bincount(parts).tolist()):
+            pieces += (kinds.checked(index, piece) for piece in await cursors[index].take(count))
+        if sum(map(len, pieces)) < len(positions):
+            raise changed
+        places = np.argsort(np.argsort(parts, kind="stable"))
+        nbytes = sum(piece.nbytes for piece in pieces)
+        yield (await stage.compute(nbytes, _arranged, pieces, places)).with_positions(positions)
+    for cursor in cursors:
+        if await cursor.ready():
+            raise changed
+
+
+def _arranged(pieces: list[Chunk], places: Any) -> Chunk:
+    return Chunk.join(pieces)[places]
+
+
+class _Kinds:
+    """Checks that each part's first row has the types and ranks of the first row of all."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._expected: dict[str, str] = {}
+        self._seen: set[int] = set()
+
+    def checked(self, part: int, chunk: Chunk) -> Chunk:
+        if part not in self._seen:
+            self._seen.add(part)
+            for name, column in chunk.columns.items():
+                kind = kind_of(first_cell(column))
+                if kind != (expected := self._expected.setdefault(name, kind)):
+                    problem = f"column {name!r} is {kind} in dataset {part}, but {expected} before"
+                    raise self._stage.row_failure(InputError(problem), chunk, 0)
+        return chunk

@@ -11,6 +11,7 @@ from streamds.engine.stage import Stage
 class Project(Node):
     name = "Project"
     inline = True
+    one_to_one = True
 
     def __init__(self, source: Node, columns: str | Sequence[str]) -> None:
         super().__init__(source)

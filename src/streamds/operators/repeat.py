@@ -18,6 +18,13 @@ class Repeat(Node):
         super().__init__(source)
         self.count = None if count is None else checks.count_or_all("count", count)
 
+    @property
+    def endless(self) -> bool:
+        return self.count is None or super().endless
+
+    def laps(self) -> int:
+        return self.count or -1
+
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
         if self.count is None:
@@ -25,11 +32,11 @@ class Repeat(Node):
         return size.of(size.rows * self.count)
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        laps = EndToEnd(stage, request)
-        for lap in itertools.count() if self.count is None else range(self.count):
+        laps, count = EndToEnd(stage, request), self.count or (1 if request.one_lap else None)
+        for lap in itertools.count() if count is None else range(count):
             before = laps.offset
-            async for chunk in laps.read(request.lap(lap), last=lap + 1 == self.count):
+            async for chunk in laps.read(request.lap(lap), last=lap + 1 == count):
                 yield chunk
             # Repeating nothing for ever would hang.
-            if laps.finished or (self.count is None and laps.offset == before):
+            if laps.finished or (count is None and laps.offset == before):
                 return

@@ -47,7 +47,7 @@ class Shuffle(Node):
 
 def _seed(stage: Stage, request: Request) -> int:
     seed, epoch = stage.order_epoch(request)
-    first_pass = not (epoch or stage.place.use or any(request.laps))
+    first_pass = not (epoch or stage.place.use or any(request.order_laps))
     return (
         seed if first_pass else stage.order_key(request)
     )  # The bare seed gives MindSpore's order.

@@ -18,6 +18,10 @@ class Take(Node):
     def counts_by_reading(self) -> bool:
         return self.count is not None  # Its input may never end.
 
+    @property
+    def endless(self) -> bool:
+        return self.count is None and super().endless
+
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
         if self.count is None:

@@ -1,16 +1,13 @@
-"""The order that a source's shuffle, num_samples, num_shards and shard_id arguments ask for."""
+"""The sampler that a source's arguments ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.samplers.order import Order
-
-
-def checked_num_samples(value: Any) -> int | None:
-    """None for all rows, which 0 also means."""
-    return checks.optional_integer("num_samples", value, 0, checks.INT64_MAX) or None
+from streamds.samplers.base import BuiltinSampler, Sampler, checked_num_samples
+from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
+from streamds.samplers.user import IterableSampler
 
 
 def checked_shard(num_shards: Any, shard_id: Any) -> tuple[int, ...]:
@@ -22,43 +19,35 @@ def checked_shard(num_shards: Any, shard_id: Any) -> tuple[int, ...]:
     return count, checks.integer("shard_id", shard_id, 0, count - 1)
 
 
-@dataclass(frozen=True)
-class Keys:
-    """The randomness of one pass's order.
-
-    Attributes:
-        own: This rank's key.
-        agreed: The key that every rank has.
-        is_rerun: Whether this rank has used `agreed` before, for an earlier iterator.
-    """
-
-    own: int
-    agreed: int
-    is_rerun: bool
+def checked_sampler(name: str, sampler: Any, num_samples: int | None = None) -> Sampler:
+    if isinstance(sampler, BuiltinSampler):
+        return sampler
+    if not isinstance(sampler, Iterable) or isinstance(sampler, str | bytes):
+        raise checks.wrong_type(name, "a Sampler with __iter__, or an iterable of indices", sampler)
+    return sampler if isinstance(sampler, Sampler) else IterableSampler(sampler, num_samples)
 
 
 class Sampling:
+    """A source's `sampler`, or else the one that its other arguments stand for."""
+
     def __init__(
         self, shuffle: Any, num_samples: Any, num_shards: Any, shard_id: Any, sampler: Any = None
     ) -> None:
-        self.shuffle = True if shuffle is None else checks.flag("shuffle", shuffle)
         self.num_samples = checked_num_samples(num_samples)
         self.shard = checked_shard(num_shards, shard_id)
-
-    def size(self, count: int) -> int:
-        return self._share(count).length
-
-    def order(self, count: int, keys: Keys) -> Order:
-        share = self._share(count)
-        if not self.shuffle:
-            return share
-        if not self.shard:
-            return Order.shuffled(count, keys.own).picked_by(share)
-        order = Order.shuffled(count, keys.agreed).picked_by(share)
-        return order.picked_by(Order.shuffled(order.length, keys.own)) if keys.is_rerun else order
-
-    def _share(self, count: int) -> Order:
-        """Every num_shards-th position, wrapping round so that all shards are equally long."""
-        num_shards, shard_id = self.shard or (1, 0)
-        share = Order(-(-count // num_shards), lambda p: (p * num_shards + shard_id) % count)
-        return share.first(self.num_samples)
+        shuffles = shuffle is None or checks.flag("shuffle", shuffle)
+        self.sampler: Sampler
+        if sampler is not None:
+            self.sampler = checked_sampler("sampler", sampler, self.num_samples)
+            limited_twice = self.sampler is sampler and num_samples is not None
+            if shuffle is not None or self.shard or limited_twice:
+                raise InputError(
+                    "a sampler takes the place of shuffle, num_samples, num_shards and shard_id; "
+                    "leave them out, or chain samplers with add_child"
+                )
+        elif self.shard:
+            self.sampler = DistributedSampler(num_shards, shard_id, shuffles, num_samples)
+        elif shuffles:
+            self.sampler = RandomSampler(num_samples=num_samples)
+        else:
+            self.sampler = SequentialSampler(num_samples=num_samples)

@@ -36,6 +36,9 @@ class Order:
             return cls.of(np.argsort(many_bits(key, np.arange(length))))
         return cls(length, lambda positions: _permute(positions, length, key))
 
+    def items(self) -> Array:
+        return self.at(np.arange(self.length))
+
     def first(self, count: int | None) -> Self:
         return self if count is None else type(self)(min(count, self.length), self.at)
 

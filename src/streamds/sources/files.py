@@ -17,7 +17,8 @@ from streamds.engine.node import Chunks, Names, Node, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Fault, Stage
 from streamds.formats.errors import FormatError
-from streamds.samplers.arguments import checked_num_samples, checked_shard
+from streamds.samplers.arguments import checked_shard
+from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.sources.file_list import find_files
@@ -190,7 +191,7 @@ def blaming(path: str) -> Iterator[None]:
 
 
 def _shuffled(items: list[Any], key: int) -> list[Any]:
-    return [items[index] for index in Order.shuffled(len(items), key).at(np.arange(len(items)))]
+    return [items[index] for index in Order.shuffled(len(items), key).items()]
 
 
 def _first(blocks: Blocks, count: int | None) -> Blocks:

@@ -7,6 +7,7 @@ from streamds.core import checks
 from streamds.core.cells import DType, to_dtype
 from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Names, Node
+from streamds.formats.schema import layout_of
 from streamds.samplers.arguments import Sampling
 from streamds.sources.user_indexable import UserIndexable
 from streamds.sources.user_stream import UserStream
@@ -25,15 +26,16 @@ class GeneratorDataset(Dataset):
             or ``__aiter__``. Only an indexable can be shuffled or sharded.
         column_names: A name for each column.
         column_types: Types to check each row against. Nothing is converted.
-        schema: Must be None.
+        schema: A `Schema` or its file, in place of the two above. Its shapes are not checked.
         num_samples: At most this many rows, drawn without replacement.
         num_parallel_workers: Threads that call an indexable, or async calls in flight. It has no
             effect on the other kinds, which have one reader.
         shuffle: Whether each pass over an indexable has a new random order. By default it does.
             It has no effect on the other kinds; use `Dataset.shuffle` for those.
-        sampler: Must be None.
+        sampler: Picks the rows of an indexable, in place of shuffle, num_samples and the shard.
         num_shards, shard_id: Read one of several equally long shares.
         python_multiprocessing, max_rowsize: No effect: workers are threads.
+        batch_sampler, collate_fn: Must be None.
 
     Example:
         >>> def squares():
@@ -57,25 +59,23 @@ class GeneratorDataset(Dataset):
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
+        batch_sampler: None = None,
+        collate_fn: None = None,
     ) -> None:
-        checks.unsupported("schema", schema, "use column_names and column_types")
-        checks.unsupported("sampler", sampler, "use shuffle, num_samples and num_shards")
-        checks.flag("python_multiprocessing", python_multiprocessing)
-        checks.optional_integer("max_rowsize", max_rowsize, -1)
-        if column_names is None:
-            raise ValueError("column_names must be given: a name for each value in a row")
-        names = checks.column_names("column_names", column_names)
-        types = _checked_types(column_types, names)
+        checks.unsupported("batch_sampler", batch_sampler, "use sampler, then Dataset.batch")
+        checks.unsupported("collate_fn", collate_fn, "use Dataset.batch with a per_batch_map")
+        checks.process_options(python_multiprocessing, max_rowsize)
+        names, types = _declared_columns(column_names, column_types, schema)
         workers = checks.workers(num_parallel_workers)
-        sampling = Sampling(shuffle, num_samples, num_shards, shard_id)
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
 
         node: Node
         if _is_indexable(source):
             node = UserIndexable(source, names, types, sampling, workers)
-        elif sampling.shard:
+        elif sampling.shard or sampler is not None:
             raise ValueError(
-                "num_shards needs a source with __getitem__ and __len__; "
-                "a generator must pick its own rank's rows"
+                "sampler and num_shards need a source with __getitem__ and __len__; "
+                "a generator must pick its own rows"
             )
         else:
             node = UserStream(source, names, types, sampling.num_samples)
@@ -90,6 +90,18 @@ def _is_indexable(source: Any) -> bool:
     if isinstance(source, str | bytes):
         raise checks.wrong_type("source", "a function, an iterable or an indexable of rows", source)
     return hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
+
+
+def _declared_columns(names: Any, types: Any, schema: Any) -> tuple[Names, dict[str, DType]]:
+    if schema is not None:
+        if names is not None or types is not None:
+            raise ValueError("give either schema, or column_names and column_types")
+        declared = layout_of(schema).types
+        return checks.column_names("the columns of schema", list(declared)), declared
+    if names is None:
+        raise ValueError("column_names must be given: a name for each value in a row")
+    names = checks.column_names("column_names", names)
+    return names, _checked_types(types, names)
 
 
 def _checked_types(column_types: Any, names: Names) -> dict[str, DType]:

@@ -36,7 +36,7 @@ class ImageFolderDataset(Dataset):
         num_samples: At most this many rows, drawn without replacement.
         num_parallel_workers: Threads that read files. By default the next map's threads do.
         shuffle: Whether each pass has a new random order. By default it does.
-        sampler: Must be None.
+        sampler: Picks the rows, in place of shuffle, num_samples and the shard.
         extensions: Keep only names with these endings, such as ``[".jpg"]``. Case matters.
         class_indexing: Keep only these subfolders, with these labels.
         decode: Give (H, W, 3) RGB pixels, as `vision.Decode` would, and not the file's bytes.
@@ -66,9 +66,8 @@ class ImageFolderDataset(Dataset):
         cache: None = None,
         decrypt: Callable[[str], Any] | None = None,
     ) -> None:
-        checks.unsupported("sampler", sampler, "use shuffle, num_samples and num_shards")
         checks.unsupported("cache", cache, "there is no cache server")
-        sampling = Sampling(shuffle, num_samples, num_shards, shard_id)
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         super().__init__(
             ImageFolder(
                 dataset_dir,
@@ -84,7 +83,7 @@ class ImageFolderDataset(Dataset):
 
 class ImageFolder(IndexedSource):
     name = "ImageFolder"
-    piece_rows = 256  # Paths are made on the loop, which must not be held for long.
+    piece_rows = 256  # Unread cells are made on the loop, which must not be held for long.
 
     def __init__(
         self,
@@ -97,8 +96,8 @@ class ImageFolder(IndexedSource):
         decrypt: Any,
     ) -> None:
         super().__init__(("image", "label"), sampling)
-        self.folder = checks.folder("dataset_dir", dataset_dir)
-        self.workers = checks.workers(num_parallel_workers)
+        self.dataset_dir = checks.folder("dataset_dir", dataset_dir)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.extensions = _checked_extensions(extensions)
         self.class_indexing = _checked_class_indexing(class_indexing)
         self.decode = checks.flag("decode", decode)
@@ -109,21 +108,32 @@ class ImageFolder(IndexedSource):
     def index(self) -> ImageIndex:
         with self._listing:
             if self._index is None:
-                self._index = list_images(self.folder, self.extensions, self.class_indexing)
+                self._index = list_images(self.dataset_dir, self.extensions, self.class_indexing)
             return self._index
 
     def count(self) -> int:
         return len(self.index().labels)
 
+    def labels(self, column: str) -> Array | None:
+        return self.index().labels if column == "label" else None
+
+    def classes(self) -> dict[str, int]:
+        return self.class_indexing.copy() or self.index().classes.copy()
+
+    def num_classes(self) -> int:
+        return len(self.classes())
+
     def files(self, items: Array) -> list[str]:
         return self.index().paths(items)
 
     def threads(self, settings: Settings) -> int:
-        return self.workers or settings.threads
+        return self.num_parallel_workers or settings.threads
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
-        if "image" in request.hints.unread and not (self.workers or self.decode or self.decrypt):
+        if "image" in request.hints.unread and not (
+            self.num_parallel_workers or self.decode or self.decrypt
+        ):
             return self._leave_unread(stage, pieces)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:

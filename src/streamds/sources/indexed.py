@@ -1,27 +1,35 @@
-"""What every source with random access shares: sampling, sharding and seeking."""
+"""What every source with random access shares: samplers, seeking and splitting."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
-from streamds.core.selection import Selection
+from streamds.core.errors import InputError
 from streamds.engine import sizing
 from streamds.engine.node import Chunks, Names, Node, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
-from streamds.samplers.arguments import Keys, Sampling
-from streamds.samplers.order import Order
+from streamds.samplers.arguments import Sampling, checked_sampler
+from streamds.samplers.base import Keys, Sampler, chain_of
+from streamds.samplers.chain import SamplerChain
+from streamds.samplers.subset import SubsetSampler
+from streamds.samplers.uniform import RandomSampler, SequentialSampler
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
 
 
 class IndexedSource(Node):
-    """A source of `count` items, any of which `read` can fetch."""
+    """A source of `count` items, any of which `read` can fetch.
+
+    Attributes:
+        subset: The items that a split has left it, if it is one.
+        samplers: What picks among those: the first, then each later one from what that gives.
+    """
 
     piece_rows: ClassVar[int | None] = None
     """How many items to hand `read` at a time, if fewer than a chunk may hold."""
@@ -29,7 +37,8 @@ class IndexedSource(Node):
     def __init__(self, names: Names, sampling: Sampling) -> None:
         super().__init__()
         self.names = names
-        self.sampling = sampling
+        self.subset: SubsetSampler | None = None
+        self.samplers: tuple[Sampler, ...] = (sampling.sampler,)
 
     @abstractmethod
     def count(self) -> int:
@@ -47,15 +56,44 @@ class IndexedSource(Node):
         """Every item's value in a label column, if that is known without reading the items."""
         return None
 
+    def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
+        kept = self.samplers if keep_current else ()
+        self.samplers = (*kept, checked_sampler("new_sampler", sampler))
+        self.revision += 1
+
+    def parts(self, members: list[Array], key: int, shuffled: bool) -> list[Self]:
+        order = self.run_state().order(self.count(), self._keys(key))
+        # Whatever the source's own order was drawn from, the parts go on being reshuffled.
+        shuffled = shuffled or not all(map(_keeps_order, self.samplers))
+        parts = [copy.copy(self) for _ in members]
+        for part, positions in zip(parts, members, strict=True):
+            part.subset = SubsetSampler(order.at(positions))
+            part.samplers = (RandomSampler() if shuffled else SequentialSampler(),)
+        return parts
+
+    def run_state(self) -> SamplerChain:
+        return SamplerChain(self.samplers if self.subset is None else (self.subset, *self.samplers))
+
     @property
     def shard(self) -> tuple[int, ...]:
-        return self.sampling.shard
+        return self.run_state().shard
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return self.run_state().calls_user_code
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
-    def size(self, inputs: list[Size]) -> Size:
-        return Size(self.sampling.size(self.count()))
+    def size(self, inputs: list[Size]) -> Size | None:
+        chain = self.run_state()
+        rows = chain.size(self.count())
+        if rows is None and not chain.calls_user_code:
+            return self.scan_size()
+        return None if rows is None else Size(rows, exact=not chain.calls_user_code)
+
+    def scan_size(self) -> Size:
+        return Size(self.run_state().order(self.count(), self._keys(0)).length)
 
     def chunks(self, stage: Stage, request: Request) -> Chunks:
         return self.read(stage, request, stage.closing(self._pieces(stage, request)))
@@ -64,28 +102,36 @@ class IndexedSource(Node):
         keys = Keys(
             stage.order_key(request),
             stage.order_key(request, agreed=True),
-            is_rerun=stage.order_epoch(request)[1] != request.epoch.agreed_number,
+            stage.order_epoch(request)[1] != request.epoch.agreed_number,
+            self._required_labels,
         )
-        order = await stage.call(lambda: self.sampling.order(self.count(), keys))
         step = self.piece_rows or sizing.MAX_ROWS
         if step > request.hints.batch_size:
             step -= step % request.hints.batch_size
-        for positions in _positions(request.rows.before(order.length), step):
-            yield self._piece(order, positions)
+        chain: SamplerChain = stage.state
+        picks = chain.pieces(await stage.call(self.count), keys, request.rows, step)
+        pieces = (self._piece(*pick) for pick in picks)
+        while (piece := await stage.call(next, pieces, None)) is not None:
+            yield piece
 
-    def _piece(self, order: Order, positions: Array) -> Chunk:
-        items = order.at(positions)
+    def _piece(self, positions: Array, items: Array) -> Chunk:
         files = self.files(items)
         return Chunk({}, positions, {"item": items} | ({} if files is None else {"file": files}))
+
+    def _keys(self, key: int) -> Keys:
+        return Keys(key, key, False, self._required_labels)
+
+    def _required_labels(self, column: str) -> Array:
+        labels = self.labels(column)
+        if labels is None:
+            raise InputError(f"PKSampler cannot list this source's classes from {column!r}")
+        return labels
 
 
 def items_of(piece: Chunk) -> Array:
     return np.asarray(piece.origins["item"])
 
 
-def _positions(rows: Selection, step: int) -> Iterator[Array]:
-    assert rows.stop is not None
-    for start in range(0, len(rows.earlier), step):
-        yield np.array(rows.earlier[start : start + step])
-    for start in range(rows.start, rows.stop, step):
-        yield np.arange(start, min(start + step, rows.stop))
+def _keeps_order(sampler: Sampler) -> bool:
+    chain = chain_of(sampler)
+    return all(type(each) in (SequentialSampler, SubsetSampler) for each in chain)

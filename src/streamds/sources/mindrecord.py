@@ -25,7 +25,8 @@ from streamds.engine.stage import Fault, Stage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
-from streamds.samplers.arguments import Keys, Sampling
+from streamds.samplers.arguments import Sampling
+from streamds.samplers.base import BuiltinSampler, Keys
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.sources.files import blaming
@@ -126,11 +127,13 @@ class MindRecord(IndexedSource):
         self.shuffle = None if shuffle is None else checked_shuffle_mode(shuffle)
         self.num_padded = checks.optional_integer("num_padded", num_padded, 0)
         self.padded_sample = _checked_padding(padded_sample, self.num_padded, self.columns_list)
-        picks = num_samples, num_shards, shard_id, sampler
-        if self.shuffle is Shuffle.FILES or self.shuffle is Shuffle.INFILE:
-            sampling: Sampling = _ByFile(self.shuffle, self._file_sizes, *picks)
-        else:
-            sampling = Sampling(None if shuffle is None else self.shuffle is Shuffle.GLOBAL, *picks)
+        by_file = self.shuffle in (Shuffle.FILES, Shuffle.INFILE)
+        shuffles = None if shuffle is None else self.shuffle is Shuffle.GLOBAL
+        sampling = Sampling(shuffles, num_samples, num_shards, shard_id, sampler)
+        if by_file:
+            if sampling.num_samples:
+                raise ValueError(f"num_samples cannot be combined with shuffle={self.shuffle}")
+            sampling.sampler.add_child(FileOrder(self.shuffle is Shuffle.FILES, self._file_sizes))
         super().__init__(self.columns_list or (), sampling)
         self._loaded: _Contents | None = None
         self._loading = threading.Lock()
@@ -213,30 +216,23 @@ class MindRecord(IndexedSource):
             return self._loaded
 
 
-class _ByFile(Sampling):
-    """Shuffles only the order of files, or only the rows within each, and then takes a shard."""
+class FileOrder(BuiltinSampler):
+    """Shuffles only the order of files, or else only the rows within each."""
 
-    def __init__(self, mode: Shuffle, file_sizes: Callable[[], list[int]], *picks: Any) -> None:
-        super().__init__(False, *picks)
-        if self.num_samples:
-            raise ValueError(f"num_samples cannot be combined with shuffle=Shuffle.{mode.name}")
-        self._mode = mode
+    def __init__(self, moves_files: bool, file_sizes: Callable[[], list[int]]) -> None:
+        self.moves_files = moves_files
         self._file_sizes = file_sizes
 
     def order(self, count: int, keys: Keys) -> Order:
-        key = keys.agreed if self.shard else keys.own
         sizes = self._file_sizes()
         starts = np.cumsum([0, *sizes]).tolist()
-        if self._mode is Shuffle.FILES:
-            files = _permutation(len(sizes), key).tolist()
+        if self.moves_files:
+            files = Order.shuffled(len(sizes), keys.own).items().tolist()
             parts = [np.arange(starts[file], starts[file + 1]) for file in files]
         else:
-            parts = [starts[n] + _permutation(size, bits(key, n)) for n, size in enumerate(sizes)]
-        return Order.of(np.concatenate(parts)).picked_by(super().order(count, keys))
-
-
-def _permutation(length: int, key: int) -> Array:
-    return Order.shuffled(length, key).at(np.arange(length))
+            orders = (Order.shuffled(size, bits(keys.own, n)) for n, size in enumerate(sizes))
+            parts = [starts[n] + order.items() for n, order in enumerate(orders)]
+        return Order.of(np.concatenate(parts))
 
 
 def _read_headers(dataset_files: str | list[str]) -> list[Header]:

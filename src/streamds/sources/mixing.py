@@ -6,8 +6,6 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import TypeAlias
 
-import numpy as np
-
 from streamds.core.chunk import Chunk
 from streamds.core.randomness import bits
 from streamds.samplers.order import Order
@@ -65,7 +63,7 @@ def _give(window: list[Chunk], key: int, keep: int) -> Generator[Chunk, None, li
     """Yield all but `keep` rows in a random order, and return those."""
     rows = Chunk.join(window)
     window.clear()
-    order = Order.shuffled(len(rows), key).at(np.arange(len(rows)))
+    order = Order.shuffled(len(rows), key).items()
     step = max(min(_BLOCK_BYTES * len(rows) // max(rows.nbytes, 1), _BLOCK_ROWS), 1)
     for start in range(keep, len(rows), step):
         yield rows[order[start : start + step]]

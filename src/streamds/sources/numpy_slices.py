@@ -28,7 +28,7 @@ class NumpySlicesDataset(Dataset):
         num_samples: At most this many rows, drawn without replacement.
         num_parallel_workers: Threads that copy rows out.
         shuffle: Whether each pass has a new random order. By default it does.
-        sampler: Must be None.
+        sampler: Picks the rows, in place of shuffle, num_samples and the shard.
         num_shards, shard_id: Read one of several equally long shares.
 
     Example:
@@ -48,8 +48,7 @@ class NumpySlicesDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
     ) -> None:
-        checks.unsupported("sampler", sampler, "use shuffle, num_samples and num_shards")
-        sampling = Sampling(shuffle, num_samples, num_shards, shard_id)
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         names, columns = _named_columns(data, column_names)
         super().__init__(Slices(names, columns, sampling, checks.workers(num_parallel_workers)))
 

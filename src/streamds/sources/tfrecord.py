@@ -52,8 +52,8 @@ class TFRecordDataset(Dataset):
             content tells whether and how it is compressed.
 
     Example:
-        >>> from streamds.formats.tfrecord.writer import write_tfrecords
-        >>> _ = write_tfrecords("eye.tfrecord", [{"eye": np.eye(2, dtype=np.int8)}])
+        >>> eyes = ds.NumpySlicesDataset({"eye": [np.eye(2, dtype=np.int8)]})
+        >>> eyes.save("eye.tfrecord", file_type="tfrecord")
         >>> [eye.tolist() for (eye,) in ds.TFRecordDataset("eye.tfrecord")]
         [[1, 0, 0, 1]]
         >>> schema = ds.Schema()

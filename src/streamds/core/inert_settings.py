@@ -1,0 +1,122 @@
+"""Settings that ported scripts call and that have no effect here. Each is checked and kept."""
+
+from typing import Any
+
+from streamds.core import checks
+
+_values: dict[str, Any] = {}
+
+
+def set_auto_num_workers(enable: bool) -> None:
+    """No effect."""
+    _values["auto_num_workers"] = checks.flag("enable", enable)
+
+
+def get_auto_num_workers() -> bool:
+    """What was set."""
+    return _values.get("auto_num_workers", False)
+
+
+def set_auto_offload(offload: bool) -> None:
+    """No effect."""
+    _values["auto_offload"] = checks.flag("offload", offload)
+
+
+def get_auto_offload() -> bool:
+    """What was set."""
+    return _values.get("auto_offload", False)
+
+
+def set_autotune_interval(interval: int) -> None:
+    """No effect."""
+    _values["autotune_interval"] = checks.integer("interval", interval, 0)
+
+
+def get_autotune_interval() -> int:
+    """What was set."""
+    return _values.get("autotune_interval", 0)
+
+
+def set_enable_autotune(enable: bool, filepath_prefix: None = None) -> None:
+    """No effect."""
+    checks.unsupported("filepath_prefix", filepath_prefix, "no tuned pipeline is saved")
+    _values["enable_autotune"] = checks.flag("enable", enable)
+
+
+def get_enable_autotune() -> bool:
+    """What was set."""
+    return _values.get("enable_autotune", False)
+
+
+def set_enable_shared_mem(enable: bool) -> None:
+    """No effect."""
+    _values["enable_shared_mem"] = checks.flag("enable", enable)
+
+
+def get_enable_shared_mem() -> bool:
+    """What was set."""
+    return _values.get("enable_shared_mem", True)
+
+
+def set_enable_watchdog(enable: bool) -> None:
+    """No effect."""
+    _values["enable_watchdog"] = checks.flag("enable", enable)
+
+
+def get_enable_watchdog() -> bool:
+    """What was set."""
+    return _values.get("enable_watchdog", True)
+
+
+def set_fast_recovery(fast_recovery: bool) -> None:
+    """No effect."""
+    _values["fast_recovery"] = checks.flag("fast_recovery", fast_recovery)
+
+
+def get_fast_recovery() -> bool:
+    """What was set."""
+    return _values.get("fast_recovery", True)
+
+
+def set_monitor_sampling_interval(interval: int) -> None:
+    """No effect."""
+    _values["monitor_sampling_interval"] = checks.integer("interval", interval, 1)
+
+
+def get_monitor_sampling_interval() -> int:
+    """What was set."""
+    return _values.get("monitor_sampling_interval", 1000)
+
+
+def set_multiprocessing_timeout_interval(interval: int) -> None:
+    """No effect."""
+    _values["multiprocessing_timeout_interval"] = checks.integer("interval", interval, 1)
+
+
+def get_multiprocessing_timeout_interval() -> int:
+    """What was set."""
+    return _values.get("multiprocessing_timeout_interval", 300)
+
+
+def set_numa_enable(numa_enable: bool) -> None:
+    """No effect."""
+    _values["numa_enable"] = checks.flag("numa_enable", numa_enable)
+
+
+def get_numa_enable() -> bool:
+    """What was set."""
+    return _values.get("numa_enable", False)
+
+
+def set_multiprocessing_start_method(start_method: str = "fork") -> None:
+    """No effect."""
+    if not isinstance(start_method, str):
+        raise checks.wrong_type("start_method", '"fork" or "spawn"', start_method)
+    if start_method not in ("fork", "spawn"):
+        raise checks.wrong_value("start_method", '"fork" or "spawn"', start_method)
+    _values["start_method"] = start_method
+
+
+def get_multiprocessing_start_method() -> str:
+    """What was set."""
+    return _values.get("start_method", "fork")

@@ -1,0 +1,124 @@
+"""bucket_batch_by_length: batches of rows of similar length, so that little is padding."""
+
+import bisect
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.chunk import Chunk, Row
+from streamds.core.errors import InputError
+from streamds.engine.node import Chunks, Names, Node, require_columns
+from streamds.engine.request import Request
+from streamds.engine.stage import Stage
+from streamds.operators.collate import collate
+from streamds.operators.padding import PadInfo, checked_pad_info
+from streamds.operators.per_row import PerRow
+from streamds.operators.steps import Steps
+
+_LENGTH = ""  # No real column can have this name.
+
+_Bucket = list[tuple[int, Row]]
+
+
+class BucketBatch(PerRow):
+    name = "BucketBatchByLength"
+    num_parallel_workers = 1
+
+    def __init__(
+        self,
+        source: Node,
+        column_names: Sequence[str],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., Any] | None = None,
+        pad_info: Mapping[str, Any] | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> None:
+        super().__init__(source)
+        self.column_names = checks.column_names("column_names", column_names)
+        self.bucket_boundaries = _positive_ints("bucket_boundaries", bucket_boundaries)
+        if any(a >= b for a, b in itertools.pairwise(self.bucket_boundaries)):
+            raise checks.wrong_value("bucket_boundaries", "increasing", bucket_boundaries)
+        self.bucket_batch_sizes = _positive_ints("bucket_batch_sizes", bucket_batch_sizes)
+        if len(self.bucket_batch_sizes) != len(self.bucket_boundaries) + 1:
+            allowed = "one longer than bucket_boundaries"
+            raise checks.wrong_value("bucket_batch_sizes", allowed, bucket_batch_sizes)
+        if element_length_function is None and len(self.column_names) != 1:
+            raise ValueError("several column_names need an element_length_function")
+        self.element_length_function = element_length_function
+        measure = _first_axis if element_length_function is None else element_length_function
+        self.steps = Steps([checks.function("element_length_function", measure), _checked_length])
+        self.pad_info = {} if pad_info is None else checked_pad_info(pad_info)
+        self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
+        self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
+
+    @property
+    def counts_by_reading(self) -> bool:
+        return True
+
+    def columns(self, inputs: list[Names]) -> Names:
+        require_columns([*self.column_names, *self.pad_info], inputs[0])
+        return inputs[0]
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        buckets: list[_Bucket] = [[] for _ in self.bucket_batch_sizes]
+        positions, names, request = itertools.count(), stage.columns, request.whole()
+
+        def empty(index: int) -> Chunk:
+            places, rows = zip(*buckets[index], strict=True)
+            buckets[index].clear()
+            group = Chunk.from_rows(names, rows, np.array(places))
+            cells = collate(group, names, self._pad_info_for(index))
+            return Chunk.starting_at(next(positions), {name: [cells[name]] for name in names})
+
+        def sort(chunk: Chunk) -> Iterator[Chunk]:
+            lengths = np.asarray(chunk.columns[_LENGTH]).tolist()
+            places = chunk.positions.tolist()
+            for length, place, row in zip(lengths, places, chunk.rows(names), strict=True):
+                index = bisect.bisect_right(self.bucket_boundaries, length)
+                buckets[index].append((place, row))
+                if len(buckets[index]) == self.bucket_batch_sizes[index]:
+                    yield empty(index)
+
+        pieces = stage.read(request)
+        async for chunk in self.apply(stage, request, pieces, self.column_names, (_LENGTH,), names):
+            batches = sort(chunk)
+            while (batch := await stage.call(next, batches, None)) is not None:
+                yield batch
+        for index, bucket in enumerate(buckets):
+            if bucket and not self.drop_remainder:
+                yield await stage.call(empty, index)
+
+    def _pad_info_for(self, index: int) -> PadInfo:
+        open_ended = [name for name, (shape, _) in self.pad_info.items() if None in (shape or ())]
+        if not (self.pad_to_bucket_boundary and open_ended):
+            return self.pad_info
+        if index == len(self.bucket_boundaries):
+            raise InputError(
+                f"a row of length {self.bucket_boundaries[-1]} or more has no boundary to pad to"
+            )
+        longest = self.bucket_boundaries[index] - 1
+        return {
+            name: (shape and tuple(axis or longest for axis in shape), value)
+            for name, (shape, value) in self.pad_info.items()
+        }
+
+
+def _first_axis(cell: Any) -> int:
+    return len(cell) if cell.ndim else 0
+
+
+def _checked_length(length: Any) -> int:
+    return checks.integer("a length", operator.index(np.asarray(length).item()), 0)
+
+
+def _positive_ints(name: str, values: Any) -> list[int]:
+    numbers = [checks.integer(name, value, 1) for value in checks.sequence(name, values)]
+    if not numbers:
+        raise checks.wrong_value(name, "one or more ints", values)
+    return numbers

@@ -1,0 +1,177 @@
+"""batch with a changing size or a per_batch_map, and padded_batch."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.callables import accepts, is_async, name_of
+from streamds.core.cells import Cell, to_cell
+from streamds.core.chunk import Chunk
+from streamds.core.columns import cells_of
+from streamds.core.errors import InputError
+from streamds.engine.node import Chunks, Names, Node, Size, require_columns
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import split_row
+from streamds.engine.stage import Stage
+from streamds.operators.batch import batched_size
+from streamds.operators.batch_info import BatchInfo
+from streamds.operators.collate import collate
+from streamds.operators.cursor import Cursor
+from streamds.operators.padding import checked_pad_info
+from streamds.operators.per_row import PerRow, columns_after
+from streamds.operators.stacking import stack
+from streamds.operators.steps import Steps
+
+
+class _Group:
+    """The rows of one batch, on their way to a worker."""
+
+    def __init__(self, pieces: list[Chunk], info: BatchInfo, before: Names, after: Names) -> None:
+        self.pieces = pieces
+        self.info = info
+        self.before = before
+        self.after = after
+        self.nbytes = sum(piece.nbytes for piece in pieces)
+
+
+class CustomBatch(PerRow):
+    name = "Batch"
+
+    def __init__(
+        self,
+        source: Node,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: str | Sequence[str] | None = None,
+        output_columns: str | Sequence[str] | None = None,
+        pad_info: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(source)
+        if callable(batch_size) and not accepts(batch_size, 1):
+            raise ValueError("a callable batch_size must take one argument, a BatchInfo")
+        self.batch_size = (
+            batch_size if callable(batch_size) else checks.integer("batch_size", batch_size, 1)
+        )
+        self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
+        self.per_batch_map = per_batch_map
+        self.input_columns = checks.optional_column_names("input_columns", input_columns)
+        self.output_columns = checks.optional_column_names("output_columns", output_columns)
+        self.pad_info = None if pad_info is None else checked_pad_info(pad_info)
+        self.steps = Steps(self._steps())
+
+    def _steps(self) -> list[Callable[..., Any]]:
+        function, taken = self.per_batch_map, self.input_columns
+        if function is None:
+            if taken or self.output_columns:
+                raise ValueError("input_columns and output_columns need a per_batch_map")
+            return [_Collate(self)]
+        if taken and not accepts(checks.function("per_batch_map", function), len(taken) + 1):
+            raise ValueError(
+                f"per_batch_map must take {len(taken) + 1} arguments: "
+                f"a list for each of {list(taken)}, then a BatchInfo"
+            )
+        kind = _AwaitBatchMap if is_async(checks.function("per_batch_map", function)) else _BatchMap
+        return [kind(self, function)]
+
+    @property
+    def counts_by_reading(self) -> bool:
+        return callable(self.batch_size)
+
+    def rows_per_batch(self) -> int:
+        return -1 if callable(self.batch_size) else self.batch_size
+
+    def columns(self, inputs: list[Names]) -> Names:
+        taken, made = self.taken_and_made(inputs[0])
+        require_columns([*taken, *(self.pad_info or ())], inputs[0])
+        return columns_after(inputs[0], taken, made)
+
+    def taken_and_made(self, before: Names) -> tuple[Names, Names]:
+        taken = self.input_columns or before
+        return taken, self.output_columns or taken
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        if callable(self.batch_size):
+            return None
+        return batched_size(inputs[0], self.batch_size, self.drop_remainder)
+
+    def chunks(self, stage: Stage, request: Request) -> Chunks:
+        groups = stage.closing(self._groups(stage, request))
+        return self.apply(stage, request, groups, ("group",), stage.columns, ())
+
+    async def _groups(self, stage: Stage, request: Request) -> Chunks:
+        fixed = None if callable(self.batch_size) else self.batch_size
+        wanted = request.whole() if fixed is None else request.of(request.rows.scaled(fixed))
+        rows = Cursor(stage.read(wanted))
+        for number in itertools.count():
+            if number == request.rows.end or not await rows.ready():
+                return
+            size = fixed or await self._ask_size(
+                stage, BatchInfo(request.epoch.agreed_number, number)
+            )
+            pieces = await rows.take(size)
+            if self.drop_remainder and sum(map(len, pieces)) < size:
+                return
+            position = number if fixed is None else pieces[0].start // fixed
+            info = BatchInfo(request.epoch.agreed_number, position)
+            group = _Group(pieces, info, stage.inputs[0].columns, stage.columns)
+            yield Chunk({"group": [group]}, np.array([position]))
+
+    async def _ask_size(self, stage: Stage, info: BatchInfo) -> int:
+        assert callable(self.batch_size)
+        try:
+            return checks.integer("its result", await stage.call(self.batch_size, info), 1)
+        except Exception as error:
+            raise stage.failure(error, info.get_batch_num(), during="batch_size") from None
+
+
+class _Collate:
+    __name__ = "stacking"
+
+    def __init__(self, node: CustomBatch) -> None:
+        self._pad_info = node.pad_info
+
+    def __call__(self, group: _Group) -> tuple[Cell, ...]:
+        return tuple(collate(Chunk.join(group.pieces), group.after, self._pad_info).values())
+
+
+class _BatchMap:
+    def __init__(self, node: CustomBatch, function: Callable[..., Any]) -> None:
+        self._node = node
+        self._function = function
+        self.__name__ = name_of(function)
+
+    def __call__(self, group: _Group) -> Any:
+        return self._row(group, self._function(*self._arguments(group)))
+
+    def _arguments(self, group: _Group) -> list[Any]:
+        taken, _ = self._node.taken_and_made(group.before)
+        columns = ([c for p in group.pieces for c in cells_of(p.columns[name])] for name in taken)
+        return [*columns, group.info]
+
+    def _row(self, group: _Group, result: Any) -> tuple[Cell, ...]:
+        _, made = self._node.taken_and_made(group.before)
+        untouched = [name for name in group.after if name not in made]
+        rows = Chunk.join(
+            [p.with_columns({n: p.columns[n] for n in untouched}) for p in group.pieces]
+        )
+        cells = collate(rows, untouched)
+        for name, values in zip(made, split_row(result, made, (tuple,)), strict=True):
+            if isinstance(values, list):  # Rows to stack. Anything else is the batch already.
+                if not values or (untouched and len(values) != len(rows)):
+                    raise InputError(
+                        f"got {len(values)} rows for {name!r}, in a batch of {len(rows)}"
+                    )
+                values = stack(name, list(map(to_cell, values)))
+            cells[name] = values
+        return tuple(cells[name] for name in group.after)
+
+
+class _AwaitBatchMap(_BatchMap):
+    async def __call__(self, group: _Group) -> Any:
+        return self._row(group, await self._function(*self._arguments(group)))

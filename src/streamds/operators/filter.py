@@ -1,0 +1,70 @@
+"""filter: the rows that a predicate accepts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.callables import refuse_coroutine
+from streamds.core.errors import InputError
+from streamds.core.selection import Selection
+from streamds.engine.node import Chunks, Names, Node, require_columns
+from streamds.engine.request import Hints, Request
+from streamds.engine.stage import Stage
+from streamds.operators.per_row import PerRow
+from streamds.operators.steps import Steps
+
+_VERDICT = ""  # No real column can have this name.
+
+
+class Filter(PerRow):
+    name = "Filter"
+
+    def __init__(
+        self,
+        source: Node,
+        predicate: Callable[..., Any],
+        input_columns: str | Sequence[str] | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> None:
+        super().__init__(source)
+        self.predicate = checks.function("predicate", predicate)
+        self.input_columns = checks.optional_column_names("input_columns", input_columns)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
+        self.steps = Steps([predicate, _Truth()])
+
+    @property
+    def counts_by_reading(self) -> bool:
+        return True
+
+    def columns(self, inputs: list[Names]) -> Names:
+        require_columns(self.input_columns or (), inputs[0])
+        return inputs[0]
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        taken = self.input_columns or stage.columns
+        hints = Hints(request.hints.unread.difference(taken))
+        pieces = stage.read(request.of(Selection(), hints))
+        position = 0
+        async for chunk in self.apply(
+            stage, request.whole(), pieces, taken, (_VERDICT,), stage.columns
+        ):
+            rows = np.flatnonzero(chunk.columns[_VERDICT])
+            if not len(rows):
+                continue
+            chunk = chunk.with_columns({name: chunk.columns[name] for name in stage.columns})
+            if len(rows) < len(chunk):
+                chunk = await stage.compute(chunk.nbytes, chunk.__getitem__, rows)
+            yield chunk.with_positions(np.arange(position, position := position + len(rows)))
+
+
+class _Truth:
+    __name__ = "the predicate's result"
+
+    def __call__(self, *results: Any) -> bool:
+        # A tuple or a coroutine is always true, so taking one at its word would keep every row.
+        if len(results) != 1:
+            raise InputError(f"expected True or False, got a tuple of {len(results)}")
+        refuse_coroutine(results[0])
+        return bool(results[0])

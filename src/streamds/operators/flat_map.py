@@ -1,0 +1,81 @@
+"""flat_map: a dataset for each row, read one after another."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from streamds.core.cells import Cell
+from streamds.core.columns import cells_of
+from streamds.core.errors import InputError
+from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.plan import plan, resolve_columns
+from streamds.engine.request import Request
+from streamds.engine.stage import Stage
+
+
+class FlatMap(Node):
+    """`graph_of` takes the Node out of what `func` returns; `names` are that graph's columns."""
+
+    name = "FlatMap"
+
+    def __init__(
+        self, source: Node, func: Callable[..., Any], graph_of: Callable[[Any], Node], names: Names
+    ) -> None:
+        super().__init__(source)
+        self.func = func
+        self.names = names
+        self._graph_of = graph_of
+
+    @property
+    def counts_by_reading(self) -> bool:
+        return True
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return True  # The graphs are not known yet, and may hold a user's source.
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return self.names
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        offset, key = 0, stage.row_key(request)
+        async for chunk in stage.read(request.whole()):
+            columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
+            for index, cells in enumerate(zip(*columns, strict=True)):
+                position = int(chunk.positions[index])
+                # Each row's graph counts its own streams, so its laps must set it apart.
+                laps = (*request.laps, -1, stage.place.stream, stage.place.use, *stage.place.salt)
+                inner = replace(request, laps=(*laps, position), one_lap=False)
+                rows, seen = request.rows.shifted(-offset).from_the_top(), 0
+                try:
+                    stage.guest = await self._plan(stage, key, position, cells)
+                    async for found in stage.read_from(stage.guest, inner.of(rows, request.hints)):
+                        seen = found.end
+                        yield found.shifted(offset)
+                except Exception as error:
+                    raise stage.row_failure(error, chunk, index) from None
+                offset += seen
+
+    async def _plan(self, stage: Stage, key: int, position: int, cells: tuple[Cell, ...]) -> Stage:
+        def call() -> Any:
+            row_in_hand.set(RowRandom(key, lambda: position))
+            return self.func(*cells)
+
+        result = await stage.call(call)
+        if inspect.isawaitable(result):
+            row_in_hand.set(RowRandom(key, lambda: position))
+            result = await result
+        if stage.guest is not None:
+            for finished in stage.guest.walk():
+                finished.workers.close()
+        settings = replace(stage.settings, memory_budget=stage.work_bytes)
+        guest = plan(self._graph_of(result), settings)
+        await stage.call(resolve_columns, guest)
+        if guest.columns != self.names:
+            raise InputError(
+                f"this row's dataset has the columns {list(guest.columns)}, "
+                f"but the first had {list(self.names)}"
+            )
+        return guest

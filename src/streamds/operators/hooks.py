@@ -1,0 +1,103 @@
+"""Firing a map's callbacks during one run."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from streamds.core.chunk import Chunk
+from streamds.engine.node import Chunks
+from streamds.engine.stage import Stage
+from streamds.operators.callbacks import DSCallback, RunContext, WaitedDSCallback, overrides
+
+
+class Hooks:
+    def __init__(self, callbacks: Sequence[DSCallback]) -> None:
+        self._callbacks = callbacks
+        self._one_at_a_time = asyncio.Lock()
+        self._epoch = 0
+        self._steps = 0  # That have ended in this epoch.
+        self._earlier_steps = 0
+
+    async def begin_epoch(self, stage: Stage) -> None:
+        if not self._epoch:
+            for callback in self._callbacks:
+                if isinstance(callback, WaitedDSCallback):
+                    for reports in callback._reports.values():
+                        reports.restart()
+                await self._fire(stage, callback, "ds_begin", 0)
+        self._epoch += 1
+        self._earlier_steps, self._steps = self._earlier_steps + self._steps, 0
+        for callback in self._callbacks:
+            if self._epoch > 1:
+                await self._follow_trainer(stage, callback, "epoch", 0)
+            await self._fire(stage, callback, "ds_epoch_begin", 0)
+
+    async def end_epoch(self, stage: Stage) -> None:
+        for callback in self._callbacks:
+            await self._fire(stage, callback, "ds_epoch_end", self._steps)
+
+    async def around(
+        self, stage: Stage, pieces: Chunks, work: Callable[[Chunks], Chunks]
+    ) -> Chunks:
+        """`work`, with the step hooks fired before and after its rows."""
+        async for chunk in work(stage.closing(self._beginning(stage, pieces))):
+            for piece, due in self._cut(chunk, self._steps, ["ds_step_end"]):
+                for callback in due:
+                    await self._fire(stage, callback, "ds_step_end", self._steps + 1)
+                self._steps += len(piece)
+                yield piece
+
+    async def _beginning(self, stage: Stage, pieces: Chunks) -> Chunks:
+        begun = self._steps
+        async for chunk in pieces:
+            for piece, due in self._cut(chunk, begun, ["ds_step_begin", "sync_step_begin"]):
+                for callback in due:
+                    if self._earlier_steps + begun >= callback.step_size:
+                        await self._follow_trainer(stage, callback, "step", begun + 1)
+                    await self._fire(stage, callback, "ds_step_begin", begun + 1)
+                begun += len(piece)
+                yield piece
+
+    def _cut(
+        self, chunk: Chunk, before: int, hooks: list[str]
+    ) -> Iterator[tuple[Chunk, list[DSCallback]]]:
+        """The chunk, cut before each row that a hook is due on, and whose hooks those are."""
+        listening = [c for c in self._callbacks if any(overrides(c, hook) for hook in hooks)]
+        start = 0
+        while start < len(chunk):
+            waits = [(-(before + start) - 1) % callback.step_size + 1 for callback in listening]
+            stop = start + min(waits, default=len(chunk))
+            yield chunk[start:stop], [c for c in listening if (before + start) % c.step_size == 0]
+            start = stop
+
+    async def _follow_trainer(
+        self, stage: Stage, callback: DSCallback, unit: str, step: int
+    ) -> None:
+        hook = f"sync_{unit}_begin"
+        if not isinstance(callback, WaitedDSCallback) or not overrides(callback, hook):
+            return
+        seconds = stage.settings.callback_timeout
+        try:
+            async with asyncio.timeout(seconds):
+                report = await callback._reports[unit].receive()
+        except TimeoutError:
+            raise TimeoutError(
+                f"the trainer did not call {type(callback).__name__}.{unit}_end in {seconds} s; "
+                "check that it does, and that step_size is the number of rows in a training step"
+            ) from None
+        await self._fire(stage, callback, hook, step, report)
+
+    async def _fire(
+        self, stage: Stage, callback: DSCallback, hook: str, step: int, *before_context: Any
+    ) -> None:
+        if not overrides(callback, hook):
+            return
+        context = RunContext(self._epoch, step, self._earlier_steps + step)
+        try:
+            async with self._one_at_a_time:
+                result = await stage.call(getattr(callback, hook), *before_context, context)
+                if inspect.isawaitable(result):
+                    await result
+        except Exception as error:
+            raise stage.failure(error, during=f"{type(callback).__name__}.{hook}") from None

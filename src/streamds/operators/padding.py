@@ -1,0 +1,77 @@
+"""Padding the rows of a batch to one shape."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.cells import TEXT_KINDS, Array, dtype_name, kind_of
+from streamds.core.columns import Column, cells_of
+from streamds.core.errors import InputError
+from streamds.operators.stacking import Unstackable
+
+PadShape: TypeAlias = tuple[int | None, ...] | None
+PadInfo: TypeAlias = dict[str, tuple[PadShape, Any]]
+
+
+def checked_pad_info(pad_info: Any) -> PadInfo:
+    if not isinstance(pad_info, Mapping) or not all(isinstance(name, str) for name in pad_info):
+        raise checks.wrong_type("pad_info", "a dict from column names to (shape, value)", pad_info)
+    return {name: _checked_entry(f"pad_info[{name!r}]", entry) for name, entry in pad_info.items()}
+
+
+def _checked_entry(name: str, entry: Any) -> tuple[PadShape, Any]:
+    if entry is None:
+        return None, None
+    if not isinstance(entry, tuple):
+        raise checks.wrong_type(name, "a tuple (shape, value)", entry)
+    if len(entry) != 2:
+        raise checks.wrong_value(name, "a tuple (shape, value)", entry)
+    shape, value = entry
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, int | float | str | bytes | None):
+        raise checks.wrong_type(f"the value in {name}", "a number, text or None", value)
+    if shape is None:
+        return None, value
+    axes = checks.sequence(f"the shape in {name}", shape)
+    return tuple(checks.optional_integer(f"an axis in {name}", axis, 1) for axis in axes), value
+
+
+def padded(name: str, column: Column, shape: PadShape, value: Any) -> Array:
+    """The cells stacked, each padded or cut at its end. An axis of None fits the longest."""
+    cells = list(cells_of(column))
+    first = cells[0]
+    for index, cell in enumerate(cells):
+        if not isinstance(cell, np.ndarray):
+            raise Unstackable(f"column {name!r} holds dicts, which cannot be padded", index)
+        if kind_of(cell) != kind_of(first) or (shape is not None and cell.ndim != len(shape)):
+            expected = (
+                kind_of(first) if kind_of(cell) != kind_of(first) else f"a pad shape of {shape}"
+            )
+            raise Unstackable(f"column {name!r} has {kind_of(cell)}, against {expected}", index)
+    longest = map(max, zip(*(cell.shape for cell in cells), strict=True))
+    target = [
+        axis or most for axis, most in zip(shape or [None] * first.ndim, longest, strict=True)
+    ]
+    fill = _fill(name, value, cells)
+    batch = np.full((len(cells), *target), fill, fill.dtype)
+    for index, cell in enumerate(cells):
+        corner: tuple[slice, ...] = tuple(map(slice, map(min, cell.shape, target)))
+        batch[index, ...][corner] = cell[corner]
+    return batch
+
+
+def _fill(name: str, value: Any, cells: list[Array]) -> Array:
+    dtype = np.result_type(*{cell.dtype for cell in cells})
+    if value is None:
+        return np.zeros((), dtype)
+    fill = np.array(value)
+    if dtype.kind in TEXT_KINDS and fill.dtype.kind == dtype.kind:
+        return fill.astype(np.result_type(dtype, fill.dtype))
+    if dtype.kind not in TEXT_KINDS and fill.dtype.kind not in TEXT_KINDS:
+        with np.errstate(all="ignore"):
+            cast = fill.astype(dtype)
+        if dtype.kind == "f" or cast.item() == value:
+            return cast
+    raise InputError(f"column {name!r} is {dtype_name(dtype)}, which cannot hold the pad {value!r}")

@@ -1,0 +1,72 @@
+"""Running an op's functions on every row, on threads or awaited as the functions require."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from streamds.core.chunk import Chunk
+from streamds.core.columns import read_cells_of
+from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
+from streamds.core.randomness import ChunkRandom
+from streamds.core.settings import Settings
+from streamds.engine.awaiting import AwaitedWork
+from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.ordered import OrderedWork, call_per_row
+from streamds.engine.request import Request
+from streamds.engine.row_buffer import RowBuffer
+from streamds.engine.stage import Stage
+from streamds.operators.steps import Steps
+
+
+class PerRow(Node):
+    """The base of ops that call users' functions in parallel."""
+
+    steps: Steps
+    num_parallel_workers: int | None
+
+    def threads(self, settings: Settings) -> int:
+        threads = self.num_parallel_workers or settings.threads
+        # With async steps, the workers are calls in flight, and there may be hundreds.
+        return min(threads, settings.threads) if self.steps.is_async else threads
+
+    def apply(
+        self, stage: Stage, request: Request, pieces: Chunks, taken: Names, made: Names, kept: Names
+    ) -> Chunks:
+        """Give the `taken` columns to the steps, and yield the `made` ones beside the `kept`."""
+        steps, key = self.steps, stage.row_key(request)
+
+        def arguments(piece: Chunk) -> list[Iterable[Any]]:
+            return [read_cells_of(piece.columns[name]) for name in taken]
+
+        def work(piece: Chunk, rows: RowBuffer) -> None:
+            if len(taken) == len(made) == 1:
+                column = steps.apply_stacked(
+                    piece.columns[taken[0]], ChunkRandom(key, piece.positions)
+                )
+                if column is not None:
+                    rows.adopt([column])
+                    return
+            call_per_row(steps.writing_to(rows), arguments(piece), piece, key, rows)
+
+        if steps.is_async:
+            limit = self.num_parallel_workers or stage.settings.async_calls
+            awaited = AwaitedWork(stage, request, steps.awaitable(stage), limit, made, kept)
+            results = awaited.over(pieces, arguments)
+        else:
+            results = OrderedWork(stage, request, work, made, kept, step=steps.name).over(pieces)
+        return stage.closing(_sharing_cores(stage, results)) if steps.uses_opencv else results
+
+
+async def _sharing_cores(stage: Stage, results: Chunks) -> Chunks:
+    await stage.call(load_opencv)
+    with single_threaded_opencv():
+        async for chunk in results:
+            yield chunk
+
+
+def columns_after(before: Names, taken: Names, made: Names) -> Names:
+    """As many outputs as inputs take their places. Otherwise they come first."""
+    untouched = [name for name in before if name not in taken and name not in made]
+    if len(made) != len(taken):
+        return (*made, *untouched)
+    renamed = dict(zip(taken, made, strict=True))
+    return tuple(renamed.get(name, name) for name in before if name in taken or name in untouched)

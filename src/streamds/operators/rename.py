@@ -1,0 +1,46 @@
+"""rename: new names for some columns."""
+
+from collections.abc import Sequence
+
+from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.engine.node import Chunks, Names, Node, Size, require_columns
+from streamds.engine.request import Hints, Request
+from streamds.engine.stage import Stage
+
+
+class Rename(Node):
+    name = "Rename"
+    inline = True
+    one_to_one = True
+
+    def __init__(
+        self, source: Node, input_columns: str | Sequence[str], output_columns: str | Sequence[str]
+    ) -> None:
+        super().__init__(source)
+        self.input_columns = checks.column_names("input_columns", input_columns)
+        self.output_columns = checks.column_names("output_columns", output_columns)
+        if len(self.input_columns) != len(self.output_columns):
+            allowed = f"{len(self.input_columns)} name(s), as input_columns has"
+            raise checks.wrong_value("output_columns", allowed, output_columns)
+
+    def columns(self, inputs: list[Names]) -> Names:
+        require_columns(self.input_columns, inputs[0])
+        renamed = dict(zip(self.input_columns, self.output_columns, strict=True))
+        names = tuple(renamed.get(name, name) for name in inputs[0])
+        if len(set(names)) < len(names):
+            raise InputError(f"renaming would give two columns one name: {list(names)}")
+        return names
+
+    def size(self, inputs: list[Size]) -> Size:
+        return inputs[0]
+
+    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        old = dict(zip(stage.columns, stage.inputs[0].columns, strict=True))
+        unread, batched = (
+            frozenset(old[name] for name in names if name in old)
+            for names in (request.hints.unread, request.hints.batched)
+        )
+        hints = Hints(unread, batched, request.hints.batch_size)
+        async for chunk in stage.read(request.of(request.rows, hints)):
+            yield chunk.with_columns({name: chunk.columns[old[name]] for name in stage.columns})

@@ -1,0 +1,196 @@
+"""The half of Dataset that reads a graph: iterators, queries and saving."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamds.core import checks, settings
+from streamds.core.absent import absence_message
+from streamds.core.cells import TEXT_KINDS, Cell, DType
+from streamds.core.columns import Column, first_cell
+from streamds.core.errors import InputError
+from streamds.engine import queries, sizes
+from streamds.engine.node import Node
+from streamds.engine.request import Epoch
+from streamds.iterators.epochs import EpochClock
+from streamds.iterators.iterator import DatasetIterator
+from streamds.iterators.rows import RowFormat
+from streamds.operators.project import Project
+
+Columns = str | Sequence[str]
+
+_ABSENT = """build_sentencepiece_vocab build_vocab device_que dynamic_min_max_shapes get_init_step
+    recv send set_dynamic_columns set_init_step sync_update sync_wait to_device"""
+
+
+class Readable:
+    def __init__(self, node: Node, parents: Sequence["Readable"] = ()) -> None:
+        self._node = node
+        self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
+
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> DatasetIterator[dict[str, Any]]:
+        """Iterate over rows as dicts by column name.
+
+        Args:
+            num_epochs: How many loops the iterator serves; for -1, any number.
+            output_numpy: Give NumPy arrays, not Tensors. Text is always an array.
+            do_copy: Give each value memory of its own. Without it, rows are just as safe to keep
+                or change, but a kept row keeps its whole chunk in memory.
+        """
+        row_format = _row_format(True, output_numpy, do_copy)
+        return DatasetIterator(self._node, self._clock, row_format, num_epochs)
+
+    def create_tuple_iterator(
+        self,
+        columns: Columns | None = None,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        do_copy: bool = False,
+    ) -> DatasetIterator[list[Any]]:
+        """Iterate over rows as lists of `columns`, by default all. See `create_dict_iterator`."""
+        root = self._node if columns is None else Project(self._node, columns)
+        row_format = _row_format(False, output_numpy, do_copy)
+        return DatasetIterator(root, self._clock, row_format, num_epochs)
+
+    def __iter__(self) -> DatasetIterator[list[Any]]:
+        row_format = _row_format(False, False, False)
+        return DatasetIterator(self._node, self._clock, row_format, 1, stays_exhausted=True)
+
+    __aiter__ = __iter__
+
+    def set_epoch(self, epoch: int) -> None:
+        """Start the next iterator, here and in datasets built on this one, at `epoch`, from 0."""
+        self._clock.set(checks.integer("epoch", epoch, 0))
+
+    def reset(self) -> None:
+        """No effect: every new iterator starts from the beginning."""
+
+    def save(
+        self, file_name: str | os.PathLike[str], num_files: int = 1, file_type: str = "mindrecord"
+    ) -> None:
+        """Write one epoch as TFRecord files, which appear only once every row is written.
+
+        ``<file_name>.schema.json`` is written too. With that as its schema, `TFRecordDataset`
+        gives back the columns' order, types and shapes.
+
+        Args:
+            num_files: Several are named ``<file_name>-00000-of-00003`` and take rows in turn.
+            file_type: Must be given as ``"tfrecord"``: MindRecord cannot be written.
+        """
+        from streamds.formats.tfrecord.writer import write_tfrecords
+
+        if file_type != "tfrecord":
+            allowed = '"tfrecord", since writing MindRecord is not supported'
+            raise checks.wrong_value("file_type", allowed, file_type)
+        if self._node.endless:
+            raise InputError("an endless dataset cannot be saved; use take")
+        with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
+            write_tfrecords(file_name, rows, num_files)
+
+    def get_dataset_size(self) -> int:
+        """The rows in an epoch. An endless repeat counts as one lap.
+
+        A generator or a filter is read once to count it, without running the ops after it where
+        that is avoidable, and the count is kept.
+        """
+        return sizes.count(self._node, self._next_epoch())
+
+    async def aget_dataset_size(self) -> int:
+        """`get_dataset_size`, on the caller's event loop and without blocking it."""
+        return await sizes.acount(self._node, self._next_epoch())
+
+    def __len__(self) -> int:
+        """The rows in an epoch. A TypeError if that is unknown without reading."""
+        return sizes.length(self._node)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get_col_names(self) -> list[str]:
+        """The columns' names, in order."""
+        return list(queries.column_names(self._node))
+
+    def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
+        """Each column's shape in the first row; ``[0]`` for a dict, and nothing if there is no row.
+
+        Args:
+            estimate: Read a whole epoch, and give None for each axis that varies.
+        """
+        names, limit = self.get_col_names(), None if checks.flag("estimate", estimate) else 1
+        seen: dict[str, set[tuple[int, ...]]] = {}
+        with closing(queries.read(self._node, self._next_epoch(), limit)) as chunks:
+            for chunk in chunks:
+                for name in names:
+                    seen.setdefault(name, set()).update(_shapes_in(chunk.columns[name]))
+        return [_common_shape(name, shapes) for name, shapes in seen.items()]
+
+    def output_types(self) -> list[DType]:
+        """Each column's type in the first row: text has no width, and a dict is ``object``."""
+        names = self.get_col_names()
+        chunks = list(queries.read(self._node, self._next_epoch(), limit=1))
+        return [_type_of(first_cell(chunk.columns[name])) for chunk in chunks for name in names]
+
+    def get_batch_size(self) -> int:
+        """The size of the latest batch op: 1 if there is none, and -1 if it is a function."""
+        return self._node.rows_per_batch()
+
+    def get_repeat_count(self) -> int:
+        """The count of the latest repeat: 1 if there is none, and -1 if it is endless."""
+        return self._node.laps()
+
+    def num_classes(self) -> int | None:
+        """How many classes the first source has, or None if it has no such notion."""
+        return queries.ask(self._node, self._node.num_classes)
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """The first source's label for each class name. Empty if it has no names."""
+        return queries.ask(self._node, self._node.classes)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {_outline(self._node)}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in _ABSENT.split():
+                raise AttributeError(absence_message(f"Dataset.{name}"))
+            return object.__getattribute__(self, name)
+
+    def _next_epoch(self) -> Epoch:
+        return self._clock.tally(settings.current()).next_epoch()
+
+
+def _row_format(as_dict: bool, output_numpy: bool, do_copy: bool) -> RowFormat:
+    return RowFormat(
+        as_dict, checks.flag("output_numpy", output_numpy), checks.flag("do_copy", do_copy)
+    )
+
+
+def _shapes_in(column: Column) -> set[tuple[int, ...]]:
+    if isinstance(column, np.ndarray):
+        return {column.shape[1:]}
+    return {(0,) if isinstance(cell, dict) else cell.shape for cell in column}
+
+
+def _common_shape(name: str, shapes: set[tuple[int, ...]]) -> list[int | None]:
+    if len(ranks := sorted(set(map(len, shapes)))) > 1:
+        raise InputError(f"column {name!r} has no one shape: its rows have the ranks {ranks}")
+    return [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
+
+
+def _type_of(cell: Cell) -> DType:
+    if isinstance(cell, dict):
+        return np.dtype(object)
+    return np.dtype(cell.dtype.kind) if cell.dtype.kind in TEXT_KINDS else cell.dtype
+
+
+def _outline(node: Node) -> str:
+    inputs = [_outline(each) for each in node.inputs]
+    if len(inputs) == 1:
+        return f"{inputs[0]} -> {node.name}"
+    return f"{node.name}({', '.join(inputs)})" if inputs else node.name

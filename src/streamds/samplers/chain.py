@@ -1,0 +1,81 @@
+"""The samplers of one source, applied one after another."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.randomness import bits
+from streamds.core.selection import Selection
+from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_of
+from streamds.samplers.indices import index_array, require_in_range
+from streamds.samplers.order import Order
+from streamds.samplers.user import UserPicker
+
+_FIRST_STEP = 16
+
+
+class SamplerChain:
+    def __init__(self, samplers: Sequence[Sampler]) -> None:
+        self._links = [_picker(each) for sampler in samplers for each in chain_of(sampler)]
+        self.shard = tuple(number for link in self._links for number in link.shard)
+        self.calls_user_code = any(isinstance(link, UserPicker) for link in self._links)
+
+    def size(self, count: int) -> int | None:
+        size: int | None = count
+        for link in self._links:
+            size = None if size is None else link.size(size)
+        return size
+
+    def order(self, count: int, keys: Keys) -> Order:
+        return self._order_of(len(self._links), count, keys)
+
+    def pieces(
+        self, count: int, keys: Keys, rows: Selection, step: int
+    ) -> Iterator[tuple[Array, Array]]:
+        """Positions and their items, at most `step` at a time."""
+        last = self._links[-1]
+        if isinstance(last, UserPicker):
+            yield from _streamed(
+                self._order_of(len(self._links) - 1, count, keys), last, rows, step
+            )
+            return
+        order = self.order(count, keys)
+        for positions in rows.before(order.length).positions(step):
+            yield positions, order.at(positions)
+
+    def _order_of(self, links: int, count: int, keys: Keys) -> Order:
+        order = Order.natural(count)
+        for index, link in enumerate(self._links[:links]):
+            link_keys = replace(keys, labels=_labels_in(order, keys))
+            if any(later.shard for later in self._links[index + 1 :]):
+                link_keys = replace(link_keys, own=keys.agreed, is_rerun=False)
+            if index:
+                own, agreed = bits(link_keys.own, index), bits(link_keys.agreed, index)
+                link_keys = replace(link_keys, own=own, agreed=agreed)
+            order = order.picked_by(link.order(order.length, link_keys))
+        return order
+
+
+def _picker(sampler: Sampler) -> Picker:
+    is_builtin = isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__")
+    return sampler if is_builtin else UserPicker(sampler)  # type: ignore[return-value]
+
+
+def _labels_in(order: Order, keys: Keys) -> Callable[[str], Array]:
+    return lambda column: keys.labels(column)[order.items()]
+
+
+def _streamed(
+    among: Order, picker: UserPicker, rows: Selection, step: int
+) -> Iterator[tuple[Array, Array]]:
+    """A user's sampler is read a little at a time, since it may have no end."""
+    indices, start = itertools.islice(picker.indices(among.length), rows.end), 0
+    # Small at first, so that a slow sampler does not hold up the first row.
+    while len(picks := index_array(itertools.islice(indices, min(start + _FIRST_STEP, step)))):
+        require_in_range(picks, among.length)
+        positions = np.arange(start, start := start + len(picks))
+        if (wanted := rows.contains(positions)).any():
+            yield positions[wanted], among.at(picks[wanted])

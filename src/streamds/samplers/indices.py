@@ -1,0 +1,33 @@
+"""Checking indices that users supply."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sized
+from typing import Any
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.errors import InputError
+
+# How far to follow an iterable of unknown length before concluding that it has no end.
+MAX_UNSIZED = 2**26
+
+
+def index_array(indices: Iterable[Any]) -> Array:
+    if isinstance(indices, np.ndarray) and indices.ndim == 1 and indices.dtype.kind in "iu":
+        return indices.astype(np.int64)
+    limit = None if isinstance(indices, Sized) else MAX_UNSIZED
+    try:
+        array = np.fromiter(map(operator.index, itertools.islice(indices, limit)), np.int64)
+    except TypeError as error:
+        raise TypeError(f"indices must be ints: {error}") from error
+    if len(array) == limit:
+        raise InputError(f"the sampler gave {limit} indices with no end; give it num_samples")
+    return array
+
+
+def require_in_range(indices: Array, count: int) -> None:
+    outside = indices[(indices < 0) | (indices >= count)]
+    if len(outside):
+        raise InputError(f"the sampler gave index {outside[0]}, but there are {count} items")

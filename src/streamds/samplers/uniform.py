@@ -1,0 +1,128 @@
+"""Samplers that treat all items alike."""
+
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.core.randomness import many_bits
+from streamds.samplers.base import BuiltinSampler, Keys
+from streamds.samplers.order import Order
+from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
+
+
+class SequentialSampler(BuiltinSampler):
+    """At most `num_samples` items in their own order, from `start_index`.
+
+    Example:
+        >>> [int(x) for (x,) in ds.NumpySlicesDataset([5, 6, 7], sampler=ds.SequentialSampler(1))]
+        [6, 7]
+    """
+
+    def __init__(self, start_index: int | None = None, num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        start = checks.optional_integer("start_index", start_index, 0, checks.INT64_MAX)
+        self.start_index = start or 0
+
+    def size(self, count: int) -> int:
+        if self.start_index and self.start_index >= count:
+            raise InputError(f"start_index is {self.start_index}, but there are {count} items")
+        return min(count - self.start_index, self.num_samples or count)
+
+    def order(self, count: int, keys: Keys) -> Order:
+        return Order(self.size(count), lambda positions: positions + self.start_index)
+
+
+class RandomSampler(BuiltinSampler):
+    """Items at random, anew on each pass: at most `num_samples`, and never more than there are.
+
+    Args:
+        replacement: Whether an item may be drawn more than once.
+        shuffle: Must be ``Shuffle.GLOBAL``, or another value that means it.
+
+    Example:
+        >>> len(ds.NumpySlicesDataset([5, 6, 7], sampler=ds.RandomSampler(num_samples=2)))
+        2
+    """
+
+    def __init__(
+        self,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        shuffle: Shuffle = Shuffle.GLOBAL,
+    ) -> None:
+        super().__init__(num_samples)
+        self.replacement = checks.flag("replacement", replacement)
+        if not _shuffles(shuffle):
+            raise checks.wrong_value("shuffle", "Shuffle.GLOBAL; or use SequentialSampler", shuffle)
+
+    def order(self, count: int, keys: Keys) -> Order:
+        if not self.replacement:
+            return Order.shuffled(count, keys.own).first(self.num_samples)
+        modulus = np.uint64(count)
+        drawn = Order(count, lambda at: (many_bits(keys.own, at) % modulus).astype(np.int64))
+        return drawn.first(self.num_samples)
+
+
+class DistributedSampler(BuiltinSampler):
+    """One rank's share: every `num_shards`-th item of an order that all ranks agree on.
+
+    Args:
+        num_samples: At most this many items for this rank.
+        offset: By default the last shards wrap round to the start, so that all are equally long,
+            as training needs. With 0, each item is given exactly once, as evaluation needs. A
+            larger value also gives the first item to that shard.
+
+    Example:
+        >>> sampler = ds.DistributedSampler(2, 1, shuffle=False, offset=0)
+        >>> [int(x) for (x,) in ds.NumpySlicesDataset([5, 6, 7], sampler=sampler)]
+        [6]
+    """
+
+    def __init__(
+        self,
+        num_shards: int,
+        shard_id: int,
+        shuffle: bool | Shuffle = True,
+        num_samples: int | None = None,
+        offset: int = -1,
+    ) -> None:
+        super().__init__(num_samples)
+        self.num_shards = _shard_number("num_shards", num_shards, 1, checks.INT32_MAX)
+        self.shard_id = _shard_number("shard_id", shard_id, 0, self.num_shards - 1)
+        self.shuffle = _shuffles(shuffle)
+        self.offset = _shard_number("offset", offset, -1, self.num_shards)
+
+    @property
+    def shard(self) -> tuple[int, ...]:
+        return self.num_shards, self.shard_id
+
+    def size(self, count: int) -> int:
+        return self._share(count).length
+
+    def order(self, count: int, keys: Keys) -> Order:
+        if not self.shuffle:
+            return self._share(count)
+        order = Order.shuffled(count, keys.agreed).picked_by(self._share(count))
+        return order.picked_by(Order.shuffled(order.length, keys.own)) if keys.is_rerun else order
+
+    def _share(self, count: int) -> Order:
+        step = self.num_shards
+        first = (self.shard_id - max(self.offset, 0)) % step
+        length = len(range(0 if self.offset < 0 else first, count, step))
+        return Order(length, lambda at: (first + at * step) % count).first(self.num_samples)
+
+
+def _shuffles(shuffle: Any) -> bool:
+    mode = checked_shuffle_mode(shuffle)
+    if mode in (Shuffle.FILES, Shuffle.INFILE):
+        raise checks.wrong_value("shuffle", "True or False, since a sampler sees no files", shuffle)
+    return mode is Shuffle.GLOBAL
+
+
+def _shard_number(name: str, value: Any, low: int, high: int) -> int:
+    try:
+        return checks.integer(name, value, low, high)
+    except ValueError as error:
+        raise InputError(str(error)) from None

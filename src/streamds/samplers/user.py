@@ -1,0 +1,49 @@
+"""A user's Sampler subclass, or any iterable of indices, as a link in a chain."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any
+
+from streamds.samplers.base import Keys, Sampler
+from streamds.samplers.indices import index_array, require_in_range
+from streamds.samplers.order import Order
+
+
+class IterableSampler(Sampler):
+    """Holds an iterable of indices, such as a list or one of torch's samplers."""
+
+    def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        if isinstance(indices, Iterator):  # It can be read only once, so keep what it gives.
+            indices = index_array(itertools.islice(indices, self.num_samples))
+        self.indices = indices
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices)
+
+
+class UserPicker:
+    shard: tuple[int, ...] = ()
+
+    def __init__(self, sampler: Any) -> None:
+        self.sampler = sampler
+
+    def size(self, count: int) -> int | None:
+        sampler = self.sampler
+        sampler.dataset_size = count
+        sized = sampler.indices if isinstance(sampler, IterableSampler) else sampler
+        if not isinstance(sized, Sized):
+            return None
+        length = len(sized)
+        return min(length, sampler.num_samples or length)
+
+    def indices(self, count: int) -> Iterator[Any]:
+        """One pass, unchecked. It may have no end."""
+        self.sampler.dataset_size = count
+        yield from itertools.islice(self.sampler, self.sampler.num_samples or None)
+        self.sampler.reset()
+
+    def order(self, count: int, keys: Keys) -> Order:
+        indices = index_array(self.indices(count))
+        require_in_range(indices, count)
+        return Order.of(indices)
