@@ -133,6 +133,26 @@ def extended(graph, kind, n, flag):
     if kind == "cycle":
         model = None if graph.shuffles else lambda r: (r * n * 3)[: n * 3]
         return graph.then(f"repeat().take({n * 3})", lambda d, w: d.repeat().take(n * 3), model)
+    if kind == "filter":
+        return graph.then(
+            f"filter({n})",
+            lambda d, w: d.filter(lambda x: x % n, "x", w),
+            lambda r: [x for x in r if x % n],
+        )
+    if kind == "custom batch":
+        return graph.then(
+            f"custom_batch({n}, {flag})",
+            lambda d, w: d.batch(n, flag, w, per_batch_map=lambda xs, _: np.array(digest(xs))),
+            lambda r: [*map(digest, batches(r, n, flag))],
+        )
+    if kind == "zip":
+        return graph.then(
+            f"zip(skip({n}))",
+            lambda d, w: d.zip(d.skip(n).rename("x", "y")).map(
+                lambda *v: digest(v), ["x", "y"], "x"
+            ),
+            lambda r: [*map(digest, zip(r, r[n:], strict=False))],
+        )
     if kind == "take":
         return graph.then(f"take({n * 2})", lambda d, w: d.take(n * 2), lambda r: r[: n * 2])
     if kind == "skip":
@@ -144,10 +164,17 @@ def extended(graph, kind, n, flag):
     )
 
 
-def joined(first, second):
+def joined(first, second, shards):
     rows = None if None in (first.rows, second.rows) else first.rows + second.rows
-    build = lambda workers: first.build(workers) + second.build(workers)  # noqa: E731
-    return Graph(f"({first} + {second})", build, rows, first.shuffles or second.shuffles)
+
+    def build(workers):
+        data = first.build(workers).skip(0) + second.build(workers).skip(0)
+        if shards > 1:
+            data.use_sampler(ds.DistributedSampler(shards, 1, shuffle=False))
+        return data
+
+    rows = rows and rows[shards > 1 :: shards]
+    return Graph(f"({first} + {second})/{shards}", build, rows, first.shuffles or second.shuffles)
 
 
 SOURCES = ["generator", "async generator", "list", "async list", "slices"]
@@ -162,6 +189,9 @@ OPERATORS = [
     "take",
     "skip",
     "project",
+    "filter",
+    "custom batch",
+    "zip",
 ]
 
 
@@ -169,7 +199,7 @@ OPERATORS = [
 def graphs(draw, sources, operators, depth=2):
     if depth and draw(st.integers(0, 2)) == 0:
         parts = graphs(sources, operators, depth - 1)
-        graph = joined(draw(parts), draw(parts))
+        graph = joined(draw(parts), draw(parts), draw(st.sampled_from([1, 1, 3])))
     else:
         start, count = draw(st.integers(0, 999)), draw(st.integers(0, 40))
         graph = source(draw(st.sampled_from(sources)), list(range(start, start + count)))

@@ -1,5 +1,6 @@
 """Padding the rows of a batch to one shape."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -70,8 +71,8 @@ def _fill(name: str, value: Any, cells: list[Array]) -> Array:
     if dtype.kind in TEXT_KINDS and fill.dtype.kind == dtype.kind:
         return fill.astype(np.result_type(dtype, fill.dtype))
     if dtype.kind not in TEXT_KINDS and fill.dtype.kind not in TEXT_KINDS:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), contextlib.suppress(OverflowError):
             cast = fill.astype(dtype)
-        if dtype.kind == "f" or cast.item() == value:
-            return cast
+            if dtype.kind == "f" or cast.item() == value:
+                return cast
     raise InputError(f"column {name!r} is {dtype_name(dtype)}, which cannot hold the pad {value!r}")

@@ -50,11 +50,11 @@ class WeightedRandomSampler(BuiltinSampler):
 
 
 class PKSampler(BuiltinSampler):
-    """`num_val` items of each class, class by class. A smaller class repeats its items.
+    """`num_val` random items of each class, class by class. A smaller class repeats its items.
 
     Args:
         num_class: Must be None: every class is used.
-        shuffle: Draw the classes' order, and the items of each, anew on each pass.
+        shuffle: Draw the order of the classes at random too.
         class_column: The column that holds the class.
         num_samples: At most this many items in all.
 
@@ -87,18 +87,17 @@ class PKSampler(BuiltinSampler):
     def order(self, count: int, keys: Keys) -> Order:
         labels = keys.labels(self.class_column)
         _, sizes = np.unique(labels, return_counts=True)
-        items = self._arranged(len(labels), keys.own)
+        items = Order.shuffled(len(labels), keys.own).items()
         by_class = items[np.argsort(labels[items], kind="stable")]
-        starts, classes = np.cumsum(sizes) - sizes, self._arranged(len(sizes), bits(keys.own, 0))
+        starts, classes = np.cumsum(sizes) - sizes, np.arange(len(sizes))
+        if self.shuffle:
+            classes = Order.shuffled(len(sizes), bits(keys.own, 0)).items()
 
         def at(positions: Array) -> Array:
             chosen = classes[positions // self.num_val]
             return by_class[starts[chosen] + positions % self.num_val % sizes[chosen]]
 
         return Order(len(sizes) * self.num_val, at).first(self.num_samples)
-
-    def _arranged(self, count: int, key: int) -> Array:
-        return (Order.shuffled(count, key) if self.shuffle else Order.natural(count)).items()
 
 
 def _uniform(keys: Keys, positions: Array) -> Array:

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import streamds as ds
+from tests.support import numbers, rows_then_error, stream, values
+
+DATASETS = {
+    "shuffled source": lambda: ds.NumpySlicesDataset(np.arange(60), "x"),
+    "mapped source": lambda: ds.NumpySlicesDataset(np.arange(60), "x").map(lambda x: x),
+    "generator": lambda: stream(60),
+    "shuffled generator": lambda: stream(60).shuffle(20),
+    "concat": lambda: (ds.NumpySlicesDataset(np.arange(30), "x") + stream(30, 30)).shuffle(5),
+}
+
+
+@pytest.mark.parametrize("randomize", [False, True])
+@pytest.mark.parametrize("kind", DATASETS)
+def test_members_never_change_whatever_the_epoch_seed_or_later_graph(kind, randomize):
+    train, test = DATASETS[kind]().split([0.75, 0.25], randomize)
+    members = sorted(values(train))
+    assert (len(members), train.get_dataset_size()) == (45, 45)
+    assert sorted(members + values(test)) == list(range(60))
+
+    ds.config.set_seed(5)
+    train.set_epoch(3)
+    assert sorted(values(train.repeat(2))) == sorted(members * 2)
+    assert sorted(values((test + train).skip(15))) == members
+    assert sorted(values(DATASETS[kind]().take(1) + train)[1:]) == members
+
+
+@pytest.mark.parametrize("kind", DATASETS)
+def test_a_random_split_follows_the_seed_and_reshuffles_each_pass(kind):
+    def first_part(seed):
+        ds.config.set_seed(seed)
+        return DATASETS[kind]().split([30, 30])[0]
+
+    part = first_part(1)
+    assert values(part) != values(part)
+    assert set(values(part)) == set(values(first_part(1))) != set(values(first_part(2)))
+
+
+@pytest.mark.parametrize("source", [numbers, stream])
+def test_maps_before_a_split_still_draw_anew(source):
+    part, _ = source(8).map(lambda x: ds.row_rng().random()).split([4, 4])
+    assert len(set(values(part) + values(part.repeat(2)))) == 12
+
+
+def test_a_part_reads_only_its_own_rows_and_can_be_sharded():
+    seen = []
+    _, part = numbers(100).map(lambda x: seen.append(int(x)) or x).split([90, 10])
+    assert sorted(values(part)) == sorted(seen)
+
+    _, part = numbers(10).split([4, 6], randomize=False)
+    part.use_sampler(ds.DistributedSampler(2, 1, shuffle=False))
+    assert values(part) == [5, 7, 9]
+
+
+def test_a_source_that_has_shrunk_is_an_error():
+    items = list(range(4))
+    _, last = ds.GeneratorDataset(lambda: iter(items), "x").split([2, 2], randomize=False)
+    items.pop()
+    assert "fewer rows" in str(rows_then_error(last)[1])

@@ -1,0 +1,40 @@
+"""The code in the manual and in examples/ runs."""
+
+import re
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def folder_with_photos(tmp_path, monkeypatch, photos):
+    shutil.copytree(photos, tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
+    text, names = page.read_text(), {}
+    for block in BLOCK.findall(text):
+        exec(compile(block, page.name, "exec"), names)
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("example", "last_line"),
+    [
+        ("train_on_photos.py", "epoch 1: 10 training and 2 validation photos"),
+        ("async_inference.py", "keys from 900: mean 949.5"),
+    ],
+)
+def test_an_example_runs(example, last_line, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [example, "photos"])
+    runpy.run_path(str(ROOT / "examples" / example), run_name="__main__")
+    assert capsys.readouterr().out.splitlines()[-1] == last_line
