@@ -16,6 +16,7 @@ from streamds.dataset import zip_datasets as zip
 from streamds.formats.schema import Schema
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.callbacks import DSCallback, WaitedDSCallback
+from streamds.persistence.api import compare, deserialize, serialize, show
 from streamds.samplers.balancing import PKSampler, WeightedRandomSampler
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle
@@ -69,9 +70,13 @@ __all__ = [
     "TextFileDataset",
     "WaitedDSCallback",
     "WeightedRandomSampler",
+    "compare",
     "config",
+    "deserialize",
     "dtype",
     "row_rng",
+    "serialize",
+    "show",
     "transforms",
     "vision",
     "zip",

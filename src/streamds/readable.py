@@ -19,6 +19,8 @@ from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
 from streamds.operators.project import Project
+from streamds.serialization.describing import Description
+from streamds.serialization.documents import write_document
 
 Columns = str | Sequence[str]
 
@@ -91,6 +93,13 @@ class Readable:
             raise InputError("an endless dataset cannot be saved; use take")
         with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
             write_tfrecords(file_name, rows, num_files)
+
+    def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
+        """The pipeline as JSON data, also written to `filename` if given. See `serialize`."""
+        path, document = checks.path("filename", filename), Description(self._node).json
+        if path:
+            write_document(path, document)
+        return document
 
     def get_dataset_size(self) -> int:
         """The rows in an epoch. An endless repeat counts as one lap.

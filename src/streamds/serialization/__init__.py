@@ -1,1 +1,1 @@
-"""Pipelines to JSON and back."""
+"""Describing a graph as JSON. Building one from JSON needs the sources, so `persistence` does."""

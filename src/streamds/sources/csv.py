@@ -13,8 +13,7 @@ from streamds.formats.csv import Table
 from streamds.formats.errors import FormatError
 from streamds.formats.text import checked_encoding, open_lines
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, blaming
-from streamds.sources.record_files import Paths, RecordFiles
+from streamds.sources.files import FileSelection, FileSource, Paths, blaming
 
 
 class CSVDataset(Dataset):
@@ -79,29 +78,30 @@ class CSVDataset(Dataset):
         )
 
 
-class CSV(RecordFiles):
+class CSV(FileSource):
     name = "CSV"
+    always_shares_rows = True
 
     def __init__(
         self,
         selection: FileSelection,
         field_delim: Any,
         column_defaults: Any,
-        given_names: Any,
+        column_names: Any,
         num_parallel_workers: Any,
         encoding: Any,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.field_delim = _checked_delimiter(field_delim)
         self.column_defaults = _checked_defaults(column_defaults)
-        self.given_names = _checked_names(given_names)
+        self.column_names = _checked_names(column_names)
         self.encoding = checked_encoding(encoding)
         self._types = list(map(_type_of, self.column_defaults))
-        self._names = self.given_names
+        self._names = self.column_names
         if self._names and len(self._types) > len(self._names):
             raise InputError("column_defaults must not be longer than column_names")
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         if self._names is None:
             first = self.selection.files[0]
             with blaming(first), open_lines(first, self.encoding) as lines:
@@ -118,9 +118,9 @@ class CSV(RecordFiles):
 
     @contextmanager
     def _table(self, path: str) -> Iterator[Table]:
-        names = self.column_names()
+        names = self.find_columns()
         with open_lines(path, self.encoding) as lines:
-            table = Table(lines, self.field_delim, self.given_names)
+            table = Table(lines, self.field_delim, self.column_names)
             if table.names != names:
                 raise FormatError(
                     f"the header is {list(table.names)}, but the first file's is {list(names)}"

@@ -1,6 +1,7 @@
 """Checking a source's rows against the types that the user declared."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,15 @@ from streamds.core.cells import DType, dtype_name
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks
+from streamds.engine.node import Chunks, Names
 from streamds.engine.stage import Stage
+from streamds.serialization.arguments import Supplied
+
+
+def generator_arguments(source: Any, names: Names, types: Mapping[str, DType]) -> dict[str, Any]:
+    """What both kinds of GeneratorDataset save."""
+    listed = [types[name] for name in names] if types else None
+    return {"source": Supplied(source), "column_names": names, "column_types": listed}
 
 
 def with_declared_types(stage: Stage, chunks: Chunks, types: Mapping[str, DType]) -> Chunks:

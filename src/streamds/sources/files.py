@@ -1,10 +1,11 @@
 """What every source that streams through files shares: file order, shards and shuffling."""
 
+import os
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
 from streamds.core.randomness import bits
-from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Fault, Stage
 from streamds.formats.errors import FormatError
@@ -21,10 +22,13 @@ from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
+from streamds.serialization.arguments import arguments_of
+from streamds.sources.base import SourceNode
 from streamds.sources.file_list import find_files
 from streamds.sources.mixing import Blocks, interleaved, mixed
 
 Block: TypeAlias = Mapping[str, Column]
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -66,16 +70,22 @@ class _Span(NamedTuple):
     stop: int | None = None
 
 
-class FileSource(Node):
+class FileSource(SourceNode):
     """A source whose files can only be read from the start. Its methods run on a thread."""
 
-    def __init__(self, selection: FileSelection) -> None:
+    may_be_empty: ClassVar[bool] = False
+    """Whether files that hold no rows at all are an empty dataset, not an error."""
+    always_shares_rows: ClassVar[bool] = False
+    """Whether its dataset has no ``shard_equal_rows``, since that is always true."""
+
+    def __init__(self, selection: FileSelection, num_parallel_workers: Any) -> None:
         super().__init__()
         self.selection = selection
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
         self._row_counts: dict[str, int] = {}
 
     @abstractmethod
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         """The columns. Wrap any look into a file in `blaming`."""
 
     @abstractmethod
@@ -93,12 +103,30 @@ class FileSource(Node):
         """The most rows that a pass gives."""
         return self.selection.num_samples
 
+    def no_rows(self) -> InputError:
+        first, *others = self.selection.files
+        rest = f" or the {len(others)} other file(s)" if others else ""
+        return InputError(f"there are no rows in {first!r}{rest}")
+
+    def saved_arguments(self) -> dict[str, Any]:
+        selection = self.selection
+        num_shards, shard_id = selection.shard or (None, None)
+        return {
+            "dataset_files": selection.files,
+            **arguments_of(self, but=["selection"]),
+            "num_samples": selection.num_samples,
+            "shuffle": selection.shuffle,
+            "num_shards": num_shards,
+            "shard_id": shard_id,
+            **({} if self.always_shares_rows else {"shard_equal_rows": selection.equal_rows}),
+        }
+
     @property
     def shard(self) -> tuple[int, ...]:
         return self.selection.shard
 
     def columns(self, inputs: list[Names]) -> Names:
-        return self.column_names()
+        return self.find_columns()
 
     def scan_size(self) -> Size:
         spans = self._share(self.selection.files)
@@ -116,6 +144,8 @@ class FileSource(Node):
             stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
         if self.shard and not position:
             raise InputError(f"shard {self.shard[1]} has no rows; {_SHARE_ROWS_INSTEAD}")
+        if not (position or self.may_be_empty):
+            raise self.no_rows()
 
     def _blocks(self, key: int, agreed_key: int) -> Blocks:
         files, shuffle = self.selection.files, self.selection.shuffle

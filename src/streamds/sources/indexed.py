@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.engine import sizing
-from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.samplers.arguments import Sampling, checked_sampler
@@ -18,12 +19,14 @@ from streamds.samplers.base import Keys, Sampler, chain_of
 from streamds.samplers.chain import SamplerChain
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
+from streamds.serialization.arguments import arguments_of
+from streamds.sources.base import SourceNode
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
 
 
-class IndexedSource(Node):
+class IndexedSource(SourceNode):
     """A source of `count` items, any of which `read` can fetch.
 
     Attributes:
@@ -55,6 +58,19 @@ class IndexedSource(Node):
     def labels(self, column: str) -> Array | None:
         """Every item's value in a label column, if that is known without reading the items."""
         return None
+
+    def own_arguments(self) -> dict[str, Any]:
+        """The `saved_arguments` that have nothing to do with sampling."""
+        return arguments_of(self, but=["sampling"])
+
+    def saved_arguments(self) -> dict[str, Any]:
+        subset = {} if self.subset is None else {"subset": self.subset.indices.tolist()}
+        return {**self.own_arguments(), **subset, "sampler": self.samplers}
+
+    def restore_sampling(self, samplers: Sequence[Sampler], subset: Sequence[int] | None) -> None:
+        """Take back the two `saved_arguments` that no public class accepts as they are."""
+        self.samplers = tuple(samplers)
+        self.subset = None if subset is None else SubsetSampler(subset)
 
     def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
         kept = self.samplers if keep_current else ()

@@ -14,8 +14,7 @@ from streamds.formats.json_cells import JsonType
 from streamds.formats.json_lines import Record, json_blocks, parse_records
 from streamds.formats.text import open_lines
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, blaming
-from streamds.sources.record_files import Paths, RecordFiles
+from streamds.sources.files import FileSelection, FileSource, Paths, blaming
 
 # How far to look for types. It starts at the first file on every rank, so that ranks agree.
 SAMPLE_RECORDS = 10_000
@@ -71,7 +70,7 @@ class JsonLinesDataset(Dataset):
         super().__init__(JsonLines(selection, columns_list, num_parallel_workers))
 
 
-class JsonLines(RecordFiles):
+class JsonLines(FileSource):
     name = "JsonLines"
 
     def __init__(
@@ -81,7 +80,7 @@ class JsonLines(RecordFiles):
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self._types: dict[str, JsonType] | None = None
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         return self.columns_list or tuple(self._column_types())
 
     def read_file(self, path: str) -> ColumnBlocks:

@@ -4,7 +4,7 @@ import copy
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -14,7 +14,6 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import InputError
-from streamds.core.randomness import bits
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Chunks, Names, require_columns
@@ -26,9 +25,10 @@ from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
 from streamds.samplers.arguments import Sampling
-from streamds.samplers.base import BuiltinSampler, Keys
-from streamds.samplers.order import Order
+from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
+from streamds.serialization.arguments import arguments_of
+from streamds.sources.file_order import FileOrder
 from streamds.sources.files import blaming
 from streamds.sources.indexed import IndexedSource, items_of
 
@@ -105,6 +105,7 @@ class _Contents:
 
 class MindRecord(IndexedSource):
     name = "MindRecord"
+    op_type = "MindDataDataset"
 
     def __init__(
         self,
@@ -130,13 +131,27 @@ class MindRecord(IndexedSource):
         by_file = self.shuffle in (Shuffle.FILES, Shuffle.INFILE)
         shuffles = None if shuffle is None else self.shuffle is Shuffle.GLOBAL
         sampling = Sampling(shuffles, num_samples, num_shards, shard_id, sampler)
+        super().__init__(self.columns_list or (), sampling)
         if by_file:
             if sampling.num_samples:
                 raise ValueError(f"num_samples cannot be combined with shuffle={self.shuffle}")
-            sampling.sampler.add_child(FileOrder(self.shuffle is Shuffle.FILES, self._file_sizes))
-        super().__init__(self.columns_list or (), sampling)
+            file_order = FileOrder(self.shuffle is Shuffle.FILES, self._file_sizes)
+            self.samplers = (file_order, *self.samplers)
         self._loaded: _Contents | None = None
         self._loading = threading.Lock()
+
+    def own_arguments(self) -> dict[str, Any]:
+        return arguments_of(self, ["shuffle", "num_shards", "shard_id", "sampler", "num_samples"])
+
+    def saved_arguments(self) -> dict[str, Any]:
+        arguments = super().saved_arguments()
+        if isinstance(self.samplers[0], FileOrder):
+            arguments.update(shuffle=self.shuffle, sampler=self.samplers[1:])
+        return arguments
+
+    def restore_sampling(self, samplers: Sequence[Sampler], subset: Sequence[int] | None) -> None:
+        file_order = [each for each in self.samplers if isinstance(each, FileOrder)]
+        super().restore_sampling([*file_order, *samplers], subset)
 
     def columns(self, inputs: list[Names]) -> Names:
         return self._contents().names
@@ -214,25 +229,6 @@ class MindRecord(IndexedSource):
                     raise InputError(f"padded_sample does not suit the schema: {error}") from None
                 self._loaded = _Contents(headers, names, MindRecords(headers, names), padding)
             return self._loaded
-
-
-class FileOrder(BuiltinSampler):
-    """Shuffles only the order of files, or else only the rows within each."""
-
-    def __init__(self, moves_files: bool, file_sizes: Callable[[], list[int]]) -> None:
-        self.moves_files = moves_files
-        self._file_sizes = file_sizes
-
-    def order(self, count: int, keys: Keys) -> Order:
-        sizes = self._file_sizes()
-        starts = np.cumsum([0, *sizes]).tolist()
-        if self.moves_files:
-            files = Order.shuffled(len(sizes), keys.own).items().tolist()
-            parts = [np.arange(starts[file], starts[file + 1]) for file in files]
-        else:
-            orders = (Order.shuffled(size, bits(keys.own, n)) for n, size in enumerate(sizes))
-            parts = [starts[n] + order.items() for n, order in enumerate(orders)]
-        return Order.of(np.concatenate(parts))
 
 
 def _read_headers(dataset_files: str | list[str]) -> list[Header]:

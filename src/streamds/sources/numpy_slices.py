@@ -16,6 +16,7 @@ from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.samplers.arguments import Sampling
+from streamds.serialization.arguments import Supplied
 from streamds.sources.indexed import IndexedSource, items_of
 
 
@@ -61,17 +62,24 @@ class Slices(IndexedSource):
         names: Names,
         columns: list[Array | list[Any]],
         sampling: Sampling,
-        workers: int | None,
+        num_parallel_workers: int | None,
     ) -> None:
         super().__init__(names, sampling)
         self._columns = columns
-        self.workers = workers
+        self.num_parallel_workers = num_parallel_workers
+
+    def own_arguments(self) -> dict[str, Any]:
+        return {
+            "data": Supplied(self._columns),
+            "column_names": self.names,
+            "num_parallel_workers": self.num_parallel_workers,
+        }
 
     def count(self) -> int:
         return len(self._columns[0])
 
     def threads(self, settings: Settings) -> int:
-        return self.workers or 1
+        return self.num_parallel_workers or 1
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         return OrderedWork(stage, request, self._slice, self.names).over(pieces)

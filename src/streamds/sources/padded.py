@@ -5,7 +5,9 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
+from streamds.engine.node import Names
 from streamds.samplers.arguments import Sampling
+from streamds.serialization.arguments import Supplied
 from streamds.sources.numpy_slices import Slices
 
 
@@ -28,5 +30,16 @@ class PaddedDataset(Dataset):
             allowed = "one or more dicts, all with the same keys"
             raise checks.wrong_value("padded_samples", allowed, padded_samples)
         names = checks.column_names("the keys of padded_samples", list(samples[0]))
+        super().__init__(Padded(names, samples))
+
+
+class Padded(Slices):
+    name = "Padded"
+
+    def __init__(self, names: Names, samples: list[Mapping[str, Any]]) -> None:
         columns: list[Any] = [[sample[name] for sample in samples] for name in names]
-        super().__init__(Slices(names, columns, Sampling(False, None, None, None), 1))
+        super().__init__(names, columns, Sampling(False, None, None, None), 1)
+        self.padded_samples = list(map(dict, samples))
+
+    def own_arguments(self) -> dict[str, Any]:
+        return {"padded_samples": Supplied(self.padded_samples)}

@@ -9,8 +9,7 @@ from streamds.dataset import Dataset
 from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, blaming
-from streamds.sources.record_files import Paths, RecordFiles
+from streamds.sources.files import FileSelection, FileSource, Paths, blaming
 
 
 class ParquetDataset(Dataset):
@@ -60,7 +59,7 @@ class ParquetDataset(Dataset):
         super().__init__(Parquet(selection, columns_list, num_parallel_workers))
 
 
-class Parquet(RecordFiles):
+class Parquet(FileSource):
     name = "Parquet"
 
     def __init__(
@@ -72,7 +71,7 @@ class Parquet(RecordFiles):
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("ParquetDataset needs pyarrow: pip install 'streamds[parquet]'")
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         return tuple(self._column_types())
 
     def read_file(self, path: str) -> ColumnBlocks:

@@ -10,8 +10,7 @@ from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.unpacking import open_unpacked
 from streamds.formats.webdataset import count_samples, first_columns, sample_blocks
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, blaming
-from streamds.sources.record_files import Paths, RecordFiles
+from streamds.sources.files import FileSelection, FileSource, Paths, blaming
 
 
 class TarDataset(Dataset):
@@ -62,7 +61,7 @@ class TarDataset(Dataset):
         super().__init__(Tar(selection, columns_list, num_parallel_workers))
 
 
-class Tar(RecordFiles):
+class Tar(FileSource):
     name = "Tar"
 
     def __init__(
@@ -73,7 +72,7 @@ class Tar(RecordFiles):
         self._names = self.columns_list
         self._allow_others = self.columns_list is not None
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         for path in self.selection.files:
             if self._names is not None:
                 break
@@ -85,7 +84,7 @@ class Tar(RecordFiles):
 
     def read_file(self, path: str) -> ColumnBlocks:
         with open_unpacked(path) as file:
-            yield from sample_blocks(file, self.column_names(), allow_others=self._allow_others)
+            yield from sample_blocks(file, self.find_columns(), allow_others=self._allow_others)
 
     def count_rows(self, path: str) -> int:
         with open_unpacked(path) as file:

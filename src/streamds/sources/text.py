@@ -11,8 +11,7 @@ from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks, converted, grouped
 from streamds.formats.text import LINE_BREAKS, Lines, checked_encoding, open_lines
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection
-from streamds.sources.record_files import Paths, RecordFiles
+from streamds.sources.files import FileSelection, FileSource, Paths
 
 
 class TextFileDataset(Dataset):
@@ -58,14 +57,15 @@ class TextFileDataset(Dataset):
         super().__init__(TextFile(selection, num_parallel_workers, encoding))
 
 
-class TextFile(RecordFiles):
+class TextFile(FileSource):
     name = "TextFile"
+    always_shares_rows = True
 
     def __init__(self, selection: FileSelection, num_parallel_workers: Any, encoding: Any) -> None:
         super().__init__(selection, num_parallel_workers)
         self.encoding = checked_encoding(encoding)
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         return ("text",)
 
     def read_file(self, path: str) -> ColumnBlocks:

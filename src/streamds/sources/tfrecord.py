@@ -15,7 +15,7 @@ from streamds.formats.tfrecord.framing import count_records
 from streamds.formats.tfrecord.reader import Wanted, read_blocks, wanted_by_first_record
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import Block, FileSelection, FileSource, blaming
+from streamds.sources.files import Block, FileSelection, FileSource, Paths, blaming
 
 
 class TFRecordDataset(Dataset):
@@ -64,7 +64,7 @@ class TFRecordDataset(Dataset):
 
     def __init__(
         self,
-        dataset_files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        dataset_files: Paths,
         schema: Schema | str | os.PathLike[str] | None = None,
         columns_list: Sequence[str] | None = None,
         num_samples: int | None = None,
@@ -87,6 +87,7 @@ class TFRecordDataset(Dataset):
 
 class TFRecord(FileSource):
     name = "TFRecord"
+    may_be_empty = True
 
     def __init__(
         self,
@@ -96,14 +97,13 @@ class TFRecord(FileSource):
         num_parallel_workers: Any,
         compression_type: Any,
     ) -> None:
-        super().__init__(_without_schema_files(selection))
+        super().__init__(_without_schema_files(selection), num_parallel_workers)
         self.schema = None if schema is None else layout_of(schema)
         self.columns_list = _checked_columns_list(columns_list)
-        self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.compression_type = _checked_compression_type(compression_type)
         self._declared = _chosen_fields(self.schema, self.columns_list) if self.schema else ()
 
-    def column_names(self) -> Names:
+    def find_columns(self) -> Names:
         return tuple(field.name for field in self._wanted.fields)
 
     def read_file(self, path: str) -> Generator[Block, None, None]:

@@ -9,11 +9,12 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.cells import DType
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.engine.streams import stream_rows
-from streamds.sources.declared_types import with_declared_types
+from streamds.sources.base import SourceNode
+from streamds.sources.declared_types import generator_arguments, with_declared_types
 from streamds.sources.indexed import ROW_TYPES
 
 _READ_ONCE = (
@@ -27,7 +28,7 @@ _READ_TWICE_AT_ONCE = (
 _END = object()
 
 
-class UserStream(Node):
+class UserStream(SourceNode):
     name = "Generator"
 
     def __init__(
@@ -43,6 +44,11 @@ class UserStream(Node):
         self._turns = _Turns()
         self._last_iterator: object = None
         self._last_had_rows = False
+
+    def saved_arguments(self) -> dict[str, Any]:
+        arguments = generator_arguments(self.source, self.names, self.types)
+        # The order is kept even if a list is supplied in the source's place.
+        return {**arguments, "num_samples": self.num_samples, "shuffle": False}
 
     @property
     def waits_for_consumer(self) -> bool:

@@ -1,0 +1,1 @@
+"""Saving, loading, showing and comparing pipelines."""

@@ -1,0 +1,107 @@
+"""serialize, deserialize, show and compare."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.errors import InputError
+from streamds.dataset import Dataset
+from streamds.persistence.graphs import load_graph
+from streamds.persistence.shapes import within
+from streamds.serialization.comparing import same_graph
+from streamds.serialization.documents import read_document
+
+
+def serialize(dataset: Dataset, json_filepath: str | os.PathLike[str] = "") -> dict[str, Any]:
+    """Describe a pipeline as JSON data: its last op, with that op's inputs under ``children``.
+
+    Your own functions, objects and in-memory data are saved by name only, as ``python_object``.
+    Different ones that share a name are numbered in the order that rows meet them: ``<lambda>``,
+    ``<lambda>#2``. Paths are absolute. The configuration, seed and epoch are not saved.
+
+    Args:
+        json_filepath: A file to write it to as well.
+
+    Example:
+        >>> saved = ds.serialize(ds.ImageFolderDataset(photos).batch(4))
+        >>> saved["op_type"], saved["batch_size"], saved["children"][0]["op_type"]
+        ('Batch', 4, 'ImageFolderDataset')
+    """
+    return _checked("dataset", dataset).to_json(checks.path("json_filepath", json_filepath))
+
+
+def deserialize(
+    input_dict: dict[str, Any] | None = None,
+    json_filepath: str | os.PathLike[str] | None = None,
+    *,
+    functions: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Build the pipeline that `serialize`, or MindSpore's, described. Nothing in it is executed.
+
+    Any fault in the description is a RuntimeError that names the op and the key. It may nest 320
+    levels deep and have 100,000 ops, counting each use of one. A file may have 256 MiB.
+
+    MindSpore saves a padded batch as a plain one, a callable batch size as 1, and no ``decrypt``
+    or ``class_column``. Its JSON does not show that they were there, so they are lost.
+
+    Args:
+        input_dict: The description.
+        json_filepath: Or else a file that holds it, in UTF-8, UTF-16 or UTF-32.
+        functions: Each function, object or piece of data that was saved by name only.
+
+    Example:
+        >>> data = ds.NumpySlicesDataset([-1, -2], shuffle=False).map(abs)
+        >>> copy = ds.deserialize(ds.serialize(data), functions={"data": [-1, -2], "abs": abs})
+        >>> [int(x) for (x,) in copy]
+        [1, 2]
+    """
+    if not isinstance(functions, Mapping | None):
+        raise checks.wrong_type("functions", "a dict from saved names to objects", functions)
+    if (input_dict is None) == (json_filepath is None or json_filepath == ""):
+        raise InputError("give either input_dict or json_filepath")
+    if input_dict is None:
+        path = checks.path("json_filepath", json_filepath)
+        with within(f"pipeline file {path!r}"):
+            return Dataset(load_graph(read_document(path), functions or {}))
+    if not isinstance(input_dict, dict):
+        raise checks.wrong_type("input_dict", "a dict (for a file, use json_filepath)", input_dict)
+    return Dataset(load_graph(input_dict, functions or {}))
+
+
+def show(dataset: Dataset, indentation: int | None = 2) -> None:
+    """Print what `serialize` gives, indented by so many spaces, or for None on one line.
+
+    Example:
+        >>> ds.show(ds.NumpySlicesDataset([1]).take(1))  # doctest: +ELLIPSIS
+        {
+          "streamds_format": 1,
+          "op_type": "Take",
+          "count": 1,
+        ...
+    """
+    indent = checks.optional_integer("indentation", indentation, 0)
+    print(json.dumps(serialize(dataset), indent=indent))
+
+
+def compare(pipeline1: Dataset, pipeline2: Dataset) -> bool:
+    """Whether two pipelines have the same ops and arguments. Their files are not read.
+
+    Arrays, lists and dicts are compared by content. A function, or any other object of yours,
+    equals only itself.
+
+    Example:
+        >>> ds.compare(ds.NumpySlicesDataset([1, 2]), ds.NumpySlicesDataset([1, 2]))
+        True
+        >>> ds.compare(ds.NumpySlicesDataset([1, 2]), ds.NumpySlicesDataset([1, 3]))
+        False
+    """
+    first, second = _checked("pipeline1", pipeline1), _checked("pipeline2", pipeline2)
+    return same_graph(first._node, second._node)
+
+
+def _checked(name: str, dataset: Any) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise checks.wrong_type(name, "a Dataset", dataset)
+    return dataset

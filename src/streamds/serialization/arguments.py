@@ -1,0 +1,38 @@
+"""What an op, sampler or transform was built with, read from its signature."""
+
+import inspect
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+from streamds.operators.project import Project
+
+_ATTRIBUTES: dict[tuple[type, str], str] = {(Project, "columns"): "kept"}
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """An argument to save by name only, even if JSON could hold it."""
+
+    value: Any
+
+
+@runtime_checkable
+class Source(Protocol):
+    """A node that is rebuilt by calling the public class named `op_type`."""
+
+    @property
+    def op_type(self) -> str: ...
+
+    def saved_arguments(self) -> dict[str, Any]:
+        """The arguments for that call."""
+
+
+def arguments_of(built: object, but: Collection[str] = ()) -> dict[str, Any]:
+    """Each of the constructor's parameters, from the attribute of the same name."""
+    kind = type(built)
+    return {
+        name: getattr(built, _ATTRIBUTES.get((kind, name), name))
+        for name in inspect.signature(kind).parameters
+        if name not in but
+    }
