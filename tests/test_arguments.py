@@ -1,6 +1,7 @@
 """Wrong arguments fail at construction, naming the parameter."""
 
 import functools
+import itertools
 
 import pytest
 
@@ -32,7 +33,7 @@ WRONG_VALUES = [
     ("num_samples", lambda: generator(num_samples=-1)),
     ("shard_id", lambda: generator(num_shards=2)),
     ("shard_id", lambda: generator(num_shards=2, shard_id=2)),
-    ("num_shards", lambda: ds.GeneratorDataset(lambda: [], "x", num_shards=2, shard_id=0)),
+    ("num_shards", lambda: ds.GeneratorDataset(itertools.count, "x", num_shards=2, shard_id=0)),
     ("data", lambda: ds.NumpySlicesDataset([])),
     ("equally long", lambda: ds.NumpySlicesDataset(([1], [1, 2]))),
     ("column_names", lambda: ds.NumpySlicesDataset([1], ["a", "b"])),

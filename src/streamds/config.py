@@ -22,7 +22,6 @@ from streamds.core.inert_settings import (
     get_enable_shared_mem,
     get_enable_watchdog,
     get_fast_recovery,
-    get_monitor_sampling_interval,
     get_multiprocessing_start_method,
     get_multiprocessing_timeout_interval,
     get_numa_enable,
@@ -33,7 +32,6 @@ from streamds.core.inert_settings import (
     set_enable_shared_mem,
     set_enable_watchdog,
     set_fast_recovery,
-    set_monitor_sampling_interval,
     set_multiprocessing_start_method,
     set_multiprocessing_timeout_interval,
     set_numa_enable,
@@ -103,12 +101,12 @@ def get_prefetch_size() -> int:
 
 
 def set_num_parallel_workers(num: int) -> None:
-    """Set the threads, or async calls in flight, of each op that names no number of its own."""
+    """Fix the threads, or async calls, of ops that name none, in place of tuning them."""
     settings.update(workers=checks.integer("num", num, 1))
 
 
 def get_num_parallel_workers() -> int:
-    """The threads of each op that names no number of its own."""
+    """The threads that an op starts with if it names no number of its own."""
     return settings.current().threads
 
 
@@ -130,6 +128,16 @@ def set_callback_timeout(timeout: int) -> None:
 def get_callback_timeout() -> int:
     """How many seconds a `WaitedDSCallback` waits for the trainer."""
     return settings.current().callback_timeout
+
+
+def set_monitor_sampling_interval(interval: int) -> None:
+    """Set the milliseconds between a profiler's samples of CPU, memory and queues."""
+    settings.update(sampling_interval=checks.integer("interval", interval, 1))
+
+
+def get_monitor_sampling_interval() -> int:
+    """The milliseconds between a profiler's samples."""
+    return settings.current().sampling_interval
 
 
 if not TYPE_CHECKING:

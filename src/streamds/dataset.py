@@ -101,8 +101,8 @@ class Dataset(Readable):
         if not first:
             raise InputError("flat_map needs a dataset with at least one row")
         cells = [first_cell(first[0].columns[name]) for name in self.get_col_names()]
-        names = queries.column_names(_graph_of(queries.result_of(func, *cells)))
-        return self._then(FlatMap(self._node, func, _graph_of, names))
+        names = queries.column_names(graph_of(queries.result_of(func, *cells)))
+        return self._then(FlatMap(self._node, func, graph_of, names))
 
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         """Chain a function that takes this dataset and gives another."""
@@ -274,7 +274,7 @@ def _checked_datasets(datasets: Any) -> list[Dataset]:
     return list(listed)
 
 
-def _graph_of(dataset: Any) -> Node:
+def graph_of(dataset: Any) -> Node:
     if not isinstance(dataset, Dataset):
         raise checks.wrong_type("the result of func", "a Dataset", dataset)
     return dataset._node

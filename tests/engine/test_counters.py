@@ -27,7 +27,7 @@ def test_open_time_is_divided_into_busy_starved_and_blocked(monkeypatch):
 def test_each_op_counts_the_rows_it_gave():
     rows = iter(numbers(100).map(lambda x: x).skip(10).batch(20))
     assert len(list(rows)) == 5
-    counted = {str(stage): stage.counters.statistics().rows for stage in rows._progress.run.stages}
+    counted = {str(stage): stage.counters.statistics().rows for stage in rows._run.stages}
     assert counted == {"Batch(id=0)": 5, "Skip(id=1)": 90, "Map(id=2)": 90, "Generator(id=3)": 90}
 
 

@@ -11,7 +11,7 @@ MB = 2**20
 
 def wait_until_blocked(iterator):
     """Until every stage with a queue is waiting for room in it, or for nothing at all."""
-    stages = [stage for stage in iterator._progress.run.stages if not stage.node.inline]
+    stages = [stage for stage in iterator._run.stages if not stage.node.inline]
 
     def blocked():
         counters = [stage.counters for stage in stages]
@@ -84,7 +84,7 @@ def test_prefetch_size_bounds_a_queue():
     with iter(ds.GeneratorDataset(source, "x")) as rows:
         next(rows)
         wait_until_blocked(rows)
-        occupancy = rows._progress.run.root.gauge.occupancy()
+        occupancy = rows._run.root.gauge.occupancy()
     assert (occupancy.rows, occupancy.capacity, occupancy.nbytes) == (2, 2, 16 * MB)
 
 

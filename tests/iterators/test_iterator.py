@@ -126,7 +126,7 @@ def test_a_built_in_source_prefetches_a_reshuffled_next_epoch(photos):
     with data.create_tuple_iterator(num_epochs=3) as rows:
         orders = [values(rows)]
         for _ in range(2):
-            eventually(lambda: rows._progress.run.root.gauge.occupancy().rows)
+            eventually(lambda: rows._run.root.gauge.occupancy().rows)
             orders.append(values(rows))
     first, second, third = (order for (order,) in orders)
     assert first != second != third

@@ -78,16 +78,6 @@ def get_fast_recovery() -> bool:
     return _values.get("fast_recovery", True)
 
 
-def set_monitor_sampling_interval(interval: int) -> None:
-    """No effect."""
-    _values["monitor_sampling_interval"] = checks.integer("interval", interval, 1)
-
-
-def get_monitor_sampling_interval() -> int:
-    """What was set."""
-    return _values.get("monitor_sampling_interval", 1000)
-
-
 def set_multiprocessing_timeout_interval(interval: int) -> None:
     """No effect."""
     _values["multiprocessing_timeout_interval"] = checks.integer("interval", interval, 1)

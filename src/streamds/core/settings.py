@@ -1,9 +1,10 @@
 """The process-wide defaults behind ``streamds.config``. A run keeps the snapshot it began with."""
 
 import dataclasses
-import os
 from dataclasses import dataclass
 from typing import Any
+
+from streamds.core.cores import usable_cores
 
 # Threads share one interpreter lock; past this many they mostly wait for it.
 _MOST_DEFAULT_THREADS = 16
@@ -17,6 +18,7 @@ class Settings:
     prefetch_size: int = 16
     workers: int | None = None
     callback_timeout: int = 60
+    sampling_interval: int = 1000
     memory_budget: int = 512 * 2**20
 
     @property
@@ -38,9 +40,3 @@ def current() -> Settings:
 def update(**changes: Any) -> None:
     global _current
     _current = dataclasses.replace(_current, **changes)
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -12,6 +12,7 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import stack_if_alike
 from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.engine import sizing
+from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks, Names
 from streamds.engine.ordered import unwrap_step
 from streamds.engine.request import Request
@@ -34,14 +35,13 @@ class _Call:
 
 
 class AwaitedWork:
-    """Awaits `function` once per row, at most `limit` at a time. Otherwise as `OrderedWork`."""
+    """Awaits `function` once per row, ``stage.calls`` at a time. Otherwise as `OrderedWork`."""
 
     def __init__(
         self,
         stage: Stage,
         request: Request,
         function: Callable[..., Awaitable[Any]],
-        limit: int,
         outputs: Names,
         kept: Names = (),
         splits: tuple[type, ...] = (tuple,),
@@ -49,7 +49,6 @@ class AwaitedWork:
         self._stage = stage
         self._key = stage.row_key(request)
         self._function = function
-        self._limit = limit
         self._outputs = outputs
         self._kept = kept
         self._splits = splits
@@ -102,8 +101,8 @@ class AwaitedWork:
     def _has_room(self) -> bool:
         return (
             not self._failed
-            and self._in_flight < self._limit
-            and len(self._calls) < self._limit * _WAITING_PER_CALL
+            and self._in_flight < self._stage.concurrency
+            and len(self._calls) < self._stage.concurrency * _WAITING_PER_CALL
             and self._waiting_bytes <= self._stage.work_bytes
         )
 
@@ -112,7 +111,9 @@ class AwaitedWork:
         counters, began = self._stage.counters, time.perf_counter()
         try:
             with counters.working:
-                result = await self._function(*row)
+                result = await (
+                    counters.timing(self._call(row)) if counters.watchers else self._function(*row)
+                )
             call.cells = [to_cell(v) for v in split_row(result, self._outputs, self._splits)]
             call.nbytes = sum(map(cell_bytes, call.cells))
             self._waiting_bytes += call.nbytes
@@ -121,11 +122,14 @@ class AwaitedWork:
             if is_interruption(error):
                 raise
         finally:
-            counters.charge(time.perf_counter() - began)
+            counters.charge(Cost(time.perf_counter() - began))
             self._in_flight -= 1
             self._room.set()
             if self._calls and call is self._calls[0]:
                 self._progress.set()
+
+    async def _call(self, row: tuple[Any, ...]) -> Any:
+        return await self._function(*row)
 
     def _take_finished(self, head: _Call) -> Chunk:
         rows: list[list[Cell]] = []
@@ -137,6 +141,7 @@ class AwaitedWork:
             rows.append(call.cells)
             nbytes += self._calls.popleft().nbytes
         self._waiting_bytes -= nbytes
+        self._stage.sizer.row_bytes = max(nbytes // len(rows), 1)
         self._room.set()
         source = head.piece[head.index : head.index + len(rows)]
         columns = {name: source.columns[name] for name in self._kept}

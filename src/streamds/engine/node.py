@@ -48,6 +48,8 @@ class Node(ABC):
 
     isolates_inputs: ClassVar[bool] = False
     """Whether the orders below it must not depend on the rest of the graph."""
+    is_parallel: ClassVar[bool] = False
+    """Whether its ``num_parallel_workers`` has an effect."""
     one_to_one: ClassVar[bool] = False
     """Whether each row is made from the input's row at the same position."""
 
@@ -142,6 +144,20 @@ class Node(ABC):
     def threads(self, settings: Settings) -> int:
         """The most worker threads it may use."""
         return 1
+
+    def calls(self, settings: Settings) -> int | None:
+        """The most async calls it may have in flight, or None if it makes none."""
+        return None
+
+    @property
+    def is_tunable(self) -> bool:
+        """Whether the engine may choose its threads or calls."""
+        return False
+
+    @property
+    def functions(self) -> list[str]:
+        """The names of the functions or transforms that it calls, for reports."""
+        return []
 
     @property
     def counts_by_reading(self) -> bool:

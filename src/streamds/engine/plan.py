@@ -9,10 +9,10 @@ from streamds.engine.node import Node
 from streamds.engine.stage import Place, Stage
 
 
-def plan(root: Node, settings: Settings) -> Stage:
+def plan(root: Node, settings: Settings, first_id: int = 0) -> Stage:
     # An equal, fixed share for each queue means that no stage can starve another of memory.
     memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
-    ids = itertools.count()
+    ids = itertools.count(first_id)
 
     def build(node: Node, numbering: _Numbering, below_shard: bool) -> Stage:
         stage_id = next(ids)

@@ -35,8 +35,8 @@ def ask(root: Node, question: Callable[[], _Answer]) -> _Answer:
 
 def read(root: Node, epoch: Epoch, limit: int | None = None) -> Generator[Chunk, None, None]:
     """The first `limit` rows, or those of one epoch, with an endless repeat making one lap."""
-    run = _query_run(root, epoch, limit)
-    run.start_on_thread()
+    run = _query_run(root)
+    run.start_on_thread(Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None))
     try:
         while isinstance(chunk := run.outlet.get(), Chunk):
             yield chunk
@@ -47,8 +47,8 @@ def read(root: Node, epoch: Epoch, limit: int | None = None) -> Generator[Chunk,
 
 async def aread(root: Node, epoch: Epoch) -> AsyncGenerator[Chunk, None]:
     """As `read`, on the caller's loop."""
-    run = _query_run(root, epoch, None)
-    run.start_here()
+    run = _query_run(root)
+    run.start_here(Request(epoch, is_query=True, one_lap=True))
     try:
         while isinstance(chunk := await run.outlet.aget(), Chunk):
             yield chunk
@@ -66,9 +66,8 @@ def result_of(function: Callable[..., Any], *arguments: Any) -> Any:
         return elsewhere.submit(asyncio.run, result).result()
 
 
-def _query_run(root: Node, epoch: Epoch, limit: int | None) -> Run:
-    request = Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None)
-    run = Run(root, settings.current(), request, epochs=1)
+def _query_run(root: Node) -> Run:
+    run = Run(root, settings.current(), epochs=1)
     with as_pipeline_error():
         for stage in run.stages:
             asking(stage, stage.node.check_rereadable)

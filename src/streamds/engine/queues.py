@@ -39,6 +39,10 @@ class Gauge:
     def remove(self, chunk: Chunk) -> None:
         self._count(chunk, -1)
 
+    @property
+    def rows(self) -> int:
+        return self._held[1]
+
     def occupancy(self) -> Occupancy:
         """Capacity is the rows held, plus as many chunks like the latest as would still fit."""
         _, rows, nbytes = self._held

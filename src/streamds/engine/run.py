@@ -5,17 +5,20 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sized
 from dataclasses import replace
 
 from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
 from streamds.engine.node import Names, Node
+from streamds.engine.observers import Listener
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
 from streamds.engine.stage import Failed, Stage
+from streamds.engine.tasks import cancel_and_wait
 from streamds.engine.threads import join_all
+from streamds.engine.tuner import tune
 
 # How long to wait for workers to finish the row in hand. A stuck one is left behind.
 JOIN_SECONDS = 0.5
@@ -30,12 +33,14 @@ class Run:
     It holds no reference to whoever reads the outlet, so that dropping the reader can stop it.
     """
 
-    def __init__(self, root: Node, settings: Settings, first: Request, epochs: int | None) -> None:
-        self.root = plan(root, settings)
+    def __init__(self, root: Node, settings: Settings, epochs: int | None) -> None:
+        # Profiles count the loop over epochs as op 0 where there is one, and errors use their ids.
+        self.root = plan(root, settings, first_id=0 if epochs == 1 else 1)
         self.outlet = Outlet(self.root.gauge)
         self.pid = os.getpid()
-        self._first = first
-        self._epochs = epochs
+        self.epochs = epochs
+        self.listeners: tuple[Listener, ...] = ()
+        self.handed_over: Sized = ()  # Rows that have left the outlet but not reached the consumer.
         self._gated = any(node.waits_for_consumer for node in root.walk())
         self._epochs_asked_for = asyncio.Semaphore(0)
         self._stopping = False
@@ -51,14 +56,14 @@ class Run:
     def stages(self) -> list[Stage]:
         return self.root.walk()
 
-    def start_here(self) -> None:
+    def start_here(self, first: Request) -> None:
         """Start on the running loop."""
-        self._start(asyncio.get_running_loop())
+        self._start(asyncio.get_running_loop(), first)
 
-    def start_on_thread(self) -> None:
+    def start_on_thread(self, first: Request) -> None:
         """Start on a loop of its own, which also works when the caller is inside another."""
         loop = asyncio.new_event_loop()
-        self._start(loop)
+        self._start(loop, first)
         self._loop_thread = threading.Thread(
             target=self._run_loop, args=[loop], name="streamds-loop", daemon=True
         )
@@ -89,8 +94,9 @@ class Run:
         elif self._loop_thread is not None:
             await _until_ended([self._loop_thread], 2 * JOIN_SECONDS)
 
-    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._supervisor = loop.create_task(self._supervise(), name="streamds-supervisor")
+    def _start(self, loop: asyncio.AbstractEventLoop, first: Request) -> None:
+        self.pid = os.getpid()
+        self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)
 
@@ -98,36 +104,32 @@ class Run:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(asyncio.wait([self._supervisor]))
 
-    async def _supervise(self) -> None:
+    async def _supervise(self, first: Request) -> None:
+        tunable = [s for s in self.stages if s.node.is_tunable and s.settings.workers is None]
+        tuner = asyncio.create_task(tune(tunable), name="streamds-tuner")
         try:
-            await self._feed_epochs()
+            await self._feed_epochs(first)
         except Failed as failed:
             self.outlet.seal(failed.error)
         finally:
             self._stopping = True
             self._close_workers()
+            await cancel_and_wait([tuner])
             await _until_ended(self._threads(), JOIN_SECONDS)
 
-    async def _feed_epochs(self) -> None:
+    async def _feed_epochs(self, request: Request) -> None:
         await self.root.call(resolve_columns, self.root)
-        request, done = self._first, 0
+        done, told = 0, [] if request.is_query else self.stages[::-1]
         while True:
-            await self._tell_nodes(lambda stage: stage.node.epoch_begins(stage))
+            await _tell(told, lambda stage: stage.node.epoch_begins(stage))
             await self.root.pour(request, self.outlet.put)
-            await self._tell_nodes(lambda stage: stage.node.epoch_ends(stage))
+            await _tell(told, lambda stage: stage.node.epoch_ends(stage))
             await self.outlet.put(Signal.EPOCH_END)
             request, done = replace(request, epoch=request.epoch.next()), done + 1
-            if done == self._epochs:
+            if done == self.epochs:
                 return
             if self._gated:
                 await self._epochs_asked_for.acquire()
-
-    async def _tell_nodes(self, tell: Callable[[Stage], Awaitable[None]]) -> None:
-        for stage in () if self._first.is_query else reversed(self.stages):
-            try:
-                await tell(stage)
-            except Exception as error:
-                raise stage.failure(error) from None
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.
@@ -158,6 +160,14 @@ class Run:
 
     def _threads(self) -> list[threading.Thread]:
         return [thread for stage in self.stages for thread in stage.workers.threads]
+
+
+async def _tell(stages: list[Stage], tell: Callable[[Stage], Awaitable[None]]) -> None:
+    for stage in stages:
+        try:
+            await tell(stage)
+        except Exception as error:
+            raise stage.failure(error) from None
 
 
 async def _until_ended(threads: list[threading.Thread], seconds: float) -> None:

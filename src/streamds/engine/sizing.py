@@ -11,9 +11,12 @@ class ChunkSizer:
     """Starts at one row, for a quick first result, and follows the measured cost of a row."""
 
     def __init__(self, max_bytes: int) -> None:
-        self.max_bytes = max(min(max_bytes, MAX_BYTES), 1)
         self.rows = 1
         self.row_bytes: int | None = None
+        self.limit_bytes(max_bytes)
+
+    def limit_bytes(self, max_bytes: int) -> None:
+        self.max_bytes = max(min(max_bytes, MAX_BYTES), 1)
 
     def record(self, rows: int, nbytes: int, seconds: float) -> None:
         if not rows:

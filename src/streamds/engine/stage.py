@@ -83,13 +83,30 @@ class Stage:
         self.gauge = Gauge(settings.prefetch_size, memory // 2)
         self.work_bytes = memory // 2
         self.workers = Workers(f"{node.name}{place.id}", node.threads(settings), self.counters)
-        self.sizer = ChunkSizer(self.work_bytes // (2 * self.workers.limit + 1))
+        self.calls = node.calls(settings)
+        self.sizer = ChunkSizer(self._chunk_bytes())
         self._host = self  # The stage whose task this one runs in.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._readers: list[Chunks] = []
 
     def __str__(self) -> str:
         return f"{self.node.name}(id={self.place.id})"
+
+    @property
+    def concurrency(self) -> int:
+        """Its async calls in flight if it makes any, or else its threads."""
+        return self.calls or self.workers.limit
+
+    @concurrency.setter
+    def concurrency(self, count: int) -> None:
+        if self.calls is None:
+            self.workers.resize(count)
+            self.sizer.limit_bytes(self._chunk_bytes())
+        else:
+            self.calls = count
+
+    def _chunk_bytes(self) -> int:
+        return self.work_bytes // (2 * self.workers.limit + 1)
 
     # What a node may use.
 
@@ -195,7 +212,6 @@ class Stage:
                 wanted = request.rows.keep(chunk)
                 if wanted is not None:
                     self.counters.rows += len(wanted)
-                    self.counters.chunks += 1
                     yield wanted
                 if end is not None and chunk.end >= end:
                     return
@@ -209,6 +225,11 @@ class Stage:
         self, request: Request, put: Callable[[Chunk], Coroutine[Any, Any, None]]
     ) -> None:
         """Run one pass into a queue."""
+        await self.counters.timing(self._pour(request, put))
+
+    async def _pour(
+        self, request: Request, put: Callable[[Chunk], Coroutine[Any, Any, None]]
+    ) -> None:
         async with aclosing(self.produce(request)) as chunks:
             async for chunk in chunks:
                 with self.counters.awaiting_room:
@@ -225,7 +246,7 @@ class Stage:
         task.add_done_callback(lambda task: queue.finish(error_of(task)))
         try:
             while True:
-                with self._host.counters.awaiting_input:
+                with self._host.counters.awaiting_input, source.counters.awaited:
                     chunk = await queue.get()
                 if chunk is None:
                     return

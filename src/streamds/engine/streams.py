@@ -10,6 +10,7 @@ from typing import Any
 from streamds.core.chunk import Chunk
 from streamds.core.errors import describe
 from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
 from streamds.engine.ordered import finishes_within
 from streamds.engine.request import Request
@@ -148,11 +149,11 @@ class _TaskReader:
         more, error, began = False, None, time.perf_counter()
         try:
             with self._stage.counters.working:
-                more = await self._fill(rows)
+                more = await self._stage.counters.timing(self._fill(rows))
         except BaseException as caught:
             error = caught
         done.set_result(Outcome(more, error, time.perf_counter() - began))
-        self._stage.counters.charge(done.result().seconds)
+        self._stage.counters.charge(Cost(done.result().seconds))
         if error is not None and is_interruption(error):
             raise error
         if asyncio.current_task().cancelling():  # type: ignore[union-attr]

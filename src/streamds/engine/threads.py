@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from streamds.engine.counters import OpCounters
+from streamds.engine.counters import Cost, OpCounters, Span
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,9 @@ class _Job:
 _this_worker = threading.local()
 
 
-def charge_elsewhere(counters: OpCounters, seconds: float, cpu: float) -> None:
+def charge_elsewhere(counters: OpCounters, cost: Cost) -> None:
     """Move time that this worker spent for another op onto that op's counters."""
-    counters.charge(seconds, cpu)
-    _this_worker.counters.charge(-seconds, -cpu)
+    _this_worker.counters.lend(counters, cost)
 
 
 class Workers:
@@ -74,6 +73,11 @@ class Workers:
             self._start_thread()
         self._jobs.put(job)
         return done
+
+    def resize(self, limit: int) -> None:
+        self.limit = limit
+        if self._serving > limit:
+            self.rest()
 
     def rest(self) -> None:
         """End the threads once they are idle. Later jobs start new ones."""
@@ -114,13 +118,17 @@ class Workers:
 
     def _run(self, job: _Job) -> None:
         value = error = None
-        began, began_cpu = time.perf_counter(), time.thread_time()
+        began = Cost.now()
         try:
             value = job.function()
         except BaseException as caught:
             error = caught
-        outcome = Outcome(value, error, time.perf_counter() - began, time.thread_time() - began_cpu)
-        self._counters.charge(outcome.seconds, outcome.cpu)
+        cost = began.until_now()
+        outcome = Outcome(value, error, cost.seconds, cost.cpu)
+        self._counters.charge(cost)
+        if self._counters.watchers:
+            name = threading.current_thread().name
+            self._counters.spans.append(Span(name, began.seconds, cost.seconds))
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             job.done.get_loop().call_soon_threadsafe(_resolve, job.done, outcome)
 

@@ -26,6 +26,7 @@ _Bucket = list[tuple[int, Row]]
 
 class BucketBatch(PerRow):
     name = "BucketBatchByLength"
+    is_parallel = False
     num_parallel_workers = 1
 
     def __init__(

@@ -38,6 +38,10 @@ class Filter(PerRow):
     def counts_by_reading(self) -> bool:
         return True
 
+    @property
+    def functions(self) -> list[str]:
+        return self.steps.names[:-1]
+
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.input_columns or (), inputs[0])
         return inputs[0]

@@ -20,6 +20,8 @@ from streamds.operators.steps import Steps
 class PerRow(Node):
     """The base of ops that call users' functions in parallel."""
 
+    is_parallel = True
+
     steps: Steps
     num_parallel_workers: int | None
 
@@ -27,6 +29,17 @@ class PerRow(Node):
         threads = self.num_parallel_workers or settings.threads
         # With async steps, the workers are calls in flight, and there may be hundreds.
         return min(threads, settings.threads) if self.steps.is_async else threads
+
+    def calls(self, settings: Settings) -> int | None:
+        return (self.num_parallel_workers or settings.async_calls) if self.steps.is_async else None
+
+    @property
+    def is_tunable(self) -> bool:
+        return self.num_parallel_workers is None
+
+    @property
+    def functions(self) -> list[str]:
+        return self.steps.names
 
     def apply(
         self, stage: Stage, request: Request, pieces: Chunks, taken: Names, made: Names, kept: Names
@@ -38,18 +51,17 @@ class PerRow(Node):
             return [read_cells_of(piece.columns[name]) for name in taken]
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
-            if len(taken) == len(made) == 1:
-                column = steps.apply_stacked(
-                    piece.columns[taken[0]], ChunkRandom(key, piece.positions)
-                )
-                if column is not None:
-                    rows.adopt([column])
-                    return
-            call_per_row(steps.writing_to(rows), arguments(piece), piece, key, rows)
+            with steps.timer(stage) as seconds:
+                if len(taken) == len(made) == 1:
+                    random = ChunkRandom(key, piece.positions)
+                    column = steps.apply_stacked(piece.columns[taken[0]], random, seconds)
+                    if column is not None:
+                        rows.adopt([column])
+                        return
+                call_per_row(steps.writing_to(rows, seconds), arguments(piece), piece, key, rows)
 
         if steps.is_async:
-            limit = self.num_parallel_workers or stage.settings.async_calls
-            awaited = AwaitedWork(stage, request, steps.awaitable(stage), limit, made, kept)
+            awaited = AwaitedWork(stage, request, steps.awaitable(stage), made, kept)
             results = awaited.over(pieces, arguments)
         else:
             results = OrderedWork(stage, request, work, made, kept, step=steps.name).over(pieces)

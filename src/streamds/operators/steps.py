@@ -1,9 +1,12 @@
-"""The operations of one map, fused where they can be and run one after another."""
+"""The operations of one op, fused where they can be and run one after another."""
 
 import functools
 import itertools
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,85 +20,105 @@ from streamds.engine.stage import Stage
 from streamds.transforms.base import Step, any_uses_opencv, as_arguments, is_builtin
 from streamds.transforms.compose import checked_steps, fused
 
+Seconds: TypeAlias = defaultdict[str, float] | None
+"""Time by step, or None when nobody is watching."""
+
+
+class _Named(NamedTuple):
+    name: str
+    function: Step
+
 
 class Steps:
     def __init__(self, operations: Any) -> None:
         self.operations = checked_steps("operations", operations)
-        self._steps = fused(self.operations)
-        self.is_async = any(map(is_async, self._steps))
-        self.uses_opencv = any_uses_opencv(self._steps)
-        self.name = name_of(self._steps[-1]) if self._steps else None
+        self._steps = [_Named(name_of(step), step) for step in fused(self.operations)]
+        self.names = [step.name for step in self._steps]
+        self.is_async = any(is_async(step.function) for step in self._steps)
+        self.uses_opencv = any_uses_opencv(step.function for step in self._steps)
+        self.name = self.names[-1] if self.names else None
         """The step to blame for a result that does not fit the columns."""
 
-    def writing_to(self, rows: RowBuffer) -> Step:
+    @contextmanager
+    def timer(self, stage: Stage) -> Iterator[Seconds]:
+        """A single step needs no timing of its own: its time is the op's."""
+        if not stage.counters.watchers or len(self._steps) < 2:
+            yield None
+            return
+        seconds: defaultdict[str, float] = defaultdict(float)
+        yield seconds
+        stage.counters.charge_steps(seconds)
+
+    def writing_to(self, rows: RowBuffer, seconds: Seconds) -> Step:
         """The function of one row. A last step that can write straight into `rows` does so."""
         steps = self._steps
-        if steps and is_builtin(steps[-1]):
-            steps = [*steps[:-1], _Named(steps[-1].writing_to(rows.slot), steps[-1])]
-        return steps[0] if len(steps) == 1 else functools.partial(_run, steps)
+        if steps and is_builtin(last := steps[-1].function):
+            steps = [*steps[:-1], _Named(steps[-1].name, last.writing_to(rows.slot))]
+        return steps[0].function if len(steps) == 1 else functools.partial(_run, steps, seconds)
 
-    def apply_stacked(self, column: Column, random: ChunkRandom) -> Array | None:
+    def apply_stacked(self, column: Column, random: ChunkRandom, seconds: Seconds) -> Array | None:
         """Every row at once, or None if the rows must go one by one."""
-        transforms = [step for step in self._steps if is_builtin(step)]
-        if not isinstance(column, np.ndarray) or len(transforms) < len(self._steps):
-            return None
-        if not all(transform.has_stacked_form for transform in transforms):
+        stacked = [
+            _Named(name, functools.partial(function.apply_stacked, random=random))
+            for name, function in self._steps
+            if is_builtin(function) and function.has_stacked_form
+        ]
+        if not isinstance(column, np.ndarray) or len(stacked) < len(self._steps):
             return None
         try:
-            for transform in transforms:
-                column = transform.apply_stacked(column, random)
-        except Exception:  # Row by row, the same fault is met again, and at the right row.
+            return np.ascontiguousarray(*_run(stacked, seconds, column))
+        except StepError:  # Row by row, the same fault is met again, and at the right row.
             return None
-        return np.ascontiguousarray(column)
 
     def awaitable(self, stage: Stage) -> Callable[..., Awaitable[Any]]:
         """The async function of one row. Its blocking steps go to the stage's threads."""
         groups = [
-            (awaited, list(group)) for awaited, group in itertools.groupby(self._steps, is_async)
+            (awaited, list(group))
+            for awaited, group in itertools.groupby(self._steps, lambda s: is_async(s.function))
         ]
 
         async def run(*values: Any) -> Any:
-            for awaited, steps in groups:
-                if awaited:
-                    values = await _await_each(steps, values)
-                else:
-                    values = await stage.call(_run_for, row_in_hand.get(), steps, values)
+            with self.timer(stage) as seconds:
+                for awaited, steps in groups:
+                    if awaited:
+                        values = await _await_each(steps, seconds, values)
+                    else:
+                        values = await stage.call(
+                            _run_for, row_in_hand.get(), steps, seconds, values
+                        )
             return values
 
         return run
 
 
-class _Named:
-    """A step's fast form, under the name of the step."""
-
-    def __init__(self, function: Step, step: Step) -> None:
-        self._function = function
-        self.__name__ = name_of(step)
-
-    def __call__(self, *values: Any) -> Any:
-        return self._function(*values)
-
-
-def _run(steps: Sequence[Step], *values: Any) -> tuple[Any, ...]:
-    for step in steps:
+def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, ...]:
+    for name, function in steps:
+        began = 0.0 if seconds is None else time.perf_counter()
         try:
-            values = as_arguments(step(*values))
+            values = as_arguments(function(*values))
         except BaseException as error:
-            raise StepError(name_of(step), error) from None
+            raise StepError(name, error) from None
+        if seconds is not None:
+            seconds[name] += time.perf_counter() - began
     return values
 
 
 def _run_for(
-    row: RowRandom | None, steps: Sequence[Step], values: tuple[Any, ...]
+    row: RowRandom | None, steps: Sequence[_Named], seconds: Seconds, values: tuple[Any, ...]
 ) -> tuple[Any, ...]:
     row_in_hand.set(row)
-    return _run(steps, *values)
+    return _run(steps, seconds, *values)
 
 
-async def _await_each(steps: Sequence[Step], values: tuple[Any, ...]) -> tuple[Any, ...]:
-    for step in steps:
+async def _await_each(
+    steps: Sequence[_Named], seconds: Seconds, values: tuple[Any, ...]
+) -> tuple[Any, ...]:
+    for name, function in steps:
+        began = time.perf_counter()
         try:
-            values = as_arguments(await step(*values))
+            values = as_arguments(await function(*values))
         except Exception as error:
-            raise StepError(name_of(step), error) from None
+            raise StepError(name, error) from None
+        if seconds is not None:
+            seconds[name] += time.perf_counter() - began
     return values

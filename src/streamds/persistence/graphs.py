@@ -5,7 +5,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.dataset import Dataset, _graph_of
+from streamds.dataset import Dataset, graph_of
 from streamds.engine.node import Node
 from streamds.persistence.mindspore_ops import from_mindspore
 from streamds.persistence.objects import ObjectLoader, parameters_by_key
@@ -128,7 +128,7 @@ class _GraphLoader:
         else:
             raise InputError(f"children cannot have {len(inputs)} ops")
         if "graph_of" in takes:
-            ready["graph_of"] = _graph_of
+            ready["graph_of"] = graph_of
         if "sampler" in takes and (chain := described.pop("sampler", None)) is not None:
             with within("sampler"):
                 *earlier, ready["sampler"] = self._objects.samplers(chain)

@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from streamds.core.cells import Array, Unread
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.settings import Settings
 from streamds.dataset import Dataset
+from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
 from streamds.engine.ordered import OrderedWork, call_per_row
 from streamds.engine.request import Request
@@ -129,6 +129,10 @@ class ImageFolder(IndexedSource):
     def threads(self, settings: Settings) -> int:
         return self.num_parallel_workers or settings.threads
 
+    @property
+    def is_tunable(self) -> bool:
+        return self.num_parallel_workers is None and self.decrypt is None
+
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
         if "image" in request.hints.unread and not (
@@ -158,15 +162,13 @@ class ImageFolder(IndexedSource):
 
 def _read_for(stage: Stage, position: int, path: str) -> Array:
     """Read a file on another op's thread, with the time and any error going to the source."""
-    began, began_cpu = time.perf_counter(), time.thread_time()
+    began = Cost.now()
     try:
         return read_file(path)
     except Exception as error:
         raise stage.failure(error, position, Origin(path)) from None
     finally:
-        charge_elsewhere(
-            stage.counters, time.perf_counter() - began, time.thread_time() - began_cpu
-        )
+        charge_elsewhere(stage.counters, began.until_now())
 
 
 def _checked_extensions(extensions: Any) -> tuple[str, ...]:

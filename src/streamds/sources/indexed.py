@@ -34,6 +34,7 @@ class IndexedSource(SourceNode):
         samplers: What picks among those: the first, then each later one from what that gives.
     """
 
+    is_parallel = True
     piece_rows: ClassVar[int | None] = None
     """How many items to hand `read` at a time, if fewer than a chunk may hold."""
 

@@ -14,7 +14,7 @@ from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.samplers.arguments import Sampling
-from streamds.sources.declared_types import with_declared_types
+from streamds.sources.declared_types import generator_arguments, with_declared_types
 from streamds.sources.indexed import ROW_TYPES, IndexedSource, items_of
 
 
@@ -27,12 +27,17 @@ class UserIndexable(IndexedSource):
         names: Names,
         types: Mapping[str, DType],
         sampling: Sampling,
-        workers: int | None,
+        num_parallel_workers: int | None,
     ) -> None:
         super().__init__(names, sampling)
         self.source = source
         self.types = types
-        self.workers = workers or 1  # A user's object is never made concurrent unasked.
+        # A user's object is never made concurrent unasked.
+        self.num_parallel_workers = num_parallel_workers or 1
+
+    def own_arguments(self) -> dict[str, Any]:
+        arguments = generator_arguments(self.source, self.names, self.types)
+        return {**arguments, "num_parallel_workers": self.num_parallel_workers}
 
     @property
     def waits_for_consumer(self) -> bool:
@@ -42,7 +47,10 @@ class UserIndexable(IndexedSource):
         return len(self.source)
 
     def threads(self, settings: Settings) -> int:
-        return self.workers
+        return self.num_parallel_workers
+
+    def calls(self, settings: Settings) -> int | None:
+        return self.num_parallel_workers if is_async(self.source.__getitem__) else None
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         get, key = self.source.__getitem__, stage.row_key(request)
@@ -51,7 +59,7 @@ class UserIndexable(IndexedSource):
             call_per_row(get, _indices(piece), piece, key, rows)
 
         if is_async(get):
-            awaited = AwaitedWork(stage, request, get, self.workers, self.names, splits=ROW_TYPES)
+            awaited = AwaitedWork(stage, request, get, self.names, splits=ROW_TYPES)
             chunks = awaited.over(pieces, _indices)
         else:
             chunks = OrderedWork(stage, request, work, self.names, splits=ROW_TYPES).over(pieces)

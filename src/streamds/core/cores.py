@@ -1,0 +1,64 @@
+"""How many cores this process can really use."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+# Set by torchrun, Open MPI, MPICH and Slurm to the number of ranks on this host.
+_LOCAL_RANKS = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_NTASKS_PER_NODE",
+)
+
+
+def usable_cores() -> int:
+    """The fewest that affinity, a container's quota and the other ranks on this host allow."""
+    machine = os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
+    return share_of(machine, allowed, _own_quota(), _ranks_on_host())
+
+
+def share_of(machine: int, allowed: int, quota: float, ranks: int) -> int:
+    # A launcher that pins ranks has shared the machine out already; a job's cpuset has not.
+    is_pinned = allowed * ranks <= machine and allowed <= quota / ranks
+    return max(math.ceil(allowed if is_pinned else min(allowed, quota) / ranks), 1)
+
+
+def _ranks_on_host() -> int:
+    counts = (os.environ.get(name, "") for name in _LOCAL_RANKS)
+    return next((int(count) for count in counts if count.isdecimal() and int(count)), 1)
+
+
+@functools.cache
+def _own_quota() -> float:
+    return cgroup_quota(Path("/sys/fs/cgroup"), _text(Path("/proc/self/cgroup")))
+
+
+def cgroup_quota(mount: Path, membership: str) -> float:
+    """The tightest CPU quota, in cores, of a process's cgroups and their ancestors."""
+    limits = [math.inf]
+    for folder in _cgroup_folders(mount, membership):
+        version_1 = [_text(folder / "cpu.cfs_quota_us"), _text(folder / "cpu.cfs_period_us")]
+        words = _text(folder / "cpu.max").split() or version_1
+        if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+            limits.append(int(words[0]) / int(words[1]))
+    return min(limits)
+
+
+def _cgroup_folders(mount: Path, membership: str) -> Iterator[Path]:
+    for line in membership.splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (mount / controllers / each for each in [group, *group.parents])
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
