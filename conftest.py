@@ -18,6 +18,8 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def default_config(monkeypatch):
     monkeypatch.setattr(settings, "_current", settings.Settings())
+    monkeypatch.setattr(ds.ProfilingManager, "_only", None)
+    monkeypatch.delenv("RANK_ID", raising=False)
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,8 @@ from streamds.formats.schema import Schema
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.callbacks import DSCallback, WaitedDSCallback
 from streamds.persistence.api import compare, deserialize, serialize, show
+from streamds.profiler.manager import ProfilingManager
+from streamds.profiler.profiler import Profiler
 from streamds.samplers.balancing import PKSampler, WeightedRandomSampler
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle
@@ -57,6 +59,8 @@ __all__ = [
     "PaddedDataset",
     "ParquetDataset",
     "PipelineError",
+    "Profiler",
+    "ProfilingManager",
     "RandomSampler",
     "Sampler",
     "Schema",

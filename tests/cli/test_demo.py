@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,7 +14,9 @@ def test_with_no_folder_it_draws_images_and_saves_a_batch(tmp_path, monkeypatch,
     printed = capsys.readouterr()
     assert "384 images in" in printed.out
     assert "12/12" in printed.err
-    assert [path.name for path in tmp_path.iterdir()] == ["streamds-demo.png"]
+    assert "sets the pace" in " ".join(printed.out.split())
+    assert Path(printed.out.splitlines()[-1].removeprefix("Report: ")).is_file()
+    assert {path.name for path in tmp_path.iterdir()} == {"streamds-demo.png", "streamds-profile"}
     with Image.open("streamds-demo.png") as sheet:
         assert sheet.size == (8 * 224, 4 * 224)
         assert np.asarray(sheet).std() > 20

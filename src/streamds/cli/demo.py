@@ -6,12 +6,15 @@ import math
 import os
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import streamds as ds
 from streamds import vision
+from streamds.cli import profile
+from streamds.cli.options import existing_folder, picture_path, positive_int
 from streamds.cli.sample_images import draw_image_folder
 from streamds.core.cells import Array
 from streamds.core.files import write_atomically
@@ -29,17 +32,17 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "folder",
         nargs="?",
-        type=_existing_folder,
+        type=existing_folder,
         metavar="FOLDER",
         help="has one subfolder of images per class (default: a small set drawn on the spot)",
     )
-    parser.add_argument("--epochs", type=_positive, default=3, help="default: %(default)s")
+    parser.add_argument("--epochs", type=positive_int, default=3, help="default: %(default)s")
     parser.add_argument(
         "--output",
-        type=_picture_path,
+        type=picture_path,
         default="streamds-demo.png",
         metavar="PNG",
-        help="where to save the picture (default: %(default)s)",
+        help="where to save the picture, with the profile beside it (default: %(default)s)",
     )
     parser.set_defaults(run=run)
 
@@ -54,19 +57,30 @@ def training_pipeline(folder: str) -> ds.Dataset:
     return ds.ImageFolderDataset(folder, shuffle=True).map(augment, "image").batch(BATCH_SIZE)
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
     with contextlib.ExitStack() as cleanup:
         folder = options.folder
         if folder is None:
             print("No folder given, so drawing a small set of images.")
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamds-demo-"))
             draw_image_folder(folder)
+        beside_picture = _profile_folder(options.output, folder)
+        profiler = cleanup.enter_context(ds.Profiler(beside_picture))
         began = time.perf_counter()
         count, first_batch = _consume(training_pipeline(folder), options.epochs)
         seconds = time.perf_counter() - began
     print(f"{count:,} images in {seconds:.2f} s: {count / seconds:,.0f} images/s")
     _save_picture(first_batch, options.output)
     print(f"Saved a batch of shape {first_batch.shape} as {options.output}")
+    profile.show(profiler.analyse())
+    return 0
+
+
+def _profile_folder(picture: str, photos: str) -> str:
+    """Beside the picture. Among the photos it is hidden, or it would pass for a class."""
+    parent = os.path.dirname(picture) or "."
+    hidden = "." if Path(parent).resolve().is_relative_to(Path(photos).resolve()) else ""
+    return os.path.join(parent, hidden + profile.DEFAULT_FOLDER)
 
 
 def _consume(data: ds.Dataset, epochs: int) -> tuple[int, Array]:
@@ -97,21 +111,3 @@ def _save_picture(batch: Array, path: str) -> None:
         sheet.paste(PIL.Image.fromarray(image), (column * width, row * height))
     with write_atomically(path) as file:
         sheet.save(file, "PNG")
-
-
-def _existing_folder(text: str) -> str:
-    if not os.path.isdir(text) or not os.access(text, os.R_OK | os.X_OK):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a readable folder")
-    return text
-
-
-def _picture_path(text: str) -> str:
-    if not text.lower().endswith(".png") or not os.path.isdir(os.path.dirname(text) or "."):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a .png file in an existing folder")
-    return text
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 2**31:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)

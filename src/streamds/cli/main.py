@@ -5,22 +5,23 @@ import sys
 from collections.abc import Sequence
 
 import streamds
-from streamds.cli import demo
+from streamds.cli import demo, profile
+from streamds.core.errors import InputError
 
 _FAILED = 1
-_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="streamds", description="A streaming data loader.")
     parser.add_argument("--version", action="version", version=f"streamds {streamds.__version__}")
-    demo.add_command(parser.add_subparsers(title="commands", metavar="COMMAND", required=True))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    demo.add_command(commands)
+    profile.add_command(commands)
     options = parser.parse_args(arguments)
     try:
-        options.run(options)
-    except (streamds.PipelineError, OSError) as error:
+        return options.run(options)
+    except (streamds.PipelineError, InputError, OSError) as error:
         print(f"streamds: {error}", file=sys.stderr)
         return _FAILED
     except KeyboardInterrupt:
-        return _INTERRUPTED
-    return 0
+        return profile.INTERRUPTED

@@ -1,0 +1,204 @@
+"""Plant one bottleneck at a time, and check the profiler's verdict and its advice.
+
+Every op is given one worker, so that the tuner does not remove the bottleneck first. To follow the
+advice, the pipeline is built again with the change that the advice's code shows.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import multiprocessing
+import re
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import streamds as ds
+from streamds.formats.image_folder import read_file
+
+SECONDS = 1.5
+BATCH = 4
+FILES = 3000
+BLOCK = bytes(2**20)
+
+
+def sleeping():
+    time.sleep(0.02)
+
+
+def native():
+    for _ in range(20):
+        hashlib.sha1(BLOCK)  # Releases the GIL.
+
+
+def python():
+    total = 0
+    for number in range(400_000):
+        total += number
+
+
+def awaiting():
+    return asyncio.sleep(0.02)
+
+
+CAUSES = {sleeping: "io", native: "cpu", python: "gil", awaiting: "io"}
+# Ids count from the batch, towards the source.
+OP_IDS = {
+    "batch": 0,
+    "filter": 1,
+    "map 3": 2,
+    "map 2": 3,
+    "map 1": 4,
+    "concat branch": 7,
+    "generator": 8,
+    "indexable": 8,
+    "file reads": 7,
+}
+
+
+class Slow:
+    """Gives back its first argument, or its rows for a batch, after `work`."""
+
+    def __init__(self, work, result=None):
+        self.work, self.result, self.__name__ = work, result, work.__name__
+
+    def __call__(self, *row):
+        self.work()
+        return row[0] if self.result is None else self.result
+
+    async def awaited(self, *row):
+        await self.work()
+        return row[0] if self.result is None else self.result
+
+
+class Items:
+    def __len__(self):
+        return 10**9
+
+
+def unchanged(*row):
+    return row[0]
+
+
+class Plan:
+    """One pipeline, with `work` planted at `place`, and perhaps with a verdict's advice taken."""
+
+    def __init__(self, place, work, folder, verdict=None, pool=None):
+        self.place, self.work, self.folder, self.pool = place, work, folder, pool
+        self.advice = verdict.advice if verdict else ""
+        workers = re.search(r"num_parallel_workers=(\d+)", self.advice)
+        self.workers = int(workers[1]) if workers else 1
+
+    def step(self, place, result=None):
+        """The function for a place, and its number of workers."""
+        if place != self.place:
+            return (unchanged if result is None else lambda *_: result), 1
+        slow = Slow(self.work, result)
+        if "ProcessPoolExecutor" in self.advice:
+
+            async def in_process(*row):
+                return await asyncio.wrap_future(self.pool.submit(slow, *row))
+
+            return in_process, None
+        return (slow.awaited if self.work is awaiting else slow), self.workers
+
+    def source(self):
+        function, workers = self.step(self.place)
+        if self.place not in ("generator", "indexable"):
+            return ds.GeneratorDataset(range(10**9), "x", shuffle=False)
+        if "keys" in self.advice:
+            keys = ds.GeneratorDataset(range(10**9), "x", shuffle=False)
+            return keys.map(function, num_parallel_workers=workers)
+        if self.place == "indexable":
+            items = type("SlowItems", (Items,), {"__getitem__": staticmethod(function)})()
+            return ds.GeneratorDataset(items, "x", num_parallel_workers=workers)
+
+        def plain():
+            yield from map(function, range(10**9))
+
+        async def awaited():
+            for number in range(10**9):
+                yield await function(number)
+
+        return ds.GeneratorDataset(awaited if self.work is awaiting else plain, "x")
+
+    def build(self):
+        def mapped(data, place):
+            function, workers = self.step(place)
+            return data.map(function, num_parallel_workers=workers)
+
+        data = ds.NumpySlicesDataset([0], "x") + mapped(self.source(), "concat branch")
+        if self.place == "file reads":
+            readers = self.workers if self.advice else None
+            files = ds.ImageFolderDataset(self.folder, num_parallel_workers=readers)
+            data = files.map(len, num_parallel_workers=1).project("image")
+        for place in ("map 1", "map 2", "map 3"):
+            data = mapped(data, place)
+        predicate, workers = self.step("filter", True)
+        data = data.filter(predicate, num_parallel_workers=workers)
+        function, workers = self.step("batch")
+        return data.batch(BATCH, False, workers, per_batch_map=function)
+
+    def run(self):
+        """Batches per second, after the first."""
+
+        def slow_read(path):
+            self.work()
+            return read_file(path)
+
+        slow_files = mock.patch("streamds.sources.image_folder.read_file", slow_read)
+        with slow_files, iter(self.build()) as batches:
+            next(batches)
+            began, count = time.perf_counter(), 0
+            while time.perf_counter() - began < SECONDS and next(batches, None):
+                count += 1
+                if self.place == "consumer":
+                    self.work()
+            return count / (time.perf_counter() - began)
+
+
+def cases():
+    for place in [*OP_IDS, "consumer"]:
+        for work in CAUSES:
+            only_blocking = place in ("file reads", "consumer") and work is awaiting
+            if not only_blocking and (place != "file reads" or work is sleeping):
+                yield place, work
+
+
+def main():
+    context = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pool = stack.enter_context(ProcessPoolExecutor(mp_context=context))
+        list(pool.map(Slow(python), np.arange(8)))  # Starts the processes.
+        (scratch / "files" / "a").mkdir(parents=True)
+        for number in range(FILES):
+            (scratch / "files" / "a" / str(number)).write_bytes(b"data")
+
+        print("| Planted in | Kind | Verdict | Cause | Right | Speed-up from the advice |")
+        print("|---|---|---|---|---|--:|")
+        rights, gains = [], []
+        for place, work in cases():
+            with ds.Profiler(scratch) as profiler:
+                before = Plan(place, work, scratch / "files").run()
+            verdict = profiler.analyse().bottleneck
+            if place == "consumer":
+                right, gain = verdict.kind == "consumer", ""
+            else:
+                right = (verdict.op_id, verdict.cause) == (OP_IDS[place], CAUSES[work])
+                gains.append(Plan(place, work, scratch / "files", verdict, pool).run() / before)
+                gain = f"{gains[-1]:.1f}x"
+            rights.append(right)
+            named = f"{verdict.op} {verdict.op_id}" if verdict.op else verdict.kind
+            row = [place, work.__name__, named, verdict.cause or "", "yes" if right else "NO", gain]
+            print("|", " | ".join(row), "|", flush=True)
+    print(f"\nRight in {sum(rights)} of {len(rights)}.", end=" ")
+    print(f"The advice gained over 10% in {sum(g > 1.1 for g in gains)} of {len(gains)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""``streamds profile``: find what limits a script's or a saved pipeline's input."""
+
+import argparse
+import os
+import runpy
+import sys
+import time
+import traceback
+from typing import Any
+
+import streamds as ds
+from streamds.cli.options import existing_file, positive_int
+from streamds.core.errors import InputError
+from streamds.profiler.profile import FORMAT_KEY, Profile
+from streamds.profiler.report import Report, write_report
+from streamds.serialization.documents import read_document
+
+DEFAULT_FOLDER = "streamds-profile"
+INTERRUPTED = 130
+
+
+def add_command(commands: Any) -> None:
+    summary = "say what limits the pipelines of a script, or a saved pipeline"
+    parser = commands.add_parser("profile", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument(
+        "--output", default=DEFAULT_FOLDER, metavar="FOLDER", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--seconds",
+        type=positive_int,
+        help="read a saved pipeline for at most this long (default: one epoch, or 30 s)",
+    )
+    parser.add_argument(
+        "target",
+        type=existing_file,
+        metavar="FILE",
+        help="a Python script, a pipeline's JSON, or a saved profile to show again",
+    )
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
+    parser.set_defaults(run=run, usage_error=parser.error)
+
+
+def run(options: argparse.Namespace) -> int:
+    if not options.target.lower().endswith(".json"):
+        if options.seconds is not None:
+            options.usage_error("--seconds is for a saved pipeline; stop a script with Ctrl-C")
+        return _profile_script(options)
+    if options.arguments:
+        options.usage_error("only a script takes arguments; options go before the file")
+    document = read_document(options.target)
+    if isinstance(document, dict) and FORMAT_KEY in document:
+        show(_show_again(document, os.path.join(options.output, "profiler")))
+        return 0
+    data = ds.deserialize(json_filepath=options.target)
+    deadline = time.monotonic() + (options.seconds or 30)
+    with ds.Profiler(options.output) as profiler, iter(data) as rows:
+        for _ in rows:
+            if time.monotonic() > deadline:
+                break
+    show(profiler.analyse())
+    return 0
+
+
+def show(report: Report) -> None:
+    print(f"\n{report}\n\nReport: {report.html_path}")
+
+
+def _show_again(document: dict[str, Any], folder: str) -> Report:
+    profile = Profile.from_dict(document)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        return write_report(profile, folder)
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise InputError(f"the profile is damaged: {error!r}") from None
+
+
+def _profile_script(options: argparse.Namespace) -> int:
+    """Run it as ``python script.py`` would. However it ends, the report follows."""
+    sys.argv = [options.target, *options.arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(options.target)))
+    profiler = ds.Profiler(options.output)
+    try:
+        runpy.run_path(options.target, run_name="__main__")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        return 1
+    finally:
+        show(profiler.analyse())
+    return 0

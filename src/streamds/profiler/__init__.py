@@ -1,0 +1,1 @@
+"""Watches runs, and says what limits them."""

@@ -1,0 +1,91 @@
+"""The one change to make to a slow op, as code."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from streamds.profiler.profile import OpProfile
+
+Cause: TypeAlias = Literal["io", "cpu", "gil"]
+
+_CALLS = {"Map": ".map", "Filter": ".filter", "Batch": ".batch"}
+_REASONS = {
+    "io": "It spends its time waiting, as on I/O.",
+    "cpu": "It is short of CPU.",
+    "gil": "It is Python code that holds the GIL, so more threads cannot help.",
+}
+_IN_PROCESSES = """\
+pool = ProcessPoolExecutor({workers}, multiprocessing.get_context("spawn"))
+
+async def in_process(*row):
+    return await asyncio.wrap_future(pool.submit({function}, *row))
+
+"""
+
+
+class Advice(NamedTuple):
+    reason: str
+    code: str
+    workers: int | None = None
+
+
+def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice:
+    reason, function = _REASONS[cause], _slowest_function(op)
+    if cause != "io" and cores_free < 0.5:
+        busy = f"{reason} All {cores} usable core(s) are busy."
+        return Advice(busy, f"# Make {function} cheaper, or run on more cores.")
+    workers = max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
+    if op.name == "Generator" and (cause == "gil" or not op.is_parallel):
+        return _move_into_map(reason, cause, workers)
+    if not op.is_parallel:
+        return Advice(reason, _serial_advice(op, cores))
+    call = _CALLS.get(op.name, f"ds.{op.name}Dataset")
+    if cause == "gil":
+        return _in_processes(op, reason, call, function, cores)
+    if op.is_async and op.steady.on_loop > 0.5 * op.steady.busy:
+        reason += " It does so without awaiting, which holds up the event loop."
+        workers = 16 if cause == "io" else cores
+        code = f"def {function}(...):  # Not async def, so that it runs on threads.\n    ...\n\n"
+        return Advice(reason, f"{code}{call}(..., num_parallel_workers={workers})", workers)
+    if op.name == "Generator":
+        reason += " Its __getitem__ must be safe to call concurrently."
+    return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
+
+
+def _slowest_function(op: OpProfile) -> str:
+    """Its name, without the place where it is defined."""
+    names = sorted(op.functions, key=lambda name: -op.step_seconds.get(name, 0))
+    return names[0].partition(" (")[0] if names else op.label
+
+
+def _move_into_map(reason: str, cause: Cause, workers: int) -> Advice:
+    reason += " Have the source yield only keys, and do the slow part in a map."
+    source = 'ds.GeneratorDataset(keys, "key")'
+    if cause == "gil":
+        pool = _IN_PROCESSES.format(workers=workers, function="load")
+        return Advice(reason, f'{pool}{source}.map(in_process, "key", columns)', workers)
+    code = f'{source}.map(load, "key", columns, num_parallel_workers={workers})'
+    return Advice(reason, code, workers)
+
+
+def _in_processes(op: OpProfile, reason: str, call: str, function: str, cores: int) -> Advice:
+    if not op.children:
+        return Advice(
+            reason, "# Store the rows in a format that is quicker to parse, such as Parquet."
+        )
+    # Sending a row to a process and back costs about this much.
+    if op.steady.cpu < 0.0005 * max(op.steady.rows, 1) and op.name == "Map":
+        reason += " Each call is short, so make one call for a whole batch."
+        return Advice(
+            reason, f".batch(...).map({function}, ...)  # With NumPy, over the first axis."
+        )
+    argument = "..., per_batch_map=in_process" if op.name == "Batch" else "in_process, ..."
+    code = _IN_PROCESSES.format(workers=cores, function=function) + f"{call}({argument})"
+    return Advice(reason + " Run it in processes.", code, cores)
+
+
+def _serial_advice(op: OpProfile, cores: int) -> str:
+    if not op.children:
+        shards = max(cores, 2)
+        return (
+            f"ds.{op.name}Dataset(..., num_shards={shards}, shard_id=rank)  # A process for each."
+        )
+    return f".project([...])  # Before {op.label}, so that it has less to copy."

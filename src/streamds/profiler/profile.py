@@ -1,0 +1,125 @@
+"""What a profile holds, as plain data. Times are in seconds since profiling began."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamds.core.errors import InputError
+from streamds.engine.counters import OpStatistics, Span
+
+FORMAT = 1
+FORMAT_KEY = "streamds_profile_format"
+
+NOTHING = OpStatistics._make([0] * len(OpStatistics._fields))
+
+
+@dataclass
+class OpProfile:
+    """One op, summed over every iterator of its pipeline.
+
+    Attributes:
+        steady: As `total`, without each iterator's start-up before its first row.
+        step_seconds: The time in each of its functions, where it has several.
+    """
+
+    id: int
+    name: str
+    functions: list[str]
+    children: list[int]
+    inline: bool
+    is_parallel: bool
+    is_async: bool
+    is_tuned: bool
+    workers: int
+    total: OpStatistics = NOTHING
+    steady: OpStatistics = NOTHING
+    step_seconds: dict[str, float] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}(id={self.id})"
+
+
+class Moment(NamedTuple):
+    """One point of a timeline. The lists have an entry for each op.
+
+    `steps`, `waited`, `process_cpu` and `cpu` are running totals. `worst_wait` is the longest
+    single wait since the moment before.
+    """
+
+    time: float
+    steps: int
+    waited: float
+    worst_wait: float
+    process_cpu: float
+    resident_megabytes: float
+    rows: list[int]
+    capacity: list[int]
+    cpu: list[float]
+
+
+@dataclass
+class PipelineProfile:
+    """Every iterator with the same ops. The figures from `waited` on leave out start-up.
+
+    Attributes:
+        waited: Time that the consumer spent waiting for rows.
+        consumed: Time that it spent between rows of an epoch.
+        process_cpu: The whole process's CPU time over `observed` seconds.
+        gil_held: How many of `gil_probes` found the GIL taken.
+        waits: The latest waits, as (when it began, how long it took).
+    """
+
+    ops: list[OpProfile]
+    iterators: int = 0
+    steps: int = 0
+    startup: float = 0.0
+    waited: float = 0.0
+    consumed: float = 0.0
+    observed: float = 0.0
+    process_cpu: float = 0.0
+    gil_probes: int = 0
+    gil_held: int = 0
+    timeline: list[Moment] = field(default_factory=list)
+    waits: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return self.waited + self.consumed
+
+    def op(self, op_id: int) -> OpProfile:
+        return self.ops[op_id - self.ops[0].id]
+
+
+@dataclass
+class Profile:
+    cores: int
+    pipelines: list[PipelineProfile]
+
+    def to_json(self) -> str:
+        return json.dumps({FORMAT_KEY: FORMAT, **dataclasses.asdict(self)})
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Profile":
+        if saved.get(FORMAT_KEY) != FORMAT:
+            raise InputError(
+                f"the profile has format {saved.get(FORMAT_KEY)!r}, and this version of streamds "
+                f"reads format {FORMAT}; upgrade streamds"
+            )
+        try:
+            return cls(saved["cores"], list(map(_pipeline_from, saved["pipelines"])))
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"the profile is damaged: {error!r}") from None
+
+
+def _pipeline_from(saved: dict[str, Any]) -> PipelineProfile:
+    pipeline = PipelineProfile(**saved)
+    pipeline.ops = [OpProfile(**op) for op in saved["ops"]]
+    pipeline.timeline = list(map(Moment._make, pipeline.timeline))
+    pipeline.waits = [(began, seconds) for began, seconds in pipeline.waits]
+    for op in pipeline.ops:
+        op.total, op.steady = OpStatistics._make(op.total), OpStatistics._make(op.steady)
+        op.spans = list(map(Span._make, op.spans))
+    return pipeline

@@ -1,0 +1,70 @@
+"""A profile as text."""
+
+import textwrap
+from collections.abc import Iterator
+
+from streamds.profiler.profile import OpProfile, PipelineProfile
+from streamds.profiler.verdict import Bottleneck
+
+HEADINGS = ("Op", "Workers", "Rows", "Busy", "Starved", "Blocked", "User s", "Sys s", "Queue")
+
+
+def summary(pipeline: PipelineProfile) -> str:
+    text = f"{pipeline.steps:,} step(s) from {pipeline.iterators:,} iterator(s)"
+    if pipeline.steps > pipeline.iterators and pipeline.seconds:
+        rate = (pipeline.steps - pipeline.iterators) / pipeline.seconds
+        startup = pipeline.startup / pipeline.iterators
+        text += f", {rate:,.1f} a second after {startup:.2f} s of start-up"
+    if pipeline.timeline:
+        text += f"; peak memory {max(m.resident_megabytes for m in pipeline.timeline):,.0f} MB"
+    return text
+
+
+def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
+    """An op's line under `HEADINGS`. An inline op has no time or queue of its own."""
+    done, index = op.total, pipeline.ops.index(op)
+    if op.inline:
+        return [op.label, "", f"{done.rows:,}", *[""] * 6]
+    seconds = max(done.busy + done.starved + done.blocked, 1e-9)
+    fullness = [m.rows[index] / max(m.capacity[index], 1) for m in pipeline.timeline]
+    return [
+        op.label,
+        f"{op.workers}{' tuned' if op.is_tuned else ''}",
+        f"{done.rows:,}",
+        *(f"{part / seconds:.0%}" for part in (done.busy, done.starved, done.blocked)),
+        f"{max(done.cpu - done.system, 0):.2f}",
+        f"{max(done.system, 0):.2f}",
+        f"{sum(fullness) / len(fullness):.0%}" if fullness else "",
+    ]
+
+
+def function_lines(op: OpProfile) -> Iterator[str]:
+    """The time per row in each of an op's functions, and in reading files for it."""
+    rows = max(op.total.rows, 1)
+    times = op.step_seconds or dict.fromkeys(op.functions[:1], op.total.work)
+    if op.total.borrowed:
+        times = {"reading files, on the next op's threads": op.total.borrowed}
+    return (f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items())
+
+
+def render_table(pipeline: PipelineProfile, verdict: Bottleneck) -> str:
+    grid = [list(HEADINGS), *(cells(pipeline, op) for op in pipeline.ops)]
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+
+    def line(row: list[str], mark: str = " ") -> str:
+        padded = [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]
+        return f"{mark} {'  '.join(padded)}".rstrip()
+
+    lines = [summary(pipeline), "", line(grid[0])]
+    for op, row in zip(pipeline.ops, grid[1:], strict=True):
+        lines.append(line(row, ">" if op.id == verdict.op_id else " "))
+        lines += (f"      {text}" for text in function_lines(op))
+    lines += ["", *textwrap.wrap(verdict.explanation, 96)]
+    if verdict.advice is not None:
+        lines += ["", *textwrap.indent(verdict.advice, "    ").split("\n")]
+    return "\n".join(map(_printable, lines))
+
+
+def _printable(line: str) -> str:
+    """A name could otherwise carry escape codes to the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

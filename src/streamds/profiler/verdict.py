@@ -1,0 +1,132 @@
+"""Which op, if any, limits a pipeline, and why."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streamds.profiler.advice import Cause, advise
+from streamds.profiler.profile import OpProfile, PipelineProfile
+
+_FEWEST_STEPS = 4
+_FEWEST_SECONDS = 0.05
+_FEWEST_PROBES = 3
+_NEGLIGIBLE_WAIT = 0.1
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """A verdict on one pipeline.
+
+    Attributes:
+        kind: ``"op"``, ``"consumer"``, or ``"unknown"`` when the evidence is too thin.
+        op_id: The slow op's id, as in error messages and MindSpore's files, or else None.
+        op: That op's name, such as ``"Map"``.
+        cause: ``"io"`` if it is waiting, ``"cpu"`` if it needs more CPU, and ``"gil"`` if it is
+            Python code that threads cannot share.
+        explanation: The verdict in words.
+        advice: The one change to make, as code.
+        workers: The ``num_parallel_workers`` that the advice names, if it names one.
+
+    Example:
+        >>> with ds.Profiler("out") as profiler:
+        ...     rows = list(ds.NumpySlicesDataset([1]))
+        >>> profiler.analyse().bottleneck.kind
+        'unknown'
+    """
+
+    kind: Literal["op", "consumer", "unknown"]
+    explanation: str
+    op_id: int | None = None
+    op: str | None = None
+    cause: Cause | None = None
+    advice: str | None = None
+    workers: int | None = None
+
+
+def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
+    timed_steps = pipeline.steps - pipeline.iterators
+    if timed_steps < _FEWEST_STEPS or pipeline.seconds < _FEWEST_SECONDS:
+        return Bottleneck(
+            "unknown",
+            f"{pipeline.steps} step(s) in {pipeline.seconds:.3f} s after start-up are too few to "
+            "tell. Profile a longer run.",
+        )
+    waiting = pipeline.waited / pipeline.seconds
+    if waiting < _NEGLIGIBLE_WAIT:
+        return Bottleneck(
+            "consumer",
+            f"The consumer sets the pace: it waits for rows {waiting:.0%} of the time. "
+            "A faster pipeline would gain nothing.",
+        )
+    blame = shares_of_waiting(pipeline)
+    op = max(pipeline.ops, key=lambda each: blame[each.id])
+    if _gil_share(pipeline) > 0.85:
+        # Whoever holds the GIL slows every other op, which may then look like the slow one.
+        op = max(pipeline.ops, key=lambda each: each.steady.cpu)
+        if op.steady.cpu < 0.3 * pipeline.process_cpu and waiting < 0.5:
+            return Bottleneck(
+                "consumer",
+                "The consumer sets the pace: its own Python code holds the GIL, which leaves "
+                f"the pipeline little of it. It waits {waiting:.0%} of the time.",
+                cause="gil",
+            )
+        if op.steady.cpu < 0.5 * pipeline.process_cpu:
+            op = max(pipeline.ops, key=lambda each: blame[each.id])
+    cause = _cause(op, pipeline, cores)
+    cores_free = cores - pipeline.process_cpu / max(pipeline.observed, 1e-9)
+    advice = advise(op, cause, cores, cores_free)
+    calling = f", which runs {', '.join(op.functions)}," if op.functions else ""
+    explanation = (
+        f"{op.label}{calling} sets the pace, and the consumer waits {waiting:.0%} of the time. "
+        + advice.reason
+    )
+    return Bottleneck("op", explanation, op.id, op.name, cause, advice.code, advice.workers)
+
+
+def shares_of_waiting(pipeline: PipelineProfile) -> dict[int, float]:
+    """Each op's part of the consumer's waiting, in seconds.
+
+    An op that keeps its consumer waiting passes on as much of that as it waited for its inputs.
+    """
+    blame: dict[int, float] = {}
+
+    def awaited(op: OpProfile) -> float:
+        return sum(awaited(pipeline.op(i)) for i in op.children) if op.inline else op.steady.awaited
+
+    def trace(op: OpProfile, seconds: float) -> None:
+        inputs = [pipeline.op(child) for child in op.children]
+        waited = sum(map(awaited, inputs))
+        passed = min(seconds, waited)
+        blame[op.id] = seconds - passed
+        for each in inputs:
+            trace(each, passed * awaited(each) / waited if waited else 0.0)
+
+    trace(pipeline.ops[0], pipeline.waited)
+    # Files that a map's workers read are the source's time, although nobody waited on the source.
+    borrowed = sum(op.steady.borrowed for op in pipeline.ops)
+    for lender in pipeline.ops:
+        if lender.steady.lent > 0 and borrowed > 0:
+            moved = (
+                blame[lender.id] * lender.steady.lent / (lender.steady.lent + lender.steady.work)
+            )
+            blame[lender.id] -= moved
+            for source in pipeline.ops:
+                blame[source.id] += moved * source.steady.borrowed / borrowed
+    return blame
+
+
+def _gil_share(pipeline: PipelineProfile) -> float:
+    return pipeline.gil_held / pipeline.gil_probes if pipeline.gil_probes >= _FEWEST_PROBES else 0.0
+
+
+def _cause(op: OpProfile, pipeline: PipelineProfile, cores: int) -> Cause:
+    done, observed = op.steady, max(pipeline.observed, 1e-9)
+    active = min(max(done.busy, done.borrowed, 1e-9), observed)
+    own_cores = done.cpu / active
+    # Most of the time that it was active, the GIL was taken, and mostly by this op.
+    holds_gil = _gil_share(pipeline) * observed > 0.6 * active and own_cores > 0.45
+    if holds_gil and own_cores < 1.3:
+        return "gil"
+    if done.cpu > 0.5 * max(done.work, done.on_loop) or (done.on_loop and own_cores > 0.7):
+        return "cpu"
+    machine_is_full = pipeline.process_cpu > 0.8 * cores * observed
+    return "cpu" if machine_is_full and done.cpu > 0.3 * pipeline.process_cpu else "io"

@@ -1,0 +1,129 @@
+import asyncio
+import itertools
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+import streamds as ds
+from streamds import transforms, vision
+from streamds.engine import observers
+from streamds.formats.image_folder import read_file
+from tests.support import async_values, numbers, stream, values
+
+
+def slow(x, *_):
+    time.sleep(0.02)
+    return x
+
+
+def fast(x, *_):
+    return x
+
+
+def saved(report):
+    return json.loads(Path(report.html_path).with_name("streamds_profile_0.json").read_text())
+
+
+@pytest.mark.parametrize("place", range(6))
+def test_the_verdict_names_a_sleeping_op_or_consumer(tmp_path, place):
+    batch, last, middle, first, source, consumer = (slow if n == place else fast for n in range(6))
+    data = ds.GeneratorDataset(lambda: map(source, itertools.count()), "x")
+    for function in (first, middle, last):
+        data = data.map(function, num_parallel_workers=1)
+    with ds.Profiler(tmp_path) as profiler:
+        for row in data.batch(1, False, 1, per_batch_map=batch).take(20):
+            consumer(row)
+    verdict = profiler.analyse().bottleneck
+    assert (verdict.kind, verdict.op_id) == (("op", place + 1) if place < 5 else ("consumer", None))
+
+
+async def test_an_async_run_is_profiled(tmp_path):
+    async def fetch(x):
+        await asyncio.sleep(0.02)
+        return x
+
+    async with ds.Profiler(tmp_path) as profiler:
+        await async_values(numbers(2) + numbers(40).map(fetch, num_parallel_workers=2))
+    verdict = profiler.analyse().bottleneck
+    assert (verdict.op, verdict.op_id, verdict.cause, verdict.workers) == ("Map", 2, "io", 8)
+
+
+def test_slow_files_are_the_sources_although_the_map_reads_them(tmp_path, photos, monkeypatch):
+    monkeypatch.setattr("streamds.sources.image_folder.read_file", lambda p: slow(read_file(p)))
+    with ds.Profiler(tmp_path) as profiler:
+        list(ds.ImageFolderDataset(photos).repeat(2).map(len, num_parallel_workers=1))
+    assert (
+        profiler.analyse().bottleneck.advice == "ds.ImageFolderDataset(..., num_parallel_workers=8)"
+    )
+
+
+def test_time_in_a_map_is_divided_among_its_functions(tmp_path, photos):
+    with ds.Profiler(tmp_path) as profiler:
+        list(ds.ImageFolderDataset(photos).map([vision.Decode(), slow, fast]))
+    seconds = saved(profiler.analyse())["pipelines"][0]["ops"][0]["step_seconds"]
+    assert [name.split()[0] for name in seconds] == ["Decode", "slow", "fast"]
+    assert list(seconds.values())[1] >= 12 * 0.02
+
+
+def test_files_cover_the_first_pipeline_and_the_report_covers_all(tmp_path):
+    class Quiet(ds.DSCallback):
+        @staticmethod
+        def ds_step_end(context):
+            pass
+
+    profiler = ds.Profiler(output_path=tmp_path)
+    by_epoch = ds.GeneratorDataset(list(range(10)), "x").batch(lambda at: at.get_epoch_num() + 1)
+    assert len(values(by_epoch)) == 10
+    for _ in range(3):
+        values(numbers(2).map(fast, callbacks=Quiet()))
+    values(stream(0))
+    ds.deserialize(ds.serialize(numbers(2).map(transforms.OneHot(2))), functions={"source": [0, 1]})
+    report = profiler.analyse()
+
+    (steps,) = tmp_path.glob("profiler*/dataset_iterator_profiling_*.txt")
+    assert len(steps.read_text().splitlines()) == 40
+    counts = [(each["iterators"], each["steps"]) for each in saved(report)["pipelines"]]
+    assert counts == [(1, 10), (3, 6), (1, 0)]
+    assert report.bottlenecks[2].kind == "unknown"
+    assert str(report).count("Pipeline ") == 3
+    assert profiler.analyse() is report
+
+
+def test_it_can_watch_part_of_a_running_iterator_and_then_lets_go(tmp_path):
+    with iter(numbers(99).map(fast)) as rows:
+        next(rows)
+        with ds.Profiler(tmp_path) as profiler:
+            assert values(itertools.islice(rows, 5)) == [1, 2, 3, 4, 5]
+        assert (rows._run.listeners, observers.observers) == ((), [])
+        assert not any(stage.counters.watchers for stage in rows._run.stages)
+    assert saved(profiler.analyse())["pipelines"][0]["steps"] == 5
+
+
+def test_a_failure_still_leaves_a_report(tmp_path):
+    with pytest.raises(ds.PipelineError), ds.Profiler(tmp_path) as profiler:
+        list(numbers(3).map(lambda x: 1 // int(x)))
+    assert Path(profiler.analyse().html_path).is_file()
+
+
+def test_profiling_changes_no_row(tmp_path):
+    async def draw(x):
+        return x + ds.row_rng().integers(99)
+
+    def read():
+        ds.config.set_seed(1)
+        return values(ds.NumpySlicesDataset(list(range(300))).map([draw, fast]).batch(7))
+
+    with ds.Profiler(tmp_path):
+        profiled = read()
+    assert profiled == read()
+
+
+def test_a_wrong_rank_or_folder_fails_before_the_run(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match="file"):
+        ds.Profiler(tmp_path / "file")
+    monkeypatch.setenv("RANK_ID", "../0")
+    with pytest.raises(ValueError, match="RANK_ID"):
+        ds.Profiler(tmp_path)
