@@ -239,9 +239,14 @@ class Dataset(Readable):
         checked, randomize = checked_sizes(sizes), checks.flag("randomize", randomize)
         if self._node.endless or any(node.shard for node in self._node.walk()):
             raise InputError("a sharded or endless dataset cannot be split; split it before that")
-        counts = row_counts(checked, self.get_dataset_size())
-        seed = self._next_epoch().agreed_seed
-        return tuple(map(self._then, split(self._node, counts, randomize, seed)))
+        epoch = self._next_epoch()
+        if any(node.size_follows_content for node in self._node.walk()):
+            # Counted in the order that the parts will hold still, which may give another size.
+            total = sum(map(len, queries.read(self._node, epoch, frozen_seed=epoch.agreed_seed)))
+        else:
+            total = self.get_dataset_size()
+        parts = split(self._node, row_counts(checked, total), randomize, epoch.agreed_seed)
+        return tuple(map(self._then, parts))
 
     def use_sampler(self, new_sampler: Any) -> None:
         """Replace the sampler of this source or concat, for iterators that have not yet started."""

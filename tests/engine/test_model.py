@@ -169,11 +169,13 @@ def joined(first, second, shards):
 
     def build(workers):
         data = first.build(workers).skip(0) + second.build(workers).skip(0)
+        if not shards:
+            data.use_sampler(ds.RandomSampler())
         if shards > 1:
             data.use_sampler(ds.DistributedSampler(shards, 1, shuffle=False))
         return data
 
-    rows = rows and rows[shards > 1 :: shards]
+    rows = rows and rows[shards > 1 :: shards] if shards else None
     return Graph(f"({first} + {second})/{shards}", build, rows, first.shuffles or second.shuffles)
 
 
@@ -199,7 +201,7 @@ OPERATORS = [
 def graphs(draw, sources, operators, depth=2):
     if depth and draw(st.integers(0, 2)) == 0:
         parts = graphs(sources, operators, depth - 1)
-        graph = joined(draw(parts), draw(parts), draw(st.sampled_from([1, 1, 3])))
+        graph = joined(draw(parts), draw(parts), draw(st.sampled_from([1, 1, 1, 3, 0])))
     else:
         start, count = draw(st.integers(0, 999)), draw(st.integers(0, 40))
         graph = source(draw(st.sampled_from(sources)), list(range(start, start + count)))
@@ -243,6 +245,7 @@ def test_a_graph_gives_the_rows_of_the_model(graph, engine):
     data = graph.build(engine.workers)
     rows = engine.read(data)
     assert graph.rows in (rows, None)
+    ds.config.set_seed(SEED)  # Back to the epoch that was read.
     assert data.get_dataset_size() == len(rows)
 
 

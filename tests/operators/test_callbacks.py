@@ -95,3 +95,11 @@ def test_a_silent_trainer_is_an_error_not_a_hang():
 def test_a_callback_that_overrides_nothing_is_refused():
     with pytest.raises(AttributeError, match="never be called"):
         numbers(1).map(abs, callbacks=ds.DSCallback())
+
+
+def test_dropped_rows_leave_no_step_to_wait_for():
+    feedback = Feedback(step_size=4)
+    read = numbers(10).map(abs, callbacks=feedback).batch(4, True).create_tuple_iterator(None, 2)
+    for _ in range(2):
+        assert [feedback.step_end(None) for _ in read] == [None, None]
+        feedback.epoch_end(None)

@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -61,3 +62,27 @@ def test_rename_can_swap_names_and_files_are_still_read(photos):
     row = rows(data.map(abs, "image").batch(1))[0]
     assert list(row) == ["label", "image"]
     assert row["label"].tobytes() == (photos / "cat" / "00.jpg").read_bytes()
+
+
+def test_a_predicate_that_writes_in_place_changes_no_row():
+    assert values(numbers(3).filter(lambda x: x.fill(9) is None)) == [0, 1, 2]
+
+
+def test_a_filter_over_a_shuffled_shard_is_counted_pass_by_pass():
+    ds.config.set_seed(1)
+    data = ds.NumpySlicesDataset(np.arange(100), num_shards=2, shard_id=0).filter(lambda x: x % 3)
+    mixed = data + data
+    mixed.use_sampler(ds.RandomSampler())
+    for each in (data.repeat(3), data + data, mixed):
+        assert each.get_dataset_size() == len(values(each))
+
+
+def test_a_users_source_under_zip_is_still_called_by_one_thread_at_a_time():
+    class Seeking(list):
+        def __getitem__(self, index):
+            self.position = index
+            time.sleep(0.0002)
+            return self.position, self.position
+
+    data = ds.GeneratorDataset(Seeking(range(100)), ["a", "b"], shuffle=False)
+    assert [int(b) for _, b in data.project("a").zip(data.project("b"))] == list(range(100))

@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 
 import streamds as ds
@@ -40,3 +41,36 @@ def test_a_dataset_with_other_columns_is_an_error_at_its_row():
         numbers(3).flat_map(lambda n: numbers(1, name="ab"[int(n > 1)]))
     )
     assert (len(delivered), error.op, error.row) == (2, "FlatMap", 2)
+
+
+def tens(**options):
+    def ten_from(x):
+        return ds.NumpySlicesDataset(np.arange(10) + 10 * x, "y", **options)
+
+    return ds.NumpySlicesDataset([0, 1, 2, 3]).flat_map(ten_from)
+
+
+def test_ranks_agree_on_shards_inside_it_and_above_it():
+    inside = [tens(num_shards=2, shard_id=rank) for rank in range(2)]
+    above = [tens() + numbers(1, 40, "y") for _ in range(2)]
+    for rank, data in enumerate(above):
+        data.use_sampler(ds.DistributedSampler(2, rank, shuffle=False))
+    assert sorted(values(inside[0]) + values(inside[1])) == list(range(40))
+    assert sorted(values(above[0]) + values(above[1])) == list(range(41))
+
+
+def test_parts_split_from_it_stay_disjoint():
+    train, test = tens().split([30, 10])
+    assert sorted(values(train + test)) == list(range(40))
+    assert sorted(values(train.split([10, 20])[1].concat(test))) == sorted(
+        {*values(train.split([10, 20])[1]), *values(test)}
+    )
+
+
+def test_an_inner_failure_names_the_outer_row_and_file_too(photos):
+    data = ds.ImageFolderDataset(photos, shuffle=False)
+    error = rows_then_error(data.flat_map(lambda _, n: numbers(1).map(lambda x: 1 // int(n - 1))))[
+        1
+    ]
+    assert (error.op, error.row, error.file) == ("FlatMap", 6, str(photos / "dog" / "00.jpg"))
+    assert isinstance(error.__cause__.__cause__, ZeroDivisionError)

@@ -60,3 +60,14 @@ def test_a_source_that_has_shrunk_is_an_error():
     _, last = ds.GeneratorDataset(lambda: iter(items), "x").split([2, 2], randomize=False)
     items.pop()
     assert "fewer rows" in str(rows_then_error(last)[1])
+
+
+def test_a_random_filter_before_a_split_is_held_still():
+    train, test = numbers(100).filter(lambda _: ds.row_rng().random() < 0.5).split([0.8, 0.2])
+    assert set(values(train)) == set(values(train.repeat(2)))
+    assert not set(values(train)) & set(values(test))
+
+
+def test_two_views_of_a_part_draw_alike_under_zip():
+    part, _ = stream(6).map(lambda _: (ds.row_rng().random(),) * 2, "x", ["a", "b"]).split([4, 2])
+    assert [a == b for a, b in part.project("a").zip(part.project("b"))] == [True] * 4

@@ -138,3 +138,23 @@ def test_a_random_sampler_interleaves_a_concats_parts():
     read = values(data)
     assert sorted(read, key=lambda x: x >= 100) == list(range(150))
     assert 15 < sum(x >= 100 for x in read[:75]) < 35
+
+
+def test_rows_before_a_bad_index_are_delivered():
+    delivered, error = rows_then_error(sampled(20, [*range(10), 20], shuffle=False))
+    assert len(delivered) == error.row == 10
+
+
+def test_a_query_does_not_move_a_users_sampler_on():
+    class Advancing(ds.Sampler):
+        start = 0
+
+        def __iter__(self):
+            yield self.start
+
+        def reset(self):
+            self.start += 1
+
+    data = sampled(3, Advancing())
+    assert data.get_dataset_size() == 1
+    assert values(data.repeat(2)) == [0, 1]

@@ -48,6 +48,8 @@ class Node(ABC):
 
     isolates_inputs: ClassVar[bool] = False
     """Whether the orders below it must not depend on the rest of the graph."""
+    size_follows_content: ClassVar[bool] = False
+    """Whether the number of rows that it gives depends on what is in them."""
     is_parallel: ClassVar[bool] = False
     """Whether its ``num_parallel_workers`` has an effect."""
     one_to_one: ClassVar[bool] = False
@@ -162,7 +164,22 @@ class Node(ABC):
     @property
     def counts_by_reading(self) -> bool:
         """Whether to count its own rows, not its inputs', when their size is unknown."""
-        return False
+        return self.size_follows_content
+
+    @property
+    def picks_by_order(self) -> bool:
+        """Whether which rows it gives, and not just their order, can follow a random order."""
+        return bool(self.shard)
+
+    @property
+    def size_follows_chance(self) -> bool:
+        """Whether each pass may have another size, so that no count can stand for the next."""
+        return any(
+            below.picks_by_order
+            for node in self.walk()
+            if node.size_follows_content
+            for below in node.walk()
+        )
 
     @property
     def shard(self) -> tuple[int, ...]:

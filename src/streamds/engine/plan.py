@@ -2,14 +2,15 @@
 
 import itertools
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from streamds.core.settings import Settings
 from streamds.engine.node import Node
 from streamds.engine.stage import Place, Stage
 
 
-def plan(root: Node, settings: Settings, first_id: int = 0) -> Stage:
+def plan(root: Node, settings: Settings, first_id: int = 0, host: Place | None = None) -> Stage:
+    """`host` is the place of a stage that makes this graph while running."""
     # An equal, fixed share for each queue means that no stage can starve another of memory.
     memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
     ids = itertools.count(first_id)
@@ -24,7 +25,8 @@ def plan(root: Node, settings: Settings, first_id: int = 0) -> Stage:
         place = Place(stage_id, stream, use, shards, numbering.scope, below_shard)
         return Stage(node, inputs, place, settings, memory)
 
-    return build(root, _Numbering(), False)
+    numbering = _Numbering(scope=() if host is None else host.salt)
+    return build(root, numbering, host is not None and host.below_shard)
 
 
 @dataclass
@@ -34,16 +36,21 @@ class _Numbering:
     streams: dict[Node, int] = field(default_factory=dict)
     uses: Counter[Node] = field(default_factory=Counter)
     scope: tuple[int, ...] = ()
+    isolated: dict[Node, int] = field(default_factory=dict)
 
     def branches(self, node: Node) -> list["_Numbering"]:
         """The numbering for each of a node's inputs."""
         if node.isolates_inputs:
-            scope = (*self.scope, len(self.streams), self.uses[node])
+            scope = (
+                *self.scope,
+                self.isolated.setdefault(node, len(self.isolated)),
+                self.uses[node],
+            )
             return [_Numbering(scope=scope) for _ in node.inputs]
         if node.separates_passes:
             return [self] * len(node.inputs)
         # Inputs read side by side stay in step: a node that they share gives each the same order.
-        return [_Numbering(self.streams, self.uses.copy(), self.scope) for _ in node.inputs]
+        return [replace(self, uses=self.uses.copy()) for _ in node.inputs]
 
     def number(self, node: Node, branches: list["_Numbering"]) -> tuple[int, int]:
         for branch in branches:

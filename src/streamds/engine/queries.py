@@ -33,10 +33,13 @@ def ask(root: Node, question: Callable[[], _Answer]) -> _Answer:
         return asking(source, question)
 
 
-def read(root: Node, epoch: Epoch, limit: int | None = None) -> Generator[Chunk, None, None]:
+def read(
+    root: Node, epoch: Epoch, limit: int | None = None, frozen_seed: int | None = None
+) -> Generator[Chunk, None, None]:
     """The first `limit` rows, or those of one epoch, with an endless repeat making one lap."""
     run = _query_run(root)
-    run.start_on_thread(Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None))
+    request = Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None)
+    run.start_on_thread(request if frozen_seed is None else request.with_frozen_order(frozen_seed))
     try:
         while isinstance(chunk := run.outlet.get(), Chunk):
             yield chunk

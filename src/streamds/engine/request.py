@@ -43,6 +43,7 @@ class Request:
 
     Attributes:
         laps: The lap of each enclosing repeat.
+        own_laps: Further laps that other ranks may number differently. Agreed orders ignore them.
         frozen: A seed that every order follows, in place of the epoch's, and the number of
             enclosing laps that orders then ignore. A split needs the same order on every pass.
         is_query: Whether the rows are read only to learn about them.
@@ -53,6 +54,7 @@ class Request:
     rows: Selection = field(default_factory=Selection)
     hints: Hints = field(default_factory=Hints)
     laps: tuple[int, ...] = ()
+    own_laps: tuple[int, ...] = ()
     frozen: tuple[int, int] | None = None
     is_query: bool = False
     one_lap: bool = False

@@ -5,7 +5,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Sized
+from collections.abc import Callable, Sized
 from dataclasses import replace
 
 from streamds.core.errors import PipelineError, describe
@@ -15,7 +15,7 @@ from streamds.engine.observers import Listener
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
-from streamds.engine.stage import Failed, Stage
+from streamds.engine.stage import Failed, Stage, tell_nodes
 from streamds.engine.tasks import cancel_and_wait
 from streamds.engine.threads import join_all
 from streamds.engine.tuner import tune
@@ -119,11 +119,11 @@ class Run:
 
     async def _feed_epochs(self, request: Request) -> None:
         await self.root.call(resolve_columns, self.root)
-        done, told = 0, [] if request.is_query else self.stages[::-1]
+        done = 0
         while True:
-            await _tell(told, lambda stage: stage.node.epoch_begins(stage))
+            await tell_nodes(self.root, request, ended=False)
             await self.root.pour(request, self.outlet.put)
-            await _tell(told, lambda stage: stage.node.epoch_ends(stage))
+            await tell_nodes(self.root, request, ended=True)
             await self.outlet.put(Signal.EPOCH_END)
             request, done = replace(request, epoch=request.epoch.next()), done + 1
             if done == self.epochs:
@@ -160,14 +160,6 @@ class Run:
 
     def _threads(self) -> list[threading.Thread]:
         return [thread for stage in self.stages for thread in stage.workers.threads]
-
-
-async def _tell(stages: list[Stage], tell: Callable[[Stage], Awaitable[None]]) -> None:
-    for stage in stages:
-        try:
-            await tell(stage)
-        except Exception as error:
-            raise stage.failure(error) from None
 
 
 async def _until_ended(threads: list[threading.Thread], seconds: float) -> None:

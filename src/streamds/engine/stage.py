@@ -149,13 +149,20 @@ class Stage:
 
     def row_key(self, request: Request) -> int:
         """The key of this pass's per-row draws."""
-        epoch = request.epoch
-        return self._key("rows", epoch.seed, epoch.number, request.laps, self.place.salt)
+        if self.node.size_follows_content and self.must_agree(request):
+            return self.order_key(request)  # Its draws decide which rows there are.
+        epoch, laps = request.epoch, request.laps + request.own_laps
+        return self._key("rows", epoch.seed, epoch.number, laps, self.place.salt)
 
     def order_key(self, request: Request, *, agreed: bool = False) -> int:
         """The key of this pass's order. An `agreed` one is the same on every rank."""
         seed, number = self.order_epoch(request, agreed=agreed)
-        return self._key("order", seed, number, request.order_laps, ())
+        own_laps = () if agreed or self.must_agree(request) else request.own_laps
+        return self._key("order", seed, number, request.order_laps + own_laps, ())
+
+    def must_agree(self, request: Request) -> bool:
+        """Whether a shard or a split above picks from its rows by position."""
+        return self.place.below_shard or request.frozen is not None
 
     def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
         """The seed and the epoch number that this pass's order follows."""
@@ -235,6 +242,10 @@ class Stage:
                 with self.counters.awaiting_room:
                     await put(chunk)
 
+    def planned(self) -> list["Stage"]:
+        """As `walk`, without the graphs made while running."""
+        return [self, *(stage for each in self.inputs for stage in each.planned())]
+
     def walk(self) -> list["Stage"]:
         """This stage and all below it, root first."""
         below = self.inputs if (guest := self.guest) is None else [*self.inputs, guest]
@@ -266,6 +277,15 @@ class Stage:
         self, purpose: str, seed: int, epoch: int, laps: tuple[int, ...], salt: tuple[int, ...]
     ) -> int:
         return derive_key(purpose, seed, self.place.stream, epoch, self.place.use, laps, salt)
+
+
+async def tell_nodes(root: Stage, request: Request, *, ended: bool) -> None:
+    """Tell the nodes of a graph, sources first, that an epoch begins or has ended."""
+    for stage in () if request.is_query else reversed(root.planned()):
+        try:
+            await (stage.node.epoch_ends if ended else stage.node.epoch_begins)(stage)
+        except Exception as error:
+            raise stage.failure(error) from None
 
 
 def error_of(task: asyncio.Task[Any]) -> BaseException | None:

@@ -29,6 +29,10 @@ class Batch(Node):
     def rows_per_batch(self) -> int:
         return self.batch_size
 
+    @property
+    def picks_by_order(self) -> bool:
+        return True
+
     def size(self, inputs: list[Size]) -> Size:
         return batched_size(inputs[0], self.batch_size, self.drop_remainder)
 

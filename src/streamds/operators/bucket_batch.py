@@ -26,6 +26,7 @@ _Bucket = list[tuple[int, Row]]
 
 class BucketBatch(PerRow):
     name = "BucketBatchByLength"
+    size_follows_content = True
     is_parallel = False
     num_parallel_workers = 1
 
@@ -57,10 +58,6 @@ class BucketBatch(PerRow):
         self.pad_info = {} if pad_info is None else checked_pad_info(pad_info)
         self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
-
-    @property
-    def counts_by_reading(self) -> bool:
-        return True
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns([*self.column_names, *self.pad_info], inputs[0])

@@ -126,8 +126,9 @@ class Reports:
             self._latest, self._final = report, self._final or final
             self._arrival.set_result(None)
 
-    async def receive(self) -> Any:
-        await asyncio.shield(asyncio.wrap_future(self._arrival))
+    async def receive(self, *, wait: bool) -> Any:
+        if wait:
+            await asyncio.shield(asyncio.wrap_future(self._arrival))
         with self._lock:
             if not self._final:
                 self._arrival = Future()

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import kind_of
+from streamds.core.cells import Array, kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
 from streamds.core.selection import Selection
+from streamds.engine import sizing
 from streamds.engine.node import Chunks, Names, Node, Size
 from streamds.engine.request import Hints, Request
 from streamds.engine.sizes import acount, known_size
@@ -21,7 +22,6 @@ from streamds.samplers.order import Order
 from streamds.samplers.uniform import DistributedSampler, RandomSampler
 
 _MOST_NESTED = 16
-_MIXED_AT_ONCE = 64
 
 
 class Concat(Node):
@@ -64,6 +64,10 @@ class Concat(Node):
     def shard(self) -> tuple[int, ...]:
         return () if self.sampler is None else self.sampler.shard
 
+    @property
+    def counts_by_reading(self) -> bool:
+        return self.size_follows_chance
+
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):
             if names != inputs[0]:
@@ -105,8 +109,7 @@ async def _shard(stage: Stage, request: Request, step: int, first: int) -> Chunk
     sizes = [size for size in found if size is not None]
     rows = Selection()
     if len(sizes) == len(found) and (total := _total(sizes)).exact and not total.endless:
-        own = np.arange(first, total.rows, step)
-        rows = Selection.exactly(own[request.rows.contains(np.arange(len(own)))])
+        rows = Selection.exactly(request.rows.among(np.arange(first, total.rows, step)))
     below = request.of(rows, Hints(request.hints.unread))
     async for chunk in stage.closing(_in_turn(stage, below)):
         kept = chunk[np.flatnonzero(chunk.positions % step == first)]
@@ -122,23 +125,38 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
     order = await stage.call(Order.shuffled, sum(counts), stage.order_key(request))
     below = request.of(Selection(), Hints(request.hints.unread))
     cursors = [Cursor(stage.read(below, index)) for index in range(len(counts))]
-    kinds, changed = _Kinds(stage), InputError("a dataset's size has changed since it was counted")
-    for positions in Selection(stop=order.length).positions(_MIXED_AT_ONCE):
-        parts = np.cumsum(counts).searchsorted(order.at(positions), "right")
-        pieces: list[Chunk] = []
-        for index, count in enumerate(np.bincount(parts).tolist()):
-            pieces += (kinds.checked(index, piece) for piece in await cursors[index].take(count))
-        if sum(map(len, pieces)) < len(positions):
-            raise changed
-        places = np.argsort(np.argsort(parts, kind="stable"))
-        nbytes = sum(piece.nbytes for piece in pieces)
-        yield (await stage.compute(nbytes, _arranged, pieces, places)).with_positions(positions)
-    for cursor in cursors:
-        if await cursor.ready():
-            raise changed
+    kinds, ends, position = _Kinds(stage), np.cumsum(counts), 0
+    # The counts set only the odds. A part that proves shorter is passed over, and a longer one's
+    # extra rows come last.
+    for window in Selection(stop=order.length).positions(sizing.MAX_ROWS):
+        turns = ends.searchsorted(order.at(window), "right")
+        while len(turns):
+            if not await cursors[turns[0]].ready():
+                turns = turns[turns != turns[0]]
+                continue
+            now, turns = np.split(turns, [_turns_at_hand(turns, cursors)])
+            taken = [(part, count) for part, count in enumerate(np.bincount(now).tolist()) if count]
+            pieces = [kinds.checked(part, cursors[part].take_ready(n)) for part, n in taken]
+            places = np.argsort(np.argsort(now, kind="stable"))
+            rows = await stage.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
+            yield rows.with_positions(np.arange(position, position := position + len(rows)))
+    for part, cursor in enumerate(cursors):
+        while count := await cursor.ready():
+            rows = kinds.checked(part, cursor.take_ready(count))
+            yield rows.with_positions(np.arange(position, position := position + count))
 
 
-def _arranged(pieces: list[Chunk], places: Any) -> Chunk:
+def _turns_at_hand(turns: Array, cursors: list[Cursor]) -> int:
+    """How many of the coming turns can be served without waiting for any part."""
+    left = [cursor.at_hand for cursor in cursors]
+    for count, part in enumerate(turns):
+        if not left[part]:
+            return count
+        left[part] -= 1
+    return len(turns)
+
+
+def _arranged(pieces: list[Chunk], places: Array) -> Chunk:
     return Chunk.join(pieces)[places]
 
 

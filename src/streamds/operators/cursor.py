@@ -9,11 +9,15 @@ class Cursor:
         self._chunks = chunks
         self._rest: Chunk | None = None
 
+    @property
+    def at_hand(self) -> int:
+        return 0 if self._rest is None else len(self._rest)
+
     async def ready(self) -> int:
         """How many rows are at hand, waiting for some if none are. 0 at the end."""
         if self._rest is None:
             self._rest = await anext(self._chunks, None)
-        return 0 if self._rest is None else len(self._rest)
+        return self.at_hand
 
     def take_ready(self, count: int) -> Chunk:
         """At most `count` of the rows at hand."""

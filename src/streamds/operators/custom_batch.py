@@ -95,6 +95,10 @@ class CustomBatch(PerRow):
         taken = self.input_columns or before
         return taken, self.output_columns or taken
 
+    @property
+    def picks_by_order(self) -> bool:
+        return True
+
     def size(self, inputs: list[Size]) -> Size | None:
         if callable(self.batch_size):
             return None
@@ -161,6 +165,8 @@ class _BatchMap:
             [p.with_columns({n: p.columns[n] for n in untouched}) for p in group.pieces]
         )
         cells = collate(rows, untouched)
+        if isinstance(result, list) and result and isinstance(result[0], list):
+            raise InputError("got a list of lists; return the columns in a tuple")
         for name, values in zip(made, split_row(result, made, (tuple,)), strict=True):
             if isinstance(values, list):  # Rows to stack. Anything else is the batch already.
                 if not values or (untouched and len(values) != len(rows)):

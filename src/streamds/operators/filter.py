@@ -20,6 +20,7 @@ _VERDICT = ""  # No real column can have this name.
 
 class Filter(PerRow):
     name = "Filter"
+    size_follows_content = True
 
     def __init__(
         self,
@@ -33,10 +34,6 @@ class Filter(PerRow):
         self.input_columns = checks.optional_column_names("input_columns", input_columns)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.steps = Steps([predicate, _Truth()])
-
-    @property
-    def counts_by_reading(self) -> bool:
-        return True
 
     @property
     def functions(self) -> list[str]:

@@ -12,13 +12,14 @@ from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.engine.node import Chunks, Names, Node
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
-from streamds.engine.stage import Stage
+from streamds.engine.stage import Failed, Stage, tell_nodes
 
 
 class FlatMap(Node):
     """`graph_of` takes the Node out of what `func` returns; `names` are that graph's columns."""
 
     name = "FlatMap"
+    size_follows_content = True
 
     def __init__(
         self, source: Node, func: Callable[..., Any], graph_of: Callable[[Any], Node], names: Names
@@ -27,10 +28,6 @@ class FlatMap(Node):
         self.func = func
         self.names = names
         self._graph_of = graph_of
-
-    @property
-    def counts_by_reading(self) -> bool:
-        return True
 
     @property
     def waits_for_consumer(self) -> bool:
@@ -45,17 +42,18 @@ class FlatMap(Node):
             columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
             for index, cells in enumerate(zip(*columns, strict=True)):
                 position = int(chunk.positions[index])
-                # Each row's graph counts its own streams, so its laps must set it apart.
-                laps = (*request.laps, -1, stage.place.stream, stage.place.use, *stage.place.salt)
-                inner = replace(request, laps=(*laps, position), one_lap=False)
                 rows, seen = request.rows.shifted(-offset).from_the_top(), 0
+                inner = _request_for(stage, request, position).of(rows, request.hints)
                 try:
-                    stage.guest = await self._plan(stage, key, position, cells)
-                    async for found in stage.read_from(stage.guest, inner.of(rows, request.hints)):
+                    guest = stage.guest = await self._plan(stage, key, position, cells)
+                    await tell_nodes(guest, inner, ended=False)
+                    async for found in stage.read_from(guest, inner):
                         seen = found.end
                         yield found.shifted(offset)
+                    await tell_nodes(guest, inner, ended=True)
                 except Exception as error:
-                    raise stage.row_failure(error, chunk, index) from None
+                    cause = error.error if isinstance(error, Failed) else error
+                    raise stage.row_failure(cause, chunk, index) from None
                 offset += seen
 
     async def _plan(self, stage: Stage, key: int, position: int, cells: tuple[Cell, ...]) -> Stage:
@@ -71,7 +69,7 @@ class FlatMap(Node):
             for finished in stage.guest.walk():
                 finished.workers.close()
         settings = replace(stage.settings, memory_budget=stage.work_bytes)
-        guest = plan(self._graph_of(result), settings)
+        guest = plan(self._graph_of(result), settings, host=stage.place)
         await stage.call(resolve_columns, guest)
         if guest.columns != self.names:
             raise InputError(
@@ -79,3 +77,13 @@ class FlatMap(Node):
                 f"but the first had {list(self.names)}"
             )
         return guest
+
+
+def _request_for(stage: Stage, request: Request, position: int) -> Request:
+    """Each row's graph numbers its own streams from 0, so its laps must set it apart."""
+    laps, own_laps = (*request.laps, -1, stage.place.stream, stage.place.use), request.own_laps
+    if stage.must_agree(request):
+        laps += (position,)
+    else:  # Another rank may have this row at another position.
+        own_laps += (position,)
+    return replace(request, laps=laps, own_laps=own_laps, one_lap=False)

@@ -80,7 +80,9 @@ class Hooks:
         seconds = stage.settings.callback_timeout
         try:
             async with asyncio.timeout(seconds):
-                report = await callback._reports[unit].receive()
+                # By an epoch's first step the trainer has finished the last. If that one's final
+                # rows were dropped, there is no new report to wait for.
+                report = await callback._reports[unit].receive(wait=step != 1)
         except TimeoutError:
             raise TimeoutError(
                 f"the trainer did not call {type(callback).__name__}.{unit}_end in {seconds} s; "

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from streamds.core.cells import to_cell
 from streamds.core.chunk import Chunk
 from streamds.core.columns import read_cells_of
 from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
@@ -48,7 +49,9 @@ class PerRow(Node):
         steps, key = self.steps, stage.row_key(request)
 
         def arguments(piece: Chunk) -> list[Iterable[Any]]:
-            return [read_cells_of(piece.columns[name]) for name in taken]
+            cells = {name: read_cells_of(piece.columns[name]) for name in taken}
+            # A function that only judges a column may still write into it.
+            return [map(to_cell, cells[n]) if n in kept else cells[n] for n in taken]
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
             with steps.timer(stage) as seconds:

@@ -22,6 +22,10 @@ class Repeat(Node):
     def endless(self) -> bool:
         return self.count is None or super().endless
 
+    @property
+    def counts_by_reading(self) -> bool:
+        return self.size_follows_chance
+
     def laps(self) -> int:
         return self.count or -1
 

@@ -77,10 +77,10 @@ class _Order:
 
     def inputs_of(self, wanted: Selection, total: int) -> Selection:
         """The input rows that make up the wanted output rows."""
-        earlier = set(wanted.earlier)
+        earlier = set(wanted.earlier.tolist())
         leaving = zip(range(wanted.start), self.finish(total), strict=False)
         held = [source for output, source in leaving if output in earlier] + self._slots
-        return Selection(self.arrived, tuple(sorted(held)))
+        return Selection(self.arrived, sorted(held))
 
     def _draw(self) -> int:
         slots = self._slots
@@ -96,7 +96,7 @@ class _Buffer:
     def __init__(self, order: _Order, wanted: Selection, names: Names, max_bytes: int) -> None:
         self._order = order
         self._start = wanted.start
-        self._earlier = set(wanted.earlier)
+        self._earlier = set(wanted.earlier.tolist())
         self._end = wanted.end
         self._names = names
         self._max_bytes = max_bytes

@@ -14,6 +14,10 @@ class Skip(Node):
         super().__init__(source)
         self.count = checks.integer("count", count, 0)
 
+    @property
+    def picks_by_order(self) -> bool:
+        return True
+
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
         return size if size.endless else size.of(max(size.rows - self.count, 0))

@@ -50,7 +50,7 @@ class Split(Node):
         return Size(len(self.positions))
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        wanted = self.positions[request.rows.contains(np.arange(len(self.positions)))]
+        wanted = request.rows.among(self.positions)
         below = request.of(Selection.exactly(wanted), Hints(request.hints.unread))
         missing = len(wanted)
         async for chunk in stage.read(below.with_frozen_order(self.seed)):

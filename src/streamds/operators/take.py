@@ -22,6 +22,10 @@ class Take(Node):
     def endless(self) -> bool:
         return self.count is None and super().endless
 
+    @property
+    def picks_by_order(self) -> bool:
+        return True
+
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
         if self.count is None:

@@ -33,6 +33,10 @@ class Zip(Node):
             raise InputError(f"more than one dataset has the column(s) {repeated}; rename them")
         return names
 
+    @property
+    def picks_by_order(self) -> bool:
+        return True
+
     def size(self, inputs: list[Size]) -> Size:
         finite = [size.rows for size in inputs if not size.endless]
         rows = min(finite or [size.rows for size in inputs])

@@ -24,7 +24,7 @@ class Probes:
     """A run's stages, to take readings from. It does not keep the run, or its rows, alive."""
 
     def __init__(self, run: Run) -> None:
-        self.stages = _planned(run.root)
+        self.stages = run.root.planned()
         self.has_epoch_loop = run.epochs != 1
         self._run = weakref.ref(run)
 
@@ -38,10 +38,6 @@ class Probes:
             return self.occupancy(stage.inputs[0]) if stage.node.inline else stage.gauge.occupancy()
         outlet, extra = stage.gauge.occupancy(), self.handed_over()
         return Occupancy(outlet.rows + extra, outlet.capacity + extra, outlet.nbytes)
-
-
-def _planned(stage: Stage) -> list[Stage]:
-    return [stage, *(each for below in stage.inputs for each in _planned(below))]
 
 
 def describe(stage: Stage) -> OpProfile:

@@ -39,8 +39,11 @@ class Sampling:
         self.sampler: Sampler
         if sampler is not None:
             self.sampler = checked_sampler("sampler", sampler, self.num_samples)
-            limited_twice = self.sampler is sampler and num_samples is not None
-            if shuffle is not None or self.shard or limited_twice:
+            if self.sampler is sampler:
+                conflicts = shuffle is not None or num_samples is not None
+            else:  # A plain iterable can be limited, and is not shuffled anyway.
+                conflicts = bool(shuffle)
+            if conflicts or self.shard:
                 raise InputError(
                     "a sampler takes the place of shuffle, num_samples, num_shards and shard_id; "
                     "leave them out, or chain samplers with add_child"

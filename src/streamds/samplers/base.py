@@ -19,12 +19,14 @@ class Keys:
         agreed: The key that every rank has.
         is_rerun: Whether this rank has used `agreed` before, for an earlier iterator.
         labels: Gives each item's value in a label column.
+        is_query: Whether the order is made only to learn about it.
     """
 
     own: int
     agreed: int
     is_rerun: bool
     labels: Callable[[str], Array]
+    is_query: bool
 
 
 class Picker(Protocol):

@@ -3,15 +3,20 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.core.chunk import Origin
 from streamds.core.randomness import bits
 from streamds.core.selection import Selection
+from streamds.engine.stage import Fault
 from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_of
-from streamds.samplers.indices import index_array, require_in_range
+from streamds.samplers.indices import count_in_range, index_array, out_of_range
 from streamds.samplers.order import Order
+from streamds.samplers.subset import SubsetSampler
+from streamds.samplers.uniform import RandomSampler, SequentialSampler
 from streamds.samplers.user import UserPicker
 
 _FIRST_STEP = 16
@@ -21,6 +26,7 @@ class SamplerChain:
     def __init__(self, samplers: Sequence[Sampler]) -> None:
         self._links = [_picker(each) for sampler in samplers for each in chain_of(sampler)]
         self.shard = tuple(number for link in self._links for number in link.shard)
+        self.leaves_out_at_random = not all(map(_gives_a_fixed_set, self._links))
         self.calls_user_code = any(isinstance(link, UserPicker) for link in self._links)
 
     def size(self, count: int) -> int | None:
@@ -38,9 +44,8 @@ class SamplerChain:
         """Positions and their items, at most `step` at a time."""
         last = self._links[-1]
         if isinstance(last, UserPicker):
-            yield from _streamed(
-                self._order_of(len(self._links) - 1, count, keys), last, rows, step
-            )
+            among = self._order_of(len(self._links) - 1, count, keys)
+            yield from _streamed(among, last.indices(among.length, keys), rows, step)
             return
         order = self.order(count, keys)
         for positions in rows.before(order.length).positions(step):
@@ -64,18 +69,26 @@ def _picker(sampler: Sampler) -> Picker:
     return sampler if is_builtin else UserPicker(sampler)  # type: ignore[return-value]
 
 
+def _gives_a_fixed_set(link: Picker) -> bool:
+    if isinstance(link, RandomSampler):
+        return not (link.num_samples or link.replacement)
+    return isinstance(link, SequentialSampler | SubsetSampler) and not link.num_samples
+
+
 def _labels_in(order: Order, keys: Keys) -> Callable[[str], Array]:
     return lambda column: keys.labels(column)[order.items()]
 
 
 def _streamed(
-    among: Order, picker: UserPicker, rows: Selection, step: int
+    among: Order, indices: Iterator[Any], rows: Selection, step: int
 ) -> Iterator[tuple[Array, Array]]:
     """A user's sampler is read a little at a time, since it may have no end."""
-    indices, start = itertools.islice(picker.indices(among.length), rows.end), 0
+    indices, start = itertools.islice(indices, rows.end), 0
     # Small at first, so that a slow sampler does not hold up the first row.
     while len(picks := index_array(itertools.islice(indices, min(start + _FIRST_STEP, step)))):
-        require_in_range(picks, among.length)
-        positions = np.arange(start, start := start + len(picks))
+        good = count_in_range(picks, among.length)
+        positions = np.arange(start, start := start + good)
         if (wanted := rows.contains(positions)).any():
-            yield positions[wanted], among.at(picks[wanted])
+            yield positions[wanted], among.at(picks[:good][wanted])
+        if good < len(picks):
+            raise Fault(out_of_range(picks[good], among.length), start, Origin())

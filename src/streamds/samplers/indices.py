@@ -27,7 +27,16 @@ def index_array(indices: Iterable[Any]) -> Array:
     return array
 
 
+def count_in_range(indices: Array, count: int) -> int:
+    """How many indices come before the first that names no item."""
+    outside = np.flatnonzero((indices < 0) | (indices >= count))
+    return int(outside[0]) if len(outside) else len(indices)
+
+
 def require_in_range(indices: Array, count: int) -> None:
-    outside = indices[(indices < 0) | (indices >= count)]
-    if len(outside):
-        raise InputError(f"the sampler gave index {outside[0]}, but there are {count} items")
+    if (good := count_in_range(indices, count)) < len(indices):
+        raise out_of_range(indices[good], count)
+
+
+def out_of_range(index: int, count: int) -> InputError:
+    return InputError(f"the sampler gave index {index}, but there are {count} items")

@@ -37,13 +37,14 @@ class UserPicker:
         length = len(sized)
         return min(length, sampler.num_samples or length)
 
-    def indices(self, count: int) -> Iterator[Any]:
+    def indices(self, count: int, keys: Keys) -> Iterator[Any]:
         """One pass, unchecked. It may have no end."""
         self.sampler.dataset_size = count
         yield from itertools.islice(self.sampler, self.sampler.num_samples or None)
-        self.sampler.reset()
+        if not keys.is_query:
+            self.sampler.reset()
 
     def order(self, count: int, keys: Keys) -> Order:
-        indices = index_array(self.indices(count))
+        indices = index_array(self.indices(count, keys))
         require_in_range(indices, count)
         return Order.of(indices)

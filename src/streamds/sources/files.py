@@ -125,6 +125,10 @@ class FileSource(SourceNode):
     def shard(self) -> tuple[int, ...]:
         return self.selection.shard
 
+    @property
+    def picks_by_order(self) -> bool:
+        return bool(self.shard or self.row_limit())
+
     def columns(self, inputs: list[Names]) -> Names:
         return self.find_columns()
 

@@ -9,6 +9,7 @@ from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Names, Node
 from streamds.formats.schema import layout_of
 from streamds.samplers.arguments import Sampling
+from streamds.samplers.balancing import PKSampler
 from streamds.sources.user_indexable import UserIndexable
 from streamds.sources.user_stream import UserStream
 
@@ -68,6 +69,9 @@ class GeneratorDataset(Dataset):
         names, types = _declared_columns(column_names, column_types, schema)
         workers = checks.workers(num_parallel_workers)
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
+
+        if isinstance(sampler, PKSampler):
+            raise ValueError("sampler cannot be a PKSampler: this source's classes are unknown")
 
         node: Node
         if _is_indexable(source):

@@ -99,6 +99,10 @@ class IndexedSource(SourceNode):
     def waits_for_consumer(self) -> bool:
         return self.run_state().calls_user_code
 
+    @property
+    def picks_by_order(self) -> bool:
+        return self.run_state().leaves_out_at_random
+
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
@@ -121,6 +125,7 @@ class IndexedSource(SourceNode):
             stage.order_key(request, agreed=True),
             stage.order_epoch(request)[1] != request.epoch.agreed_number,
             self._required_labels,
+            request.is_query,
         )
         step = self.piece_rows or sizing.MAX_ROWS
         if step > request.hints.batch_size:
@@ -136,7 +141,7 @@ class IndexedSource(SourceNode):
         return Chunk({}, positions, {"item": items} | ({} if files is None else {"file": files}))
 
     def _keys(self, key: int) -> Keys:
-        return Keys(key, key, False, self._required_labels)
+        return Keys(key, key, False, self._required_labels, is_query=True)
 
     def _required_labels(self, column: str) -> Array:
         labels = self.labels(column)

@@ -1,6 +1,8 @@
 """A user's object with ``__getitem__`` and ``__len__``, as a source."""
 
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from streamds.core.callables import is_async
@@ -34,6 +36,7 @@ class UserIndexable(IndexedSource):
         self.types = types
         # A user's object is never made concurrent unasked.
         self.num_parallel_workers = num_parallel_workers or 1
+        self._one_at_a_time = threading.Lock()  # A zip, or two iterators, have a thread each.
 
     def own_arguments(self) -> dict[str, Any]:
         arguments = generator_arguments(self.source, self.names, self.types)
@@ -56,7 +59,8 @@ class UserIndexable(IndexedSource):
         get, key = self.source.__getitem__, stage.row_key(request)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
-            call_per_row(get, _indices(piece), piece, key, rows)
+            with self._one_at_a_time if self.num_parallel_workers == 1 else nullcontext():
+                call_per_row(get, _indices(piece), piece, key, rows)
 
         if is_async(get):
             awaited = AwaitedWork(stage, request, get, self.names, splits=ROW_TYPES)
