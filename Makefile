@@ -5,7 +5,7 @@ TORCH_PYTHON ?= .venv-torch/bin/python
 ORACLE_VENV ?= .venv-oracle
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oracle lint bench
+.PHONY: demo test test-oracle lint bench bench-profiler
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
@@ -25,6 +25,10 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed $(TORCH_PYTHON)
 	$(BIN)/python benchmarks/run.py --torch-python $(TORCH_PYTHON) $(if $(FOLDER),--photos "$(FOLDER)")
+
+bench-profiler: $(VENV)/.installed
+	$(BIN)/python benchmarks/bottlenecks.py
+	$(BIN)/python benchmarks/profiling.py $(if $(FOLDER),--photos "$(FOLDER)")
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -25,7 +25,8 @@ def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
     done, index = op.total, pipeline.ops.index(op)
     if op.inline:
         return [op.label, "", f"{done.rows:,}", *[""] * 6]
-    seconds = max(done.busy + done.starved + done.blocked, 1e-9)
+    # Of the pipeline's time, not the op's: one that finishes early is idle for the rest.
+    seconds = max(1e-9, *(o.total.busy + o.total.starved + o.total.blocked for o in pipeline.ops))
     fullness = [m.rows[index] / max(m.capacity[index], 1) for m in pipeline.timeline]
     return [
         op.label,
