@@ -1,8 +1,10 @@
+import copy
+
 import numpy as np
 import pytest
 
 import streamds as ds
-from tests.support import numbers, rows, values
+from tests.support import numbers, rows, stream, values
 
 
 def test_shapes_types_and_names_describe_the_output(photos):
@@ -83,3 +85,9 @@ def test_real_photos_concatenate_with_real_records(real_data):
     records = ds.TFRecordDataset(real_data / "tfrecord/three_images/*.data", columns_list=["image"])
     data = ds.ImageFolderDataset(real_data / "photos").project(["image"]) + records
     assert sum(1 for _ in data.map(ds.vision.Decode())) == data.get_dataset_size() == 203
+
+
+def test_a_dataset_can_be_deep_copied_after_use(photos):
+    labels = ds.ImageFolderDataset(photos, shuffle=False).project("label").rename("label", "x")
+    data = numbers(2) + stream(2) + labels.map(ds.transforms.TypeCast("int64")).take(1)
+    assert values(data) == values(copy.deepcopy(data)) == [0, 1, 0, 1, 0]

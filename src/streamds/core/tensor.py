@@ -10,7 +10,7 @@ from streamds.core.cells import Array, DType, to_dtype
 
 
 class Tensor(NDArrayOperatorsMixin):
-    """A host array that NumPy, torch and JAX can take without a copy.
+    """A host array that NumPy and torch can take without a copy.
 
     It supports the array protocol and DLPack. Arithmetic and comparisons give NumPy results.
 

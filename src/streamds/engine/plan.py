@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from streamds.core.settings import Settings
 from streamds.engine.node import Node
-from streamds.engine.stage import Place, Stage
+from streamds.engine.place import Place
+from streamds.engine.stage import Stage
 
 
 def plan(root: Node, settings: Settings, first_id: int = 0, host: Place | None = None) -> Stage:

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 from streamds.core import settings
 from streamds.core.chunk import Chunk
 from streamds.core.selection import Selection
+from streamds.engine.failures import Failed
 from streamds.engine.node import Names, Node
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Epoch, Request
 from streamds.engine.run import Run
-from streamds.engine.stage import Failed, Stage
+from streamds.engine.stage import Stage
 
 _Answer = TypeVar("_Answer")
 

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
+from streamds.engine.failures import Failed
 from streamds.engine.node import Names, Node
 from streamds.engine.observers import Listener
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
-from streamds.engine.stage import Failed, Stage, tell_nodes
+from streamds.engine.stage import Stage, tell_nodes
 from streamds.engine.tasks import cancel_and_wait
 from streamds.engine.threads import join_all
 from streamds.engine.tuner import tune

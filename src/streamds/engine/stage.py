@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from streamds.core.chunk import Chunk, Origin
-from streamds.core.errors import PipelineError, describe
 from streamds.core.randomness import derive_key
 from streamds.core.settings import Settings
 from streamds.engine.counters import OpCounters
+from streamds.engine.failures import Failed, failure_of
 from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.place import Place
 from streamds.engine.queues import Gauge, TracedQueue
 from streamds.engine.request import Request
 from streamds.engine.sizing import ChunkSizer
@@ -21,48 +22,6 @@ from streamds.engine.threads import Workers
 _Result = TypeVar("_Result")
 
 _LIGHT_BYTES = 512 * 1024
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a stage stands in its graph, which decides its name and its randomness.
-
-    Attributes:
-        id: Its number in a root-first walk.
-        stream: Its node's number, leaves first, so that adding ops later changes nothing before.
-        use: How many passes over the same node come before it, as in ``a + a``.
-        shards: The shards of the ops at or below it.
-        scope: Which isolated part of the graph `stream` and `use` count within.
-        below_shard: Whether an op above it picks one rank's rows.
-    """
-
-    id: int
-    stream: int
-    use: int
-    shards: tuple[int, ...]
-    scope: tuple[int, ...]
-    below_shard: bool
-
-    @property
-    def salt(self) -> tuple[int, ...]:
-        """Makes per-row draws differ between ranks, and between scopes."""
-        return (*self.shards, *self.scope)
-
-
-class Fault(Exception):
-    """An error with its place in the data, from code that has no stage at hand to raise it."""
-
-    def __init__(self, cause: BaseException, row: int | None, origin: Origin) -> None:
-        self.cause = cause
-        self.row = row
-        self.origin = origin
-
-
-class Failed(Exception):
-    """Carries an op's failure to the consumer, past the handlers of the ops in between."""
-
-    def __init__(self, error: PipelineError) -> None:
-        self.error = error
 
 
 class Stage:
@@ -181,24 +140,7 @@ class Stage:
         during: str | None = None,
     ) -> Failed:
         """The exception to raise for a fault in this op, naming whatever is known about it."""
-        if isinstance(cause, Failed):
-            return cause
-        if isinstance(cause, Fault):
-            row = row if cause.row is None else cause.row
-            origin, cause = cause.origin, cause.cause
-        file, item = origin or Origin()
-        message = f"{self} failed"
-        if during is not None:
-            message += f" in {during}"
-        if row is not None:
-            message += f" on row {row}"
-        if file is not None:
-            message += f", file {file!r}"
-        elif item is not None and item != row:
-            message += f", item {item} of the source"
-        error = PipelineError(f"{message}: {describe(cause)}", self.node.name, row, file)
-        error.__cause__ = cause
-        return Failed(error)
+        return failure_of(self.node.name, self.place.id, cause, row, origin or Origin(), during)
 
     def row_failure(
         self, cause: BaseException, chunk: Chunk, index: int, during: str | None = None

@@ -7,9 +7,10 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
+from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks, Node, Size
 from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Failed, Stage
+from streamds.engine.stage import Stage
 from streamds.operators.stacking import Unstackable, stack
 
 

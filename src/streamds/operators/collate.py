@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from streamds.core.cells import Cell
 from streamds.core.chunk import Chunk
-from streamds.engine.stage import Fault
+from streamds.engine.failures import Fault
 from streamds.operators.padding import PadInfo, padded
 from streamds.operators.stacking import Unstackable, stack
 

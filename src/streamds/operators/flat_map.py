@@ -9,10 +9,11 @@ from streamds.core.cells import Cell
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks, Names, Node
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
-from streamds.engine.stage import Failed, Stage, tell_nodes
+from streamds.engine.stage import Stage, tell_nodes
 
 
 class FlatMap(Node):

@@ -14,9 +14,10 @@ from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
 from streamds.core.randomness import bits
+from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
-from streamds.engine.stage import Fault, Stage
+from streamds.engine.stage import Stage
 from streamds.formats.errors import FormatError
 from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples

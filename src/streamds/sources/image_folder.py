@@ -2,13 +2,13 @@
 
 import functools
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.cells import Array, Unread
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Dataset
 from streamds.engine.counters import Cost
@@ -103,7 +103,7 @@ class ImageFolder(IndexedSource):
         self.decode = checks.flag("decode", decode)
         self.decrypt = None if decrypt is None else checks.function("decrypt", decrypt)
         self._index: ImageIndex | None = None
-        self._listing = threading.Lock()
+        self._listing = CopyableLock()
 
     def index(self) -> ImageIndex:
         with self._listing:

@@ -6,8 +6,8 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
+from streamds.engine.failures import Fault
 from streamds.engine.node import Names
-from streamds.engine.stage import Fault
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType

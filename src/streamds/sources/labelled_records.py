@@ -1,6 +1,5 @@
 """What MNIST and CIFAR share: a folder of files with equally long records, read by the chunk."""
 
-import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -10,12 +9,14 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
+from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names
 from streamds.engine.ordered import OrderedWork
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
-from streamds.engine.stage import Fault, Stage
+from streamds.engine.stage import Stage
 from streamds.formats.fixed_records import RecordChain, RecordFile
 from streamds.samplers.arguments import Sampling
 from streamds.sources.indexed import IndexedSource, items_of
@@ -36,7 +37,7 @@ class LabelledRecords(IndexedSource):
         self.usage = _checked_usage(usage)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self._chains: tuple[RecordChain, RecordChain] | None = None
-        self._opening = threading.Lock()
+        self._opening = CopyableLock()
 
     @abstractmethod
     def open_files(self) -> tuple[Sequence[RecordFile], Sequence[RecordFile]]:

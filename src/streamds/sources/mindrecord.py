@@ -3,7 +3,6 @@
 import copy
 import operator
 import os
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -14,13 +13,15 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import InputError
+from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
+from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names, require_columns
 from streamds.engine.ordered import OrderedWork
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
-from streamds.engine.stage import Fault, Stage
+from streamds.engine.stage import Stage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
@@ -138,7 +139,7 @@ class MindRecord(IndexedSource):
             file_order = FileOrder(self.shuffle is Shuffle.FILES, self._file_sizes)
             self.samplers = (file_order, *self.samplers)
         self._loaded: _Contents | None = None
-        self._loading = threading.Lock()
+        self._loading = CopyableLock()
 
     def own_arguments(self) -> dict[str, Any]:
         return arguments_of(self, ["shuffle", "num_shards", "shard_id", "sampler", "num_samples"])

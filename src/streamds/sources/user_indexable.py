@@ -1,6 +1,5 @@
 """A user's object with ``__getitem__`` and ``__len__``, as a source."""
 
-import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from streamds.core.callables import is_async
 from streamds.core.cells import DType
 from streamds.core.chunk import Chunk
+from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.engine.awaiting import AwaitedWork
 from streamds.engine.node import Chunks, Names
@@ -36,7 +36,7 @@ class UserIndexable(IndexedSource):
         self.types = types
         # A user's object is never made concurrent unasked.
         self.num_parallel_workers = num_parallel_workers or 1
-        self._one_at_a_time = threading.Lock()  # A zip, or two iterators, have a thread each.
+        self._one_at_a_time = CopyableLock()  # A zip, or two iterators, have a thread each.
 
     def own_arguments(self) -> dict[str, Any]:
         arguments = generator_arguments(self.source, self.names, self.types)

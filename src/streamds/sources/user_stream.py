@@ -42,8 +42,6 @@ class UserStream(SourceNode):
         self.types = types
         self.num_samples = num_samples
         self._turns = _Turns()
-        self._last_iterator: object = None
-        self._last_had_rows = False
 
     def saved_arguments(self) -> dict[str, Any]:
         arguments = generator_arguments(self.source, self.names, self.types)
@@ -79,14 +77,15 @@ class UserStream(SourceNode):
         if request.rows.end == 0:
             return
         iterator, reader = await self._open(stage)
-        must_have_rows = iterator is self._last_iterator and self._last_had_rows
-        if iterator is self._last_iterator and _cannot_rewind(iterator):
+        turns = self._turns
+        must_have_rows = iterator is turns.last_iterator and turns.last_had_rows
+        if iterator is turns.last_iterator and _cannot_rewind(iterator):
             raise InputError(_READ_ONCE)
-        self._last_iterator, self._last_had_rows = iterator, must_have_rows
+        turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
 
         count = 0
         async for chunk in stage.closing(stream_rows(stage, request, reader, ROW_TYPES)):
-            count, self._last_had_rows = chunk.end, True
+            count, turns.last_had_rows = chunk.end, True
             yield chunk
         if must_have_rows and not count:
             raise InputError(_READ_ONCE)
@@ -127,6 +126,11 @@ class _Turns:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._latest = 0
+        self.last_iterator: object = None
+        self.last_had_rows = False
+
+    def __reduce__(self) -> Any:
+        return type(self), ()  # A copy of the dataset has had no pass yet.
 
     def take(self, source: Any) -> tuple[object, Iterator[Any]]:
         self._latest = turn = self._latest + 1
