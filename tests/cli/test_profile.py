@@ -11,13 +11,18 @@ from streamds.cli.main import main
 
 STORED = Path(__file__).parent.parent / "stored" / "profile_format_1.json"
 SCRIPT = """
-import sys, time
+import os, sys, threading, time
 import neighbour
 import streamds as ds
 
 if __name__ == "__main__":
     print(sys.argv[1:], neighbour.NAME)
-    list(ds.GeneratorDataset(range(20), "x").map(lambda x: time.sleep(0.02) or x, "x", "x", 1))
+    os.chdir("code")
+    assert os.path.exists(__file__)
+    data = ds.GeneratorDataset(range(20), "x").map(lambda x: time.sleep(0.02) or x, "x", "x", 1)
+    rows = iter(data)
+    next(rows)
+    threading.Thread(target=list, args=[rows]).start()
     {ending}
 """
 
@@ -27,7 +32,10 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(("ending", "code"), [("", 0), ("sys.exit(3)", 3), ("1 / 0", 1)])
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [("", 0), ("sys.exit(3)", 3), ("1 / 0", 1), ("os.kill(os.getpid(), 15)", 143)],
+)
 def test_a_script_runs_unchanged_and_is_reported_on_however_it_ends(ending, code):
     Path("code").mkdir()
     Path("code/neighbour.py").write_text("NAME = 'found'")

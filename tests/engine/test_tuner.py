@@ -3,6 +3,7 @@ import math
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import streamds as ds
@@ -122,3 +123,22 @@ def test_the_tightest_quota_of_either_cgroup_version_holds(tmp_path):
     assert cgroup_quota(tmp_path, "0::/job/step") == 4
     assert cgroup_quota(tmp_path, "3:memory:/\n2:cpu,cpuacct:/docker/abc") == 1.5
     assert cgroup_quota(tmp_path, "0::/") == math.inf
+
+
+def test_the_next_iterator_starts_where_the_last_left_off():
+    gauge = Gauge()
+    data = numbers(10**9).map(gauge.blocking)
+    with iter(data) as rows:
+        while gauge.peak <= 16:
+            next(rows)
+    with iter(data) as rows:
+        next(rows)
+        assert rows._run.root.concurrency > 16
+
+
+@pytest.mark.parametrize("kind", ["blocking", "awaiting"])
+def test_a_rows_input_counts_against_the_memory_that_workers_may_hold(kind):
+    data = numbers(3).map(lambda _: np.zeros(2**20, np.uint8))
+    rows = iter(data.map([getattr(Gauge(), kind), len]))
+    list(rows)
+    assert rows._run.root.sizer.row_bytes >= 2**20

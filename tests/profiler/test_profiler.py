@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+import os
 import time
 from pathlib import Path
 
@@ -76,8 +77,10 @@ def test_files_cover_the_first_pipeline_and_the_report_covers_all(tmp_path):
     profiler = ds.Profiler(output_path=tmp_path)
     by_epoch = ds.GeneratorDataset(list(range(10)), "x").batch(lambda at: at.get_epoch_num() + 1)
     assert len(values(by_epoch)) == 10
+    source = numbers(2)
     for _ in range(3):
-        values(numbers(2).map(fast, callbacks=Quiet()))
+        values(source.map(fast, callbacks=Quiet()))
+    values(numbers(4).map(fast))
     values(stream(0))
     ds.deserialize(ds.serialize(numbers(2).map(transforms.OneHot(2))), functions={"source": [0, 1]})
     report = profiler.analyse()
@@ -85,9 +88,9 @@ def test_files_cover_the_first_pipeline_and_the_report_covers_all(tmp_path):
     (steps,) = tmp_path.glob("profiler*/dataset_iterator_profiling_*.txt")
     assert len(steps.read_text().splitlines()) == 40
     counts = [(each["iterators"], each["steps"]) for each in saved(report)["pipelines"]]
-    assert counts == [(1, 10), (3, 6), (1, 0)]
-    assert report.bottlenecks[2].kind == "unknown"
-    assert str(report).count("Pipeline ") == 3
+    assert counts == [(1, 10), (3, 6), (1, 4), (1, 0)]
+    assert report.bottlenecks[3].kind == "unknown"
+    assert str(report).count("Pipeline ") == 4
     assert profiler.analyse() is report
 
 
@@ -127,3 +130,28 @@ def test_a_wrong_rank_or_folder_fails_before_the_run(tmp_path, monkeypatch):
     monkeypatch.setenv("RANK_ID", "../0")
     with pytest.raises(ValueError, match="RANK_ID"):
         ds.Profiler(tmp_path)
+
+
+def test_a_start_for_each_epoch_counts_as_waiting(tmp_path):
+    data = numbers(8).map(slow, num_parallel_workers=1).shuffle(99)
+    with ds.Profiler(tmp_path) as profiler:
+        for _ in range(3):
+            list(data)
+    assert profiler.analyse().bottleneck.op == "Map"
+
+
+def test_a_flat_map_answers_for_the_work_inside_it(tmp_path):
+    with ds.Profiler(tmp_path) as profiler:
+        list(numbers(6).flat_map(lambda _: numbers(3).map(slow, num_parallel_workers=1)))
+    verdict = profiler.analyse().bottleneck
+    assert (verdict.op, verdict.cause) == ("FlatMap", "io")
+    assert verdict.advice.startswith(".flat_map(keys_of).map(")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_not_watched(tmp_path):
+    with ds.Profiler(tmp_path):
+        if (child := os.fork()) == 0:
+            os._exit(len(observers.observers))
+        assert os.waitpid(child, 0)[1] == 0
+        assert observers.observers

@@ -26,7 +26,9 @@ def op(op_id, name, children, workers=1, is_async=False, is_parallel=True, **sec
 
 def ten_seconds(*ops, waited=9.0, gil=0, steps=1000, other_cpu=0.0):
     cpu = sum(each.steady.cpu for each in ops) + other_cpu
-    return PipelineProfile(list(ops), 1, steps, 0, waited, 10 - waited, 10, cpu, 100, gil)
+    return PipelineProfile(
+        list(ops), 1, steps, 0, waited, 10 - waited, 10, cpu, gil_probes=100, gil_held=gil
+    )
 
 
 def slow_map(gil=0, cores=4, **options):
@@ -74,3 +76,16 @@ def test_a_consumer_that_seldom_waits_or_that_holds_the_gil_is_the_bottleneck():
 def test_a_few_steps_are_too_thin():
     verdict = judge(ten_seconds(op(0, "Generator", [], busy=10), steps=3), 4)
     assert (verdict.kind, verdict.op_id, verdict.advice) == ("unknown", None, None)
+
+
+def test_an_op_that_waits_for_busy_child_processes_is_short_of_cpu():
+    pipeline = ten_seconds(op(0, "Map", [], workers=16, is_async=True, busy=10, work=160, cpu=0.1))
+    pipeline.children_cpu = 38
+    assert judge(pipeline, 4).cause == "cpu"
+
+
+def test_the_holder_of_the_gil_is_named_not_the_op_that_it_slows():
+    slowed = op(0, "Shuffle", [1], is_parallel=False, busy=8, work=8, cpu=0.7)
+    holder = op(1, "Map", [], awaited=2, busy=10, work=20, cpu=9)
+    verdict = judge(ten_seconds(slowed, holder, gil=65), 4)
+    assert (verdict.op, verdict.cause) == ("Map", "gil")

@@ -9,6 +9,7 @@ from streamds.cli import demo, profile
 from streamds.core.errors import InputError
 
 _FAILED = 1
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,4 +25,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"streamds: {error}", file=sys.stderr)
         return _FAILED
     except KeyboardInterrupt:
-        return profile.INTERRUPTED
+        return _INTERRUPTED

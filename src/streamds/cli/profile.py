@@ -1,11 +1,14 @@
 """``streamds profile``: find what limits a script's or a saved pipeline's input."""
 
 import argparse
+import atexit
 import os
-import runpy
+import signal
 import sys
 import time
 import traceback
+import types
+from pathlib import Path
 from typing import Any
 
 import streamds as ds
@@ -16,7 +19,6 @@ from streamds.profiler.report import Report, write_report
 from streamds.serialization.documents import read_document
 
 DEFAULT_FOLDER = "streamds-profile"
-INTERRUPTED = 130
 
 
 def add_command(commands: Any) -> None:
@@ -75,17 +77,19 @@ def _show_again(document: dict[str, Any], folder: str) -> Report:
 
 
 def _profile_script(options: argparse.Namespace) -> int:
-    """Run it as ``python script.py`` would. However it ends, the report follows."""
+    """Run it as ``python script.py`` would. The report follows once its threads have ended."""
+    path, pid = os.path.abspath(options.target), os.getpid()
+    script = types.ModuleType("__main__")
+    script.__file__ = path
+    sys.modules["__main__"] = script
     sys.argv = [options.target, *options.arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(options.target)))
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     profiler = ds.Profiler(options.output)
+    atexit.register(lambda: show(profiler.analyse()) if os.getpid() == pid else None)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        runpy.run_path(options.target, run_name="__main__")
-    except KeyboardInterrupt:
-        return INTERRUPTED
+        exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(script))
     except Exception:
         traceback.print_exc()
         return 1
-    finally:
-        show(profiler.analyse())
     return 0

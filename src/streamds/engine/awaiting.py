@@ -141,7 +141,7 @@ class AwaitedWork:
             rows.append(call.cells)
             nbytes += self._calls.popleft().nbytes
         self._waiting_bytes -= nbytes
-        self._stage.sizer.row_bytes = max(nbytes // len(rows), 1)
+        self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
         self._room.set()
         source = head.piece[head.index : head.index + len(rows)]
         columns = {name: source.columns[name] for name in self._kept}

@@ -1,5 +1,6 @@
 """How a profiler hears of runs, without the engine knowing of any profiler."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
@@ -31,3 +32,13 @@ def announce(run: "Run") -> None:
     open_runs.add(run)
     for observer in tuple(observers):
         observer(run)
+
+
+def _forget_all() -> None:
+    observers.clear()
+    open_runs.clear()
+
+
+# A forked child has an observer's locks, perhaps taken, but not the threads that would free them.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_all)

@@ -199,7 +199,8 @@ class OrderedWork:
         # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
         # would shrink chunks just when larger ones are needed.
         seconds = outcome.cpu if job.rows.filled_at_once else outcome.seconds
-        self._stage.sizer.record(count, job.made_bytes, seconds)
+        taken_bytes = job.piece.nbytes * count // len(job.piece)
+        self._stage.sizer.record(count, taken_bytes + job.made_bytes, seconds)
         self._jobs.popleft()
         if count < len(job.piece):
             self._jobs.appendleft(_Job(job.piece[count:]))

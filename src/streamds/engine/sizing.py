@@ -12,7 +12,7 @@ class ChunkSizer:
 
     def __init__(self, max_bytes: int) -> None:
         self.rows = 1
-        self.row_bytes: int | None = None
+        self.row_bytes: int | None = None  # What a row in progress holds: its input and output.
         self.limit_bytes(max_bytes)
 
     def limit_bytes(self, max_bytes: int) -> None:

@@ -8,9 +8,11 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from streamds.core.cores import usable_cores
 from streamds.engine.counters import OpStatistics
+from streamds.engine.node import Node
 from streamds.engine.stage import Stage
 
 MOST_WORKERS = 256
@@ -37,6 +39,7 @@ class Climber:
 
     def __init__(self, workers: int, cores: int, is_async: bool) -> None:
         self.workers = workers
+        self.work_bytes = 0
         self._default = workers
         self._cores = cores
         self._is_async = is_async
@@ -84,15 +87,26 @@ async def tune(stages: Sequence[Stage]) -> None:
     await asyncio.gather(*map(_tune, stages))
 
 
+# What was learned outlives a run, since many loops make a new iterator for each epoch.
+_resting: WeakKeyDictionary[Node, Climber] = WeakKeyDictionary()
+
+
 async def _tune(stage: Stage) -> None:
-    climber = Climber(stage.concurrency, usable_cores(), stage.calls is not None)
-    await asyncio.sleep(_TICK_SECONDS)
-    while True:
-        period = await _measure(stage)
-        climber.observe(period, stage.work_bytes // (stage.sizer.row_bytes or 1))
-        if climber.workers != stage.concurrency:
+    climber = _resting.pop(stage.node, None)
+    climber = climber or Climber(stage.concurrency, usable_cores(), stage.calls is not None)
+    try:
+        if climber.work_bytes == stage.work_bytes:  # Else its count may not be affordable.
             stage.concurrency = climber.workers
-            await _measure(stage, ticks=1)  # Jobs from before the change are still finishing.
+        climber.workers, climber.work_bytes = stage.concurrency, stage.work_bytes
+        await asyncio.sleep(_TICK_SECONDS)
+        while True:
+            period = await _measure(stage)
+            climber.observe(period, stage.work_bytes // (stage.sizer.row_bytes or 1))
+            if climber.workers != stage.concurrency:
+                stage.concurrency = climber.workers
+                await _measure(stage, ticks=1)  # Jobs from before the change are still finishing.
+    finally:
+        _resting[stage.node] = climber
 
 
 async def _measure(stage: Stage, ticks: int = _TICKS_TO_MEASURE) -> Period:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from streamds.core.callables import name_of
 from streamds.core.cells import Cell
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.engine.counters import Cost
 from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks, Names, Node
 from streamds.engine.plan import plan, resolve_columns
@@ -33,6 +35,10 @@ class FlatMap(Node):
     @property
     def waits_for_consumer(self) -> bool:
         return True  # The graphs are not known yet, and may hold a user's source.
+
+    @property
+    def functions(self) -> list[str]:
+        return [name_of(self.func)]
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
@@ -69,6 +75,8 @@ class FlatMap(Node):
         if stage.guest is not None:
             for finished in stage.guest.walk():
                 finished.workers.close()
+                done = finished.counters.statistics()
+                stage.counters.charge(Cost(done.work, done.cpu, done.system))
         settings = replace(stage.settings, memory_budget=stage.work_bytes)
         guest = plan(self._graph_of(result), settings, host=stage.place)
         await stage.call(resolve_columns, guest)

@@ -35,6 +35,11 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     workers = max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
     if op.name == "Generator" and (cause == "gil" or not op.is_parallel):
         return _move_into_map(reason, cause, workers)
+    if op.name == "FlatMap":
+        reason += " It reads one dataset at a time, so have those give keys, and load in a map."
+        return Advice(
+            reason, f".flat_map(keys_of).map(load, num_parallel_workers={workers})", workers
+        )
     if not op.is_parallel:
         return Advice(reason, _serial_advice(op, cores))
     call = _CALLS.get(op.name, f"ds.{op.name}Dataset")
@@ -53,7 +58,7 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
 def _slowest_function(op: OpProfile) -> str:
     """Its name, without the place where it is defined."""
     names = sorted(op.functions, key=lambda name: -op.step_seconds.get(name, 0))
-    return names[0].partition(" (")[0] if names else op.label
+    return names[0].partition(" (")[0].replace("<lambda>", "your_function") if names else op.label
 
 
 def _move_into_map(reason: str, cause: Cause, workers: int) -> Advice:

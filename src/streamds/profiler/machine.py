@@ -1,10 +1,11 @@
 """Readings of the machine, the process and the interpreter."""
 
 import contextlib
+import math
 import os
 import threading
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MB = 2**20
 # A thread that wakes later than this, for no lack of a core, was waiting for the GIL.
@@ -58,6 +59,39 @@ def resident_megabytes() -> float:
     import psutil
 
     return psutil.Process().memory_info().rss / _MB
+
+
+class ChildrenClock:
+    """The CPU time of this process's living descendants."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Any, float] = {}
+        self._pause, self._list_at = 0.2, 0.0
+
+    def advance(self) -> float:
+        """The seconds used since the last call."""
+        import psutil
+
+        if time.monotonic() >= self._list_at and _may_have_children():
+            # Listing scans every process, so it is done ever more rarely.
+            self._list_at, self._pause = time.monotonic() + self._pause, min(2 * self._pause, 5)
+            children = psutil.Process().children(recursive=True)
+            self._seen = {child: self._seen.get(child, math.inf) for child in children}
+        used = 0.0
+        for child, before in self._seen.items():
+            with contextlib.suppress(psutil.Error):
+                self._seen[child] = sum(child.cpu_times()[:2])
+                used += max(self._seen[child] - before, 0)
+        return used
+
+
+def _may_have_children() -> bool:
+    try:
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Reaps nothing.
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _runnable_threads() -> int:

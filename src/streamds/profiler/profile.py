@@ -19,7 +19,7 @@ class OpProfile:
     """One op, summed over every iterator of its pipeline.
 
     Attributes:
-        steady: As `total`, without each iterator's start-up before its first row.
+        steady: As `total`, without the start-up before the pipeline's first row.
         step_seconds: The time in each of its functions, where it has several.
     """
 
@@ -62,12 +62,13 @@ class Moment(NamedTuple):
 
 @dataclass
 class PipelineProfile:
-    """Every iterator with the same ops. The figures from `waited` on leave out start-up.
+    """Every iterator with the same sources and ops. From `waited` on, start-up is left out.
 
     Attributes:
         waited: Time that the consumer spent waiting for rows.
         consumed: Time that it spent between rows of an epoch.
         process_cpu: The whole process's CPU time over `observed` seconds.
+        children_cpu: That of the processes it started.
         gil_held: How many of `gil_probes` found the GIL taken.
         waits: The latest waits, as (when it began, how long it took).
     """
@@ -80,6 +81,7 @@ class PipelineProfile:
     consumed: float = 0.0
     observed: float = 0.0
     process_cpu: float = 0.0
+    children_cpu: float = 0.0
     gil_probes: int = 0
     gil_held: int = 0
     timeline: list[Moment] = field(default_factory=list)

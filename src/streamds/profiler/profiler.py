@@ -40,6 +40,7 @@ class Profiler:
         # Any fault in these should show now, and not after the run.
         rank()
         os.makedirs(self._folder, exist_ok=True)
+        self._pid = os.getpid()
         self._recorder: Recorder | None = None
         self._report: Report | None = None
         if start_profile:
@@ -49,6 +50,7 @@ class Profiler:
         """Begin afresh, unless it is recording already."""
         if self._recorder is None or not self._recorder.is_running:
             self._recorder, self._report = Recorder(), None
+            self._pid = os.getpid()
             self._recorder.start()
 
     def stop(self) -> None:
@@ -73,7 +75,8 @@ class Profiler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.analyse()
+        if os.getpid() == self._pid:  # A forked child has nothing to report.
+            self.analyse()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

@@ -1,4 +1,4 @@
-"""One stretch of profiling: it attaches to runs, and samples them from a thread of its own."""
+"""One stretch of profiling: it attaches to runs, and samples them from threads of its own."""
 
 import contextlib
 import dataclasses
@@ -12,13 +12,15 @@ from streamds.core.cores import usable_cores
 from streamds.engine import observers
 from streamds.engine.observers import Listener
 from streamds.engine.run import Run
-from streamds.profiler.machine import GilProbe, read_machine
+from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
 from streamds.profiler.watch import Ledger, Watch, describe
 
 _PROBE_SECONDS = 0.025
 _COLLECT_SECONDS = 0.1
+# Past this many pipelines, those with the same ops count as one, so that memory stays bounded.
+_MOST_TOLD_APART = 32
 
 
 class Recorder:
@@ -34,9 +36,9 @@ class Recorder:
         self.interval = settings.current().sampling_interval
         self._traced: weakref.ref[Run] | None = None
         self._watches: dict[Watch, weakref.ref[Run]] = {}
-        self._ledgers: dict[str, Ledger] = {}
+        self._ledgers: dict[object, Ledger] = {}
         self._lock = threading.RLock()
-        self._sampler: tuple[threading.Thread, threading.Event] | None = None
+        self._sampler: tuple[list[threading.Thread], threading.Event] | None = None
         self._origin = 0.0
         observers.observers.append(self._on_new_run)
 
@@ -49,10 +51,11 @@ class Recorder:
             self.interval = settings.current().sampling_interval
             self._ledgers, self._origin = {}, time.monotonic()
             stop = threading.Event()
-            thread = threading.Thread(
-                target=self._sample, args=[stop], name="profiler", daemon=True
-            )
-            self._sampler = thread, stop
+            threads = [
+                threading.Thread(target=work, args=[stop], name="profiler", daemon=True)
+                for work in (self._probe_and_collect, self._sample_machine)
+            ]
+            self._sampler = threads, stop
             if self._on_new_run not in observers.observers:
                 observers.observers.append(self._on_new_run)
             if self.trace is not None:
@@ -60,7 +63,8 @@ class Recorder:
             for run in list(observers.open_runs):
                 if run.pid == os.getpid():
                     self._attach(run)
-            thread.start()
+            for thread in threads:
+                thread.start()
 
     def stop(self) -> None:
         if self._on_new_run in observers.observers:
@@ -68,9 +72,10 @@ class Recorder:
         sampler, self._sampler = self._sampler, None
         if sampler is None:
             return
-        thread, stop = sampler
+        threads, stop = sampler
         stop.set()
-        thread.join()
+        for thread in threads:
+            thread.join()
         with self._lock:
             for watch in list(self._watches):
                 self._detach(watch)
@@ -109,10 +114,14 @@ class Recorder:
             run.listeners = tuple(each for each in run.listeners if each not in ours)
 
     def _ledger_for(self, watch: Watch) -> Ledger:
-        """Iterators with the same ops share one, as when a loop makes one for each epoch."""
+        """Iterators with the same sources and ops share one, such as one for each epoch."""
         ops = list(map(describe, watch.probes.stages))
-        key = repr([dataclasses.replace(op, workers=0) if op.is_tuned else op for op in ops])
+        outline = repr([dataclasses.replace(op, workers=0) if op.is_tuned else op for op in ops])
+        sources = [weakref.ref(stage.node) for stage in watch.probes.stages if not stage.inputs]
         with self._lock:
+            key: object = (outline, *sources)
+            if key not in self._ledgers and len(self._ledgers) >= _MOST_TOLD_APART:
+                key = outline
             ledger = self._ledgers.setdefault(key, Ledger(ops, self._origin))
             ledger.profile.iterators += 1
             reference = self._watches.get(watch)
@@ -126,18 +135,26 @@ class Recorder:
             for watch, run in list(self._watches.items()):
                 self._detach(watch) if watch.ended or run() is None else watch.collect()
 
-    def _sample(self, stop: threading.Event) -> None:
-        interval = self.interval / 1000
-        collected = sampled = time.monotonic()
+    def _probe_and_collect(self, stop: threading.Event) -> None:
+        collected = time.monotonic()
         with contextlib.closing(GilProbe()) as probe:
             while not stop.is_set():
-                was_held = probe.sleep(min(_PROBE_SECONDS, interval), stop)
+                was_held = probe.sleep(_PROBE_SECONDS, stop)
                 for watch in list(self._watches):
                     watch.note_gil(was_held)
-                now = time.monotonic()
-                if now - collected >= min(_COLLECT_SECONDS, 5 * interval):
-                    collected = now
+                if time.monotonic() - collected >= min(_COLLECT_SECONDS, self.interval / 200):
+                    collected = time.monotonic()
                     self._collect()
-                if self.trace is not None and (now - sampled >= interval or self.trace.ended):
-                    sampled = now
-                    self.trace.sample()
+
+    def _sample_machine(self, stop: threading.Event) -> None:
+        """Apart from the probe: this makes many system calls, and each may wait for the GIL."""
+        interval, sampled, children = self.interval / 1000, time.monotonic(), ChildrenClock()
+        children.advance()
+        while not stop.wait(min(_COLLECT_SECONDS, interval)):
+            seconds = children.advance()
+            for watch in list(self._watches):
+                watch.note_children(seconds)
+            is_due = time.monotonic() - sampled >= interval
+            if self.trace is not None and (is_due or self.trace.ended):
+                sampled = time.monotonic()
+                self.trace.sample()

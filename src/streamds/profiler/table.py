@@ -11,10 +11,9 @@ HEADINGS = ("Op", "Workers", "Rows", "Busy", "Starved", "Blocked", "User s", "Sy
 
 def summary(pipeline: PipelineProfile) -> str:
     text = f"{pipeline.steps:,} step(s) from {pipeline.iterators:,} iterator(s)"
-    if pipeline.steps > pipeline.iterators and pipeline.seconds:
-        rate = (pipeline.steps - pipeline.iterators) / pipeline.seconds
-        startup = pipeline.startup / pipeline.iterators
-        text += f", {rate:,.1f} a second after {startup:.2f} s of start-up"
+    if pipeline.steps > 1 and pipeline.seconds:
+        rate = (pipeline.steps - 1) / pipeline.seconds
+        text += f", {rate:,.1f} a second after {pipeline.startup:.2f} s of start-up"
     if pipeline.timeline:
         text += f"; peak memory {max(m.resident_megabytes for m in pipeline.timeline):,.0f} MB"
     return text

@@ -43,8 +43,7 @@ class Bottleneck:
 
 
 def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
-    timed_steps = pipeline.steps - pipeline.iterators
-    if timed_steps < _FEWEST_STEPS or pipeline.seconds < _FEWEST_SECONDS:
+    if pipeline.steps - 1 < _FEWEST_STEPS or pipeline.seconds < _FEWEST_SECONDS:
         return Bottleneck(
             "unknown",
             f"{pipeline.steps} step(s) in {pipeline.seconds:.3f} s after start-up are too few to "
@@ -52,27 +51,37 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
         )
     waiting = pipeline.waited / pipeline.seconds
     if waiting < _NEGLIGIBLE_WAIT:
+        if pipeline.startup > max(pipeline.seconds, _FEWEST_SECONDS):
+            return Bottleneck(
+                "unknown",
+                f"Most of the time, {pipeline.startup:.2f} s, passed before the first row, and "
+                "the rest ran on rows prepared by then. Profile a longer run.",
+            )
         return Bottleneck(
             "consumer",
-            f"The consumer sets the pace: it waits for rows {waiting:.0%} of the time. "
-            "A faster pipeline would gain nothing.",
+            f"The consumer sets the pace: it waits for rows {waiting:.0%} of the time, "
+            "which is the most that a faster pipeline could save.",
         )
+    observed = max(pipeline.observed, 1e-9)
     blame = shares_of_waiting(pipeline)
     op = max(pipeline.ops, key=lambda each: blame[each.id])
-    if _gil_share(pipeline) > 0.85:
-        # Whoever holds the GIL slows every other op, which may then look like the slow one.
-        op = max(pipeline.ops, key=lambda each: each.steady.cpu)
-        if op.steady.cpu < 0.3 * pipeline.process_cpu and waiting < 0.5:
+    # Whoever holds the GIL slows every other op, which may then look like the slow one.
+    if _gil_share(pipeline) > 0.5 and 0.8 < pipeline.process_cpu / observed < 1.35:
+        hungriest = max(pipeline.ops, key=lambda each: each.steady.cpu)
+        if hungriest.steady.cpu > 0.6 * pipeline.process_cpu:
+            op = hungriest
+        elif (
+            sum(each.steady.cpu for each in pipeline.ops) < 0.3 * pipeline.process_cpu
+            and waiting < 0.5
+        ):
             return Bottleneck(
                 "consumer",
                 "The consumer sets the pace: its own Python code holds the GIL, which leaves "
                 f"the pipeline little of it. It waits {waiting:.0%} of the time.",
                 cause="gil",
             )
-        if op.steady.cpu < 0.5 * pipeline.process_cpu:
-            op = max(pipeline.ops, key=lambda each: blame[each.id])
     cause = _cause(op, pipeline, cores)
-    cores_free = cores - pipeline.process_cpu / max(pipeline.observed, 1e-9)
+    cores_free = cores - (pipeline.process_cpu + pipeline.children_cpu) / observed
     advice = advise(op, cause, cores, cores_free)
     calling = f", which runs {', '.join(op.functions)}," if op.functions else ""
     explanation = (
@@ -120,13 +129,15 @@ def _gil_share(pipeline: PipelineProfile) -> float:
 
 def _cause(op: OpProfile, pipeline: PipelineProfile, cores: int) -> Cause:
     done, observed = op.steady, max(pipeline.observed, 1e-9)
-    active = min(max(done.busy, done.borrowed, 1e-9), observed)
+    active = min(max(done.busy, done.work, 1e-9), observed)
     own_cores = done.cpu / active
     # Most of the time that it was active, the GIL was taken, and mostly by this op.
-    holds_gil = _gil_share(pipeline) * observed > 0.6 * active and own_cores > 0.45
+    holds_gil = _gil_share(pipeline) * observed > 0.5 * active and own_cores > 0.45
     if holds_gil and own_cores < 1.3:
         return "gil"
     if done.cpu > 0.5 * max(done.work, done.on_loop) or (done.on_loop and own_cores > 0.7):
         return "cpu"
-    machine_is_full = pipeline.process_cpu > 0.8 * cores * observed
-    return "cpu" if machine_is_full and done.cpu > 0.3 * pipeline.process_cpu else "io"
+    # With every core busy, a waiting op is waiting for one, here or in its child processes.
+    used = pipeline.process_cpu + pipeline.children_cpu
+    is_short = used > 0.8 * cores * observed and done.cpu + pipeline.children_cpu > 0.3 * used
+    return "cpu" if is_short else "io"

@@ -89,7 +89,7 @@ class Watch:
         self.ended = False
         self._ledger_for = ledger_for
         self._ledger: Ledger | None = None
-        self._steady = False
+        self._steady = self._is_starting = False
         self._last_received: float | None = None  # None between epochs.
         self._counts = self._collected = (0, 0.0, 0.0)  # Steps, waiting and consuming.
         self._worst_wait = 0.0
@@ -101,14 +101,17 @@ class Watch:
     def ledger(self) -> Ledger:
         if self._ledger is None:
             self._ledger = self._ledger_for(self)
+            # Only the pipeline's first start is start-up. A start for each epoch is a running cost.
+            self._steady = self._ledger.profile.steps > 0
         return self._ledger
 
     def step(self, asked: float, received: float) -> None:
+        ledger = self.ledger
         if self._steady:
             self._count(1, asked, received)
         else:
-            with self.ledger.lock:
-                self.ledger.profile.startup += received - asked
+            with ledger.lock:
+                ledger.profile.startup += received - asked
                 self._counts = (1, 0.0, 0.0)
                 self.collect()
                 self._steady = True
@@ -123,9 +126,16 @@ class Watch:
         self.ended = True
 
     def note_gil(self, was_held: bool) -> None:
-        if self._last_received is not None and not self.ended:
+        if self._is_in_use():
             self.ledger.profile.gil_probes += 1
             self.ledger.profile.gil_held += was_held
+
+    def note_children(self, cpu_seconds: float) -> None:
+        if self._is_in_use():
+            self.ledger.profile.children_cpu += cpu_seconds
+
+    def _is_in_use(self) -> bool:
+        return (self._last_received is not None or self._is_starting) and not self.ended
 
     def collect(self) -> None:
         """Add what has happened since the last call to the ledger."""
@@ -140,11 +150,13 @@ class Watch:
             profile.consumed += consumed
             (began, began_cpu), now = self._seen_at, (time.monotonic(), time.process_time())
             self._seen_at = now
-            is_active = bool(steps) or self._last_received is not None
+            was_busy = self._collect_ops(self._ledger)
+            self._is_starting = self._steady and was_busy and not counts[0]
+            is_active = bool(steps) or self._last_received is not None or self._is_starting
             if self._steady and is_active:
                 profile.observed += now[0] - began
                 profile.process_cpu += now[1] - began_cpu
-            if self._collect_ops(self._ledger) or is_active:
+            if was_busy or is_active:
                 self._ledger.moments.append(self._moment(self._ledger, now[0]))
 
     def _count(self, steps: int, asked: float, received: float) -> None:
