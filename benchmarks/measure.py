@@ -4,14 +4,17 @@ import importlib
 import sys
 import time
 
-TIMED_EPOCHS = 3
+FEWEST_EPOCHS = 3
+FEWEST_SECONDS = (
+    3  # Short epochs would otherwise all fall into one slow moment of a shared machine.
+)
 
 
 def main(workload_name, contender, folder):
     workload = importlib.import_module(workload_name)
     epoch = getattr(workload, contender)(folder)
     seconds = []
-    for _ in range(1 + TIMED_EPOCHS):
+    while len(seconds) <= FEWEST_EPOCHS or sum(seconds[1:]) < FEWEST_SECONDS:
         began = time.perf_counter()
         rows = sum(len(batch[0]) for batch in epoch())
         seconds.append(time.perf_counter() - began)

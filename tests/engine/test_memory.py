@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import streamds as ds
+from streamds.engine.recycling import Recycler
 from tests.support import eventually, numbers, values
 
 MB = 2**20
@@ -126,3 +127,22 @@ def test_kept_batches_never_change():
     data = numbers(3000).map(lambda x: np.full(40, x)).batch(7)
     kept = [batch.asnumpy() for (batch,) in data]
     assert np.concatenate(kept)[:, 0].tolist() == list(range(3000))
+
+
+def test_a_large_batchs_memory_is_reused_only_when_no_view_of_it_is_left():
+    recycler, shape = Recycler(), (2, MB)
+    batch = recycler.empty(shape, np.dtype(np.uint8))
+    address, views = batch.ctypes.data, [batch[1, ::2].view(np.int8), np.from_dlpack(batch[0])]
+    del batch
+    held = []
+    while views:
+        held.append(recycler.empty(shape, np.dtype(np.uint8)))
+        assert held[-1].ctypes.data != address
+        views.pop()
+    assert recycler.empty(shape, np.dtype(np.uint8)).ctypes.data == address
+
+
+def test_part_of_a_large_batch_may_be_kept_while_the_rest_is_dropped():
+    data = numbers(200).map(lambda x: np.full(MB // 32, x)).batch(8)
+    kept = [batch.asnumpy()[0, :1] for (batch,) in data.take(25)]
+    assert np.concatenate(kept).tolist() == list(range(0, 200, 8))

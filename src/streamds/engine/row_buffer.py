@@ -1,6 +1,7 @@
 """Where a worker puts its rows: copied, stacked, and visible to the stage as soon as written."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -10,6 +11,7 @@ import numpy as np
 from streamds.core.cells import NUMERIC_KINDS, Array, DType, cell_bytes, to_array, to_cell
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
+from streamds.engine.recycling import Recycler
 from streamds.engine.request import Hints
 
 Shape: TypeAlias = tuple[int, ...]
@@ -38,6 +40,7 @@ class BatchBlocks:
     """Gives workers their own slice of each coming batch, which then needs no copy to assemble."""
 
     def __init__(self, hints: Hints, max_bytes: int) -> None:
+        self._recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
         self._hints = hints
         self._max_bytes = max_bytes
         self._blocks: WeakValueDictionary[object, Array] = WeakValueDictionary()
@@ -58,7 +61,8 @@ class BatchBlocks:
             block = self._blocks.get(key)
             if block is None:
                 # If two workers race here, each keeps its own and the batch is merely copied.
-                block = self._blocks.setdefault(key, fresh_block(name, size, shape, dtype))
+                block = self._recyclers[name].empty((size, *shape), dtype)
+                block = self._blocks.setdefault(key, block)
             return block[offset : offset + rows]
 
         return block_for

@@ -1,7 +1,7 @@
 """How many rows go into a chunk."""
 
 # A hand-off between the loop and a thread costs about 0.15 ms, so a chunk should take far longer.
-TARGET_SECONDS = 0.025
+TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
 MAX_BYTES = 8 * 2**20
 _GROWTH = 4
