@@ -5,9 +5,8 @@ import sys
 import time
 
 FEWEST_EPOCHS = 3
-FEWEST_SECONDS = (
-    3  # Short epochs would otherwise all fall into one slow moment of a shared machine.
-)
+# Short epochs would otherwise all fall into one slow moment of a shared machine.
+FEWEST_SECONDS = 3
 
 
 def main(workload_name, contender, folder):

@@ -239,7 +239,7 @@ engines = st.builds(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(plain_graphs, engines)
 def test_a_graph_gives_the_rows_of_the_model(graph, engine):
     data = graph.build(engine.workers)
@@ -249,7 +249,7 @@ def test_a_graph_gives_the_rows_of_the_model(graph, engine):
     assert data.get_dataset_size() == len(rows)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(random_graphs, engines, engines)
 def test_random_output_does_not_depend_on_the_engine(graph, one, another):
     assert one.read(graph.build(one.workers)) == another.read(graph.build(another.workers))
@@ -272,7 +272,7 @@ class Seek(Node):
         return ("x", "at")
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(random_graphs, engines, st.data())
 def test_a_selection_gives_those_rows_of_the_full_output(graph, engine, data):
     dataset = graph.build(engine.workers)

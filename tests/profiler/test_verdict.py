@@ -41,6 +41,7 @@ def slow_map(gil=0, cores=4, **options):
     [
         ({"work": 40, "cpu": 0.2, "workers": 4}, "io", "num_parallel_workers=16"),
         ({"work": 10, "cpu": 10}, "cpu", "num_parallel_workers=4"),
+        ({"work": 10, "cpu": 4, "gil": 60}, "cpu", "num_parallel_workers=4"),
         ({"work": 40, "cpu": 39, "workers": 4}, "cpu", "Make f cheaper"),
         ({"work": 160, "cpu": 39, "workers": 16}, "cpu", "Make f cheaper"),
         ({"work": 40, "cpu": 10, "workers": 4, "gil": 99}, "gil", "pool.submit(f, *row)"),

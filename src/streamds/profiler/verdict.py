@@ -135,7 +135,9 @@ def _cause(op: OpProfile, pipeline: PipelineProfile, cores: int) -> Cause:
     holds_gil = _gil_share(pipeline) * observed > 0.5 * active and own_cores > 0.45
     if holds_gil and own_cores < 1.3:
         return "gil"
-    if done.cpu > 0.5 * max(done.work, done.on_loop) or (done.on_loop and own_cores > 0.7):
+    # Native code waits to take the GIL back, so less of its time is CPU when others hold that.
+    computing = max(0.5 * (1 - _gil_share(pipeline)), 0.15)
+    if done.cpu > computing * max(done.work, done.on_loop) or (done.on_loop and own_cores > 0.7):
         return "cpu"
     # With every core busy, a waiting op is waiting for one, here or in its child processes.
     used = pipeline.process_cpu + pipeline.children_cpu
