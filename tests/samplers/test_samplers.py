@@ -158,3 +158,10 @@ def test_a_query_does_not_move_a_users_sampler_on():
     data = sampled(3, Advancing())
     assert data.get_dataset_size() == 1
     assert values(data.repeat(2)) == [0, 1]
+
+
+def test_a_sampler_tells_its_child_and_the_smallest_limit_in_its_chain():
+    parent, child = ds.RandomSampler(num_samples=5), ds.SequentialSampler(num_samples=3)
+    assert (parent.get_child(), parent.get_num_samples()) == (None, 5)
+    parent.add_child(child)
+    assert (parent.get_child(), parent.get_num_samples()) == (child, 3)

@@ -1,13 +1,13 @@
 """The last queue of a run, which a thread can read as cheaply as a task."""
 
 import asyncio
-import contextlib
 import threading
 from collections import deque
 from enum import Enum
 
 from streamds.core.chunk import Chunk
 from streamds.engine.queues import Gauge
+from streamds.engine.tasks import resolve_from_any_thread
 
 
 class Signal(Enum):
@@ -91,10 +91,4 @@ class Outlet:
         self._changed.notify_all()
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
-            with contextlib.suppress(RuntimeError):  # Its loop has closed.
-                waiter.get_loop().call_soon_threadsafe(_resolve, waiter)
-
-
-def _resolve(waiter: asyncio.Future[None]) -> None:
-    if not waiter.done():
-        waiter.set_result(None)
+            resolve_from_any_thread(waiter)

@@ -106,7 +106,7 @@ class Run:
             runner.run(asyncio.wait([self._supervisor]))
 
     async def _supervise(self, first: Request) -> None:
-        tunable = [s for s in self.stages if s.node.is_tunable and s.settings.workers is None]
+        tunable = [stage for stage in self.stages if stage.is_tuned]
         tuner = asyncio.create_task(tune(tunable), name="streamds-tuner")
         try:
             await self._feed_epochs(first)

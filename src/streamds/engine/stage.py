@@ -64,6 +64,10 @@ class Stage:
         else:
             self.calls = count
 
+    @property
+    def is_tuned(self) -> bool:
+        return self.node.is_tunable and self.settings.workers is None
+
     def _chunk_bytes(self) -> int:
         return self.work_bytes // (2 * self.workers.limit + 1)
 

@@ -1,10 +1,11 @@
-"""Stopping tasks.
+"""Stopping and waking tasks.
 
 These are plain asyncio tasks, each cancelled once. A cancel scope would cancel again at every
 ``await``, and so break the ``finally`` and ``async with`` blocks in users' async code.
 """
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Collection
 from typing import Any
@@ -28,6 +29,17 @@ async def cancel_and_wait(tasks: Collection[asyncio.Task[Any]]) -> None:
         task.cancel()  # Reaches only those that swallowed the first one or overran.
     if interruption is not None:
         raise interruption
+
+
+def resolve_from_any_thread(future: asyncio.Future[Any], value: Any = None) -> None:
+    """Set a future's result on its own loop, unless nobody is waiting for it any more."""
+
+    def resolve() -> None:
+        if not future.done():
+            future.set_result(value)
+
+    with contextlib.suppress(RuntimeError):  # Its loop has closed.
+        future.get_loop().call_soon_threadsafe(resolve)
 
 
 def is_interruption(error: BaseException) -> bool:

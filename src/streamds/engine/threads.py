@@ -4,7 +4,6 @@ The standard executors join their threads at exit, so Ctrl-C would hang on a stu
 """
 
 import asyncio
-import contextlib
 import contextvars
 import queue
 import threading
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamds.engine.counters import Cost, OpCounters, Span
+from streamds.engine.tasks import resolve_from_any_thread
 
 
 @dataclass(frozen=True)
@@ -129,13 +129,7 @@ class Workers:
         if self._counters.watchers:
             name = threading.current_thread().name
             self._counters.spans.append(Span(name, began.seconds, cost.seconds))
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            job.done.get_loop().call_soon_threadsafe(_resolve, job.done, outcome)
-
-
-def _resolve(done: asyncio.Future[Outcome], outcome: Outcome) -> None:
-    if not done.done():
-        done.set_result(outcome)
+        resolve_from_any_thread(job.done, outcome)
 
 
 def join_all(threads: Iterable[threading.Thread], seconds: float) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import threading
 import time
 import weakref
@@ -61,8 +60,7 @@ class Recorder:
             if self.trace is not None:
                 self.trace.restart()
             for run in list(observers.open_runs):
-                if run.pid == os.getpid():
-                    self._attach(run)
+                self._attach(run)
             for thread in threads:
                 thread.start()
 

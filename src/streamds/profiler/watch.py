@@ -50,7 +50,7 @@ def describe(stage: Stage) -> OpProfile:
         node.inline,
         node.is_parallel,
         is_async=stage.calls is not None,
-        is_tuned=node.is_tunable and stage.settings.workers is None,
+        is_tuned=stage.is_tuned,
         workers=stage.concurrency,
     )
 
