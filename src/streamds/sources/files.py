@@ -109,6 +109,9 @@ class FileSource(SourceNode):
         rest = f" or the {len(others)} other file(s)" if others else ""
         return InputError(f"there are no rows in {first!r}{rest}")
 
+    def data_files(self) -> Sequence[str]:
+        return self.selection.files
+
     def saved_arguments(self) -> dict[str, Any]:
         selection = self.selection
         num_shards, shard_id = selection.shard or (None, None)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from streamds.core import checks
 from streamds.core.cells import Array, Unread
 from streamds.core.chunk import Chunk, Origin
@@ -125,6 +127,9 @@ class ImageFolder(IndexedSource):
 
     def files(self, items: Array) -> list[str]:
         return self.index().paths(items)
+
+    def data_files(self) -> Sequence[str]:
+        return self.files(np.arange(self.count()))
 
     def threads(self, settings: Settings) -> int:
         return self.num_parallel_workers or settings.threads

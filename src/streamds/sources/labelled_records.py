@@ -55,6 +55,10 @@ class LabelledRecords(IndexedSource):
         paths = np.array([file.path for file in images.files], object)
         return paths[images.locate(items)[0]].tolist()
 
+    def data_files(self) -> Sequence[str]:
+        chains = self._images_and_labels()
+        return list(dict.fromkeys(file.path for chain in chains for file in chain.files))
+
     def labels(self, column: str) -> Array | None:
         # As in MindSpore, "label" is the first of several.
         name = self.label_names[0] if column == "label" else column

@@ -171,6 +171,9 @@ class MindRecord(IndexedSource):
         ends = np.cumsum(self._file_sizes()[:-1])
         return paths[np.searchsorted(ends, items, "right")].tolist()
 
+    def data_files(self) -> Sequence[str]:
+        return [header.path for header in self._contents().headers]
+
     def labels(self, column: str) -> Array | None:
         contents = self._contents()
         field = contents.headers[0].fields.by_name.get(column)
