@@ -13,6 +13,7 @@ from streamds.core.randomness import row_rng
 from streamds.core.tensor import Tensor
 from streamds.dataset import Dataset
 from streamds.dataset import zip_datasets as zip
+from streamds.devices.base import Device
 from streamds.formats.schema import Schema
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.callbacks import DSCallback, WaitedDSCallback
@@ -47,6 +48,7 @@ __all__ = [
     "Cifar100Dataset",
     "DSCallback",
     "Dataset",
+    "Device",
     "DistributedSampler",
     "FashionMnistDataset",
     "GeneratorDataset",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from streamds.core.absent import absence_message
 from streamds.core.cells import TEXT_KINDS, Cell, DType
 from streamds.core.columns import Column, first_cell
 from streamds.core.errors import InputError
+from streamds.devices.choosing import device_for
+from streamds.devices.transfer import Transfer
 from streamds.engine import queries, sizes
 from streamds.engine.node import Node
 from streamds.engine.request import Epoch
@@ -24,6 +27,7 @@ from streamds.serialization.documents import write_document
 
 Columns = str | Sequence[str]
 
+_DEVICE_QUEUE_DEPTH = 2
 _ABSENT = """build_sentencepiece_vocab build_vocab device_que dynamic_min_max_shapes get_init_step
     recv send set_dynamic_columns set_init_step sync_update sync_wait to_device"""
 
@@ -34,7 +38,13 @@ class Readable:
         self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
 
     def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+        self,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        do_copy: bool = False,
+        *,
+        device: Any = None,
+        device_queue_depth: int | None = None,
     ) -> DatasetIterator[dict[str, Any]]:
         """Iterate over rows as dicts by column name.
 
@@ -43,9 +53,13 @@ class Readable:
             output_numpy: Give NumPy arrays, not Tensors. Text is always an array.
             do_copy: Give each value memory of its own. Without it, rows are just as safe to keep
                 or change, but a kept row keeps its whole chunk in memory.
+            device: Where to put rows ahead of their use. ``"cpu"``, ``"cuda"``, ``"cuda:1"`` or a
+                ``torch.device`` gives torch tensors. A JAX device or sharding gives JAX arrays.
+                A `Device` gives what it likes.
+            device_queue_depth: How many rows wait on the device, by default 2.
         """
         row_format = _row_format(True, output_numpy, do_copy)
-        return DatasetIterator(self._node, self._clock, row_format, num_epochs)
+        return self._iterator(row_format, num_epochs, None, device, device_queue_depth)
 
     def create_tuple_iterator(
         self,
@@ -53,15 +67,16 @@ class Readable:
         num_epochs: int = -1,
         output_numpy: bool = False,
         do_copy: bool = False,
+        *,
+        device: Any = None,
+        device_queue_depth: int | None = None,
     ) -> DatasetIterator[list[Any]]:
         """Iterate over rows as lists of `columns`, by default all. See `create_dict_iterator`."""
-        root = self._node if columns is None else Project(self._node, columns)
         row_format = _row_format(False, output_numpy, do_copy)
-        return DatasetIterator(root, self._clock, row_format, num_epochs)
+        return self._iterator(row_format, num_epochs, columns, device, device_queue_depth)
 
     def __iter__(self) -> DatasetIterator[list[Any]]:
-        row_format = _row_format(False, False, False)
-        return DatasetIterator(self._node, self._clock, row_format, 1, stays_exhausted=True)
+        return self._iterator(_row_format(False, False, False), 1, stays_exhausted=True)
 
     __aiter__ = __iter__
 
@@ -169,6 +184,29 @@ class Readable:
             if name in _ABSENT.split():
                 raise AttributeError(absence_message(f"Dataset.{name}"))
             return object.__getattribute__(self, name)
+
+    def _iterator(
+        self,
+        row_format: RowFormat,
+        num_epochs: int,
+        columns: Columns | None = None,
+        device: Any = None,
+        depth: int | None = None,
+        *,
+        stays_exhausted: bool = False,
+    ) -> DatasetIterator[Any]:
+        root = self._node if columns is None else Project(self._node, columns)
+        if device is not None:
+            if row_format.output_numpy:
+                raise ValueError("give either output_numpy=True or a device")
+            depth = _DEVICE_QUEUE_DEPTH if depth is None else depth
+            root = Transfer(root, device_for(device), depth, row_format.do_copy)
+            row_format = replace(row_format, transfer=root)
+        elif depth is not None:
+            raise ValueError("device_queue_depth needs a device")
+        return DatasetIterator(
+            root, self._clock, row_format, num_epochs, stays_exhausted=stays_exhausted
+        )
 
     def _next_epoch(self) -> Epoch:
         return self._clock.tally(settings.current()).next_epoch()

@@ -147,6 +147,10 @@ class Node(ABC):
         """The most worker threads it may use."""
         return 1
 
+    def queue_limits(self, settings: Settings, memory: int) -> tuple[int, int]:
+        """The most chunks and bytes in its queue, given its share of the memory budget."""
+        return settings.prefetch_size, memory
+
     def calls(self, settings: Settings) -> int | None:
         """The most async calls it may have in flight, or None if it makes none."""
         return None

@@ -39,7 +39,7 @@ class Stage:
         self.guest: Stage | None = None  # A graph made while running, as flat_map does.
         self.counters = OpCounters()
         # Half of a stage's memory is for its queue, and half for the chunks being worked on.
-        self.gauge = Gauge(settings.prefetch_size, memory // 2)
+        self.gauge = Gauge(*node.queue_limits(settings, memory // 2))
         self.work_bytes = memory // 2
         self.workers = Workers(f"{node.name}{place.id}", node.threads(settings), self.counters)
         self.calls = node.calls(settings)

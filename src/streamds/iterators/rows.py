@@ -11,6 +11,7 @@ from streamds.core.cells import TEXT_KINDS, Array, map_arrays
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.tensor import Tensor
+from streamds.devices.transfer import Transfer
 from streamds.engine.node import Names
 
 
@@ -19,8 +20,12 @@ class RowFormat:
     as_dict: bool
     output_numpy: bool
     do_copy: bool
+    transfer: Transfer | None = None
 
     def rows(self, chunk: Chunk, names: Names) -> Iterable[Any]:
+        if self.transfer is not None:
+            cells = self.transfer.receive(chunk)
+            return [dict(zip(names, cells, strict=True)) if self.as_dict else cells]
         columns = [cells_of(chunk.columns[name]) for name in names]
         if self.do_copy:
             columns = [_convert(np.ndarray.copy, cells) for cells in columns]

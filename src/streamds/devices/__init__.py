@@ -1,0 +1,1 @@
+"""Putting rows on a device ahead of their use."""
