@@ -25,6 +25,9 @@ from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.samplers.subset import SubsetRandomSampler, SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
+from streamds.sink.helper import DatasetHelper
+from streamds.sink.mindspore_adapter import to_mindspore
+from streamds.sink.network import connect_network_with_dataset
 from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
 from streamds.sources.csv import CSVDataset
 from streamds.sources.generator import GeneratorDataset
@@ -48,6 +51,7 @@ __all__ = [
     "Cifar100Dataset",
     "DSCallback",
     "Dataset",
+    "DatasetHelper",
     "Device",
     "DistributedSampler",
     "FashionMnistDataset",
@@ -78,11 +82,13 @@ __all__ = [
     "WeightedRandomSampler",
     "compare",
     "config",
+    "connect_network_with_dataset",
     "deserialize",
     "dtype",
     "row_rng",
     "serialize",
     "show",
+    "to_mindspore",
     "transforms",
     "vision",
     "zip",

@@ -1,41 +1,43 @@
 """The half of Dataset that reads a graph: iterators, queries and saving."""
 
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from streamds.core import checks, settings
 from streamds.core.absent import absence_message
-from streamds.core.cells import TEXT_KINDS, Cell, DType
-from streamds.core.columns import Column, first_cell
+from streamds.core.cells import DType
+from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
-from streamds.devices.choosing import device_for
-from streamds.devices.transfer import Transfer
+from streamds.devices.channel import Channel
+from streamds.devices.choosing import Host, device_for
+from streamds.devices.transfer import Transfer, checked_depth
 from streamds.engine import queries, sizes
 from streamds.engine.node import Node
 from streamds.engine.request import Epoch
+from streamds.iterators.device_queue import DeviceQueue
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
+from streamds.operators import shapes
 from streamds.operators.project import Project
 from streamds.serialization.describing import Description
 from streamds.serialization.documents import write_document
 
 Columns = str | Sequence[str]
 
-_DEVICE_QUEUE_DEPTH = 2
-_ABSENT = """build_sentencepiece_vocab build_vocab device_que dynamic_min_max_shapes get_init_step
-    recv send set_dynamic_columns set_init_step sync_update sync_wait to_device"""
+_ABSENT = """build_sentencepiece_vocab build_vocab get_init_step recv send set_init_step sync_update
+    sync_wait"""
 
 
 class Readable:
     def __init__(self, node: Node, parents: Sequence["Readable"] = ()) -> None:
         self._node = node
         self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
+        self._declared: shapes.Declared = {}
 
     def create_dict_iterator(
         self,
@@ -79,6 +81,50 @@ class Readable:
         return self._iterator(_row_format(False, False, False), 1, stays_exhausted=True)
 
     __aiter__ = __iter__
+
+    def device_que(
+        self,
+        send_epoch_end: bool = True,
+        create_data_info_queue: bool = False,
+        *,
+        device: Any = None,
+        device_queue_depth: int | None = None,
+    ) -> DeviceQueue:
+        """A queue that sends rows to a device once its ``send`` is called.
+
+        Args:
+            send_epoch_end: No effect: rows flow on from one epoch to the next.
+            create_data_info_queue: Whether the queue's ``get_data_info`` may be used.
+            device, device_queue_depth: As for `create_dict_iterator`. With no device, rows are
+                Tensors.
+        """
+        checks.flag("send_epoch_end", send_epoch_end)
+        if device is not None:
+            device_for(device)  # A wrong one fails now, and not in send.
+        iterate = functools.partial(self._sink_iterator, device, checked_depth(device_queue_depth))
+        return DeviceQueue(iterate, checks.flag("create_data_info_queue", create_data_info_queue))
+
+    to_device = device_que
+
+    def set_dynamic_columns(self, columns: Mapping[str, Sequence[int | None]]) -> None:
+        """Declare columns' shapes, with None for an axis that varies, in place of any before.
+
+        This dataset's later iterators check every row. Datasets built on it neither inherit the
+        declaration nor check it, since their ops may change the shapes.
+        """
+        self._declared = shapes.checked_declaration(columns)
+
+    def dynamic_min_max_shapes(self) -> tuple[list[list[int]], list[list[int]]]:
+        """Each column's least shape, and each one's greatest, found by reading an epoch.
+
+        The least size of an axis declared as None is 1, or 0 if a row has it empty. A column that
+        varies without being declared is a RuntimeError.
+        """
+        if not self._declared:
+            raise RuntimeError("no shape is declared; call set_dynamic_columns first")
+        seen = self._shapes_seen(limit=None)
+        ranges = [shapes.shape_range(name, seen[name], self._declared) for name in seen]
+        return [least for least, _ in ranges], [greatest for _, greatest in ranges]
 
     def set_epoch(self, epoch: int) -> None:
         """Start the next iterator, here and in datasets built on this one, at `epoch`, from 0."""
@@ -142,22 +188,24 @@ class Readable:
     def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
         """Each column's shape in the first row; ``[0]`` for a dict, and nothing if there is no row.
 
+        An axis that `set_dynamic_columns` declared as None is -1.
+
         Args:
-            estimate: Read a whole epoch, and give None for each axis that varies.
+            estimate: Read a whole epoch, and give None for each axis that does vary.
         """
-        names, limit = self.get_col_names(), None if checks.flag("estimate", estimate) else 1
-        seen: dict[str, set[tuple[int, ...]]] = {}
-        with closing(queries.read(self._node, self._next_epoch(), limit)) as chunks:
-            for chunk in chunks:
-                for name in names:
-                    seen.setdefault(name, set()).update(_shapes_in(chunk.columns[name]))
-        return [_common_shape(name, shapes) for name, shapes in seen.items()]
+        seen = self._shapes_seen(limit=None if checks.flag("estimate", estimate) else 1)
+        return [
+            [-1 if size is None else size for size in self._declared[name]]
+            if name in self._declared and not estimate
+            else shapes.common_shape(name, seen[name])
+            for name in seen
+        ]
 
     def output_types(self) -> list[DType]:
         """Each column's type in the first row: text has no width, and a dict is ``object``."""
         names = self.get_col_names()
         chunks = list(queries.read(self._node, self._next_epoch(), limit=1))
-        return [_type_of(first_cell(chunk.columns[name])) for chunk in chunks for name in names]
+        return [shapes.type_of(first_cell(c.columns[name])) for c in chunks for name in names]
 
     def get_batch_size(self) -> int:
         """The size of the latest batch op: 1 if there is none, and -1 if it is a function."""
@@ -194,19 +242,37 @@ class Readable:
         depth: int | None = None,
         *,
         stays_exhausted: bool = False,
+        channel: Channel | None = None,
     ) -> DatasetIterator[Any]:
-        root = self._node if columns is None else Project(self._node, columns)
+        root = self._checked_node()
+        if columns is not None:
+            root = Project(root, columns)
         if device is not None:
             if row_format.output_numpy:
                 raise ValueError("give either output_numpy=True or a device")
-            depth = _DEVICE_QUEUE_DEPTH if depth is None else depth
-            root = Transfer(root, device_for(device), depth, row_format.do_copy)
+            channel = channel or Channel()
+            root = Transfer(root, device_for(device), depth, row_format.do_copy, channel)
             row_format = replace(row_format, transfer=root)
         elif depth is not None:
             raise ValueError("device_queue_depth needs a device")
         return DatasetIterator(
             root, self._clock, row_format, num_epochs, stays_exhausted=stays_exhausted
         )
+
+    def _sink_iterator(
+        self, device: Any, depth: int | None, num_epochs: int, channel: Channel
+    ) -> DatasetIterator[list[Any]]:
+        """Rows go through a device queue even if there is no device."""
+        row_format, device = _row_format(False, False, False), Host() if device is None else device
+        return self._iterator(row_format, num_epochs, None, device, depth, channel=channel)
+
+    def _checked_node(self) -> Node:
+        return shapes.CheckShapes(self._node, self._declared) if self._declared else self._node
+
+    def _shapes_seen(self, limit: int | None) -> dict[str, set[shapes.Shape]]:
+        names = self.get_col_names()
+        with closing(queries.read(self._checked_node(), self._next_epoch(), limit)) as chunks:
+            return shapes.shapes_in(chunks, names)
 
     def _next_epoch(self) -> Epoch:
         return self._clock.tally(settings.current()).next_epoch()
@@ -216,24 +282,6 @@ def _row_format(as_dict: bool, output_numpy: bool, do_copy: bool) -> RowFormat:
     return RowFormat(
         as_dict, checks.flag("output_numpy", output_numpy), checks.flag("do_copy", do_copy)
     )
-
-
-def _shapes_in(column: Column) -> set[tuple[int, ...]]:
-    if isinstance(column, np.ndarray):
-        return {column.shape[1:]}
-    return {(0,) if isinstance(cell, dict) else cell.shape for cell in column}
-
-
-def _common_shape(name: str, shapes: set[tuple[int, ...]]) -> list[int | None]:
-    if len(ranks := sorted(set(map(len, shapes)))) > 1:
-        raise InputError(f"column {name!r} has no one shape: its rows have the ranks {ranks}")
-    return [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
-
-
-def _type_of(cell: Cell) -> DType:
-    if isinstance(cell, dict):
-        return np.dtype(object)
-    return np.dtype(cell.dtype.kind) if cell.dtype.kind in TEXT_KINDS else cell.dtype
 
 
 def _outline(node: Node) -> str:

@@ -1,6 +1,7 @@
 """The last op of an iterator with a device."""
 
 import functools
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +9,20 @@ from streamds.core import checks
 from streamds.core.cells import TEXT_KINDS, Array, Cell, map_arrays
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
+from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
 from streamds.devices.base import Device
+from streamds.devices.channel import Channel, Receipt
+from streamds.devices.choosing import name_of
 from streamds.engine.node import Chunks, Names, Node, Size
 from streamds.engine.ordered import StepError, unwrap_step
+from streamds.engine.queues import Occupancy
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
+from streamds.operators.shapes import shape_of, type_of
 
 _ROW = "row"
+_DEPTH = 2
 
 
 @dataclass(frozen=True)
@@ -23,19 +30,34 @@ class _SentRow:
     cells: list[Cell]
     values: list[Any]  # Those on the device.
     nbytes: int
+    receipt: Receipt
+
+
+def checked_depth(depth: Any) -> int:
+    return _DEPTH if depth is None else checks.integer("device_queue_depth", depth, 1)
 
 
 class Transfer(Node):
-    """Each chunk is one row, so that the queue's depth counts rows on the device."""
+    """Each chunk is one row, so that the queue's depth counts rows on the device.
+
+    Unlike other nodes it belongs to one iterator, whose channel it holds.
+    """
 
     name = "DeviceQueue"
     one_to_one = True
 
-    def __init__(self, source: Node, device: Device, depth: int, do_copy: bool) -> None:
+    def __init__(
+        self, source: Node, device: Device, depth: int | None, do_copy: bool, channel: Channel
+    ) -> None:
         super().__init__(source)
         self.device = device
-        self._depth = checks.integer("device_queue_depth", depth, 1)
+        self.channel = channel
+        self._depth = checked_depth(depth)
         self._do_copy = do_copy
+
+    @property
+    def functions(self) -> list[str]:
+        return [f"the transfer to {name_of(self.device)}"]
 
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
@@ -44,23 +66,34 @@ class Transfer(Node):
         return self._depth, checks.INT64_MAX  # The budget is for the host's memory.
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
+        asked, feeding = time.perf_counter(), _feeding(stage, 0)
         async for chunk in stage.read(request.of(request.rows)):
             for index in range(len(chunk)):
-                row = chunk[index : index + 1]
+                row, waited = chunk[index : index + 1], time.perf_counter() - asked
+                with stage.counters.awaiting_room:
+                    await self.channel.admit()
                 try:
-                    sent = await stage.call(self._send, row, stage.columns)
+                    sent = await stage.call(self._send, row, stage.columns, waited, feeding)
                 except Exception as error:
                     cause, step = unwrap_step(error)
                     raise stage.row_failure(cause, row, 0, step) from None
                 yield row.with_columns({_ROW: [sent]})
+                asked, feeding = time.perf_counter(), _feeding(stage, len(chunk) - index - 1)
 
     def receive(self, chunk: Chunk) -> list[Cell]:
         """The cells of one of its chunks, for the consumer's thread."""
         (sent,) = chunk.columns[_ROW]
-        self.device.hand_over(sent.values)
+        try:
+            self.device.hand_over(sent.values)
+        except Exception as error:  # The row is lost, so the iterator must not carry on.
+            message = f"{self.name} failed in hand_over on row {chunk.start}: {describe(error)}"
+            raise PipelineError(message, self.name, chunk.start, chunk.origin(0).file) from error
+        self.channel.deliver(sent.receipt)
         return sent.cells
 
-    def _send(self, row: Chunk, names: Names) -> _SentRow:
+    def _send(self, row: Chunk, names: Names, waited: float, feeding: Occupancy) -> _SentRow:
+        began = time.perf_counter()
+        on_host = [first_cell(row.columns[name]) for name in names]
         in_flight: list[Array] = []  # A device may read these without holding them.
         values: list[Any] = []
 
@@ -77,9 +110,20 @@ class Transfer(Node):
 
         try:
             cells = [
-                map_arrays(functools.partial(put, name), first_cell(row.columns[name]))
-                for name in names
+                map_arrays(functools.partial(put, name), cell)
+                for name, cell in zip(names, on_host, strict=True)
             ]
         finally:
             self.device.wait(values)
-        return _SentRow(cells, values, row.nbytes)
+        types, shapes = list(map(type_of, on_host)), [list(shape_of(cell)) for cell in on_host]
+        receipt = Receipt(types, shapes, waited, time.perf_counter() - began, feeding)
+        return _SentRow(cells, values, row.nbytes, receipt)
+
+
+def _feeding(stage: Stage, rows_in_hand: int) -> Occupancy:
+    """The nearest queue before a stage, with the rows that the stage has taken but not sent."""
+    source = stage.inputs[0]
+    while source.node.inline:
+        source = source.inputs[0]
+    queue = source.gauge.occupancy()
+    return Occupancy(queue.rows + rows_in_hand, queue.capacity + rows_in_hand, queue.nbytes)

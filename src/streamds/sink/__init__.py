@@ -1,1 +1,1 @@
-"""Feeding a network from a queue of rows that are already on its device."""
+"""Feeding a network from a device queue, and feeding MindSpore's Model."""

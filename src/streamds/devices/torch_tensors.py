@@ -1,0 +1,111 @@
+"""Devices that give torch tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamds.core import checks
+from streamds.core.cells import Array
+from streamds.core.errors import InputError, describe
+from streamds.devices.base import Device
+from streamds.devices.casting import Caster
+
+# torch has these unsigned types, but its losses, embeddings and indexing reject them.
+_SIGNED = {"u2": "i8", "u4": "i8", "u8": "i8"}
+
+
+def torch_device(given: Any, allowed: str) -> Device:
+    try:
+        import torch
+    except ImportError as error:
+        message = f"device={given!r} gives torch tensors, so install the extra streamds[torch]"
+        raise ImportError(message) from error
+    try:
+        device = torch.device(given)
+    except RuntimeError:
+        raise checks.wrong_value("device", allowed, given) from None
+    return CudaDevice(torch, device) if device.type == "cuda" else TorchDevice(torch, device)
+
+
+class TorchDevice(Device):
+    """A blocking ``.to``, which on the CPU shares the array's memory."""
+
+    def __init__(self, torch: Any, device: Any) -> None:
+        self._torch = torch
+        try:  # This also settles which device a name without an index means.
+            self._device = torch.empty(0, device=device).device
+        except Exception as error:
+            reason = describe(error).partition("\n")[0]
+            raise InputError(f"torch cannot use the device '{device}': {reason}") from error
+        self._caster = _caster_for(device)
+
+    def put(self, array: Array) -> Any:
+        array = self._caster.cast(array)
+        # An axis of length 1 may have any stride and still count as contiguous.
+        odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+        if odd_strides or not array.flags.carray:  # Contiguous, aligned and writeable.
+            array = array.copy()
+        return self._torch.from_numpy(array).to(self._device)
+
+    def __str__(self) -> str:
+        return f"torch's {self._device}"
+
+
+class CudaDevice(Device):
+    """Copies through pinned buffers on a stream of its own, beside the consumer's kernels."""
+
+    def __init__(self, torch: Any, device: Any) -> None:
+        if not torch.cuda.is_available():
+            built = torch.backends.cuda.is_built()
+            reason = "torch finds no usable GPU" if built else "this build of torch has no CUDA"
+            raise InputError(f"the device '{device}' is not available: {reason}")
+        index = torch.cuda.current_device() if device.index is None else device.index
+        if index >= (count := torch.cuda.device_count()):
+            raise InputError(f"the device '{device}' is not available: torch finds {count} GPU(s)")
+        self._torch = torch
+        self._device = torch.device("cuda", index)
+        self._caster = _caster_for(self._device)
+        self._stream = torch.cuda.Stream(self._device)
+        self._buffers: dict[int, Array] = {}  # For a row's first array, its second, and so on.
+        self._buffers_in_use = 0
+
+    def put(self, array: Array) -> Any:
+        array = self._caster.cast(array)
+        # A new thread is on GPU 0, where pinning or leaving a stream would create a context.
+        self._torch.cuda.set_device(self._device)
+        staged = self._buffer(array.nbytes).view(array.dtype).reshape(array.shape)
+        np.copyto(staged, array)
+        with self._torch.cuda.stream(self._stream):
+            return self._torch.from_numpy(staged).to(self._device, non_blocking=True)
+
+    def wait(self, values: Sequence[Any]) -> None:
+        """After this, the buffers are free and any stream may read the tensors."""
+        if self._buffers_in_use:
+            copied = self._torch.cuda.Event(blocking=True)  # It sleeps where the default spins.
+            copied.record(self._stream)
+            copied.synchronize()
+            self._buffers_in_use = 0
+
+    def hand_over(self, values: Sequence[Any]) -> None:
+        # Otherwise a dropped tensor's memory could take a new row while kernels still read it.
+        stream = self._torch.cuda.current_stream(self._device)
+        for tensor in values:
+            tensor.record_stream(stream)
+
+    def __str__(self) -> str:
+        return f"torch's {self._device}"
+
+    def _buffer(self, nbytes: int) -> Array:
+        slot = self._buffers_in_use
+        if slot not in self._buffers or len(self._buffers[slot]) < nbytes:
+            size = 1 << max(nbytes - 1, 0).bit_length()  # Pinning is slow, so it grows rarely.
+            pinned = self._torch.empty(size, dtype=self._torch.uint8, device="cpu", pin_memory=True)
+            self._buffers[slot] = pinned.numpy()
+        self._buffers_in_use += 1
+        return self._buffers[slot][:nbytes]
+
+
+def _caster_for(device: Any) -> Caster:
+    replacements = _SIGNED | {"f8": "f4"} if device.type == "mps" else _SIGNED
+    return Caster(replacements, f"torch's {device}", "cast the column in a map")

@@ -1,0 +1,122 @@
+"""One iterator with a device, read as a single stream of rows that can be paused."""
+
+from collections import deque
+from typing import Any, TypeAlias
+
+from streamds.core.cells import DType
+from streamds.devices.channel import Channel, Receipt
+from streamds.iterators.iterator import DatasetIterator
+
+DataInfo: TypeAlias = tuple[list[DType], list[list[int]]]
+
+
+class Feed:
+    """Rows for a `DatasetHelper`, a `DeviceQueue` or a network that is connected to one.
+
+    It ends after `epochs` epochs, or later if it has not given `fewest_rows` rows by then.
+
+    Attributes:
+        held: Rows that the iterator has delivered, and that nobody has taken yet.
+        rows_in_epoch: How many the iterator has delivered since its latest epoch began.
+        latest: The receipt of the row that was taken last.
+    """
+
+    def __init__(
+        self,
+        iterator: DatasetIterator[list[Any]],
+        channel: Channel,
+        epochs: int | None,
+        fewest_rows: int = 0,
+    ) -> None:
+        self.iterator = iterator
+        self.channel = channel
+        self.held: deque[tuple[list[Any], Receipt | None]] = deque()
+        self.rows_in_epoch = 0
+        self.latest: Receipt | None = None
+        self._epochs = epochs
+        self._fewest_rows = fewest_rows
+        self._epochs_done = self._rows = 0
+        self._is_released = self._was_empty = False
+
+    @property
+    def taken(self) -> int:
+        return self._rows - len(self.held)
+
+    @property
+    def is_flowing(self) -> bool:
+        return not self._is_released and not self.channel.has_run_dry
+
+    def fetch(self) -> bool:
+        """Hold one more row. False at the end of an epoch."""
+        self._check_has_more()
+        return self._accept(next(self.iterator, None))
+
+    async def afetch(self) -> bool:
+        self._check_has_more()
+        return self._accept(await anext(self.iterator, None))
+
+    def fill(self, count: int = 1) -> None:
+        """Hold `count` rows, going on into the next epoch if need be."""
+        while len(self.held) < count:
+            if not self.fetch():
+                self._check_has_rows()
+
+    async def afill(self, count: int = 1) -> None:
+        while len(self.held) < count:
+            if not await self.afetch():
+                self._check_has_rows()
+
+    def take(self) -> list[Any]:
+        self.fill()
+        row, self.latest = self.held.popleft()
+        return row
+
+    def next_receipt(self) -> Receipt | None:
+        self.fill()
+        return self.held[0][1]
+
+    def release(self) -> None:
+        self._forget_rows()
+        self.iterator.close()
+
+    async def arelease(self) -> None:
+        self._forget_rows()
+        await self.iterator.aclose()
+
+    def _forget_rows(self) -> None:
+        self._is_released = True
+        self.held.clear()
+
+    def _accept(self, row: list[Any] | None) -> bool:
+        if row is None:
+            self._was_empty = not self.rows_in_epoch
+            self._epochs_done, self.rows_in_epoch = self._epochs_done + 1, 0
+            return False
+        self._rows += 1
+        self.rows_in_epoch += 1
+        self.held.append((row, self.channel.latest))
+        return True
+
+    def _check_has_more(self) -> None:
+        if self._is_released:
+            raise RuntimeError("the device queue has been released")
+        has_done_epochs = self._epochs is not None and self._epochs_done >= self._epochs
+        if has_done_epochs and self._rows >= self._fewest_rows:
+            self.iterator.close()
+            raise RuntimeError(
+                f"all {self._rows} row(s) of the {self._epochs} epoch(s) asked for have been "
+                "taken; ask for more epochs, or for -1"
+            )
+        if self.channel.has_run_dry:  # Waiting would be for ever.
+            raise RuntimeError(
+                "sending is stopped and the device queue is empty; call continue_send"
+            )
+
+    def _check_has_rows(self) -> None:
+        if self._was_empty:
+            raise RuntimeError("the dataset has no rows to send")
+
+
+def data_info(receipt: Receipt | None) -> DataInfo:
+    assert receipt is not None  # Only outside sink mode does a row have none.
+    return list(receipt.types), list(map(list, receipt.shapes))

@@ -1,0 +1,83 @@
+"""Connecting a network to a device queue, so that it takes its own inputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from streamds.core import checks
+from streamds.iterators.device_queue import DeviceQueue
+from streamds.iterators.feed import Feed
+from streamds.sink.helper import DatasetHelper
+from streamds.sink.mindspore_adapter import inputs_for
+
+
+def connect_network_with_dataset(
+    network: Callable[..., Any], dataset_helper: DatasetHelper | DeviceQueue
+) -> Any:
+    """Wrap any callable, so that each call takes a row from the device queue for its arguments.
+
+    Arguments of your own go before the row's, as a JAX function's state does. Attributes, such as
+    ``train`` and ``parameters``, are the network's. A helper feeds one network. With no device,
+    a MindSpore ``Cell`` gets MindSpore's tensors.
+
+    Args:
+        dataset_helper: A `DatasetHelper` in sink mode, or what `Dataset.device_que` gives.
+
+    Example:
+        >>> helper = ds.DatasetHelper(ds.NumpySlicesDataset([1, 2], shuffle=False))
+        >>> network = ds.connect_network_with_dataset(lambda x: 10 * int(x), helper)
+        >>> [network(*inputs) for inputs in helper]
+        [10, 20]
+    """
+    checks.function("network", network)
+    if isinstance(dataset_helper, DatasetHelper):
+        feed = dataset_helper._sink("connect_network_with_dataset")
+        connected = ConnectedNetwork(network, lambda: feed, dataset_helper._steps_per_call)
+    elif isinstance(dataset_helper, DeviceQueue):
+        connected = ConnectedNetwork(network, dataset_helper._sending, 1)
+    else:
+        allowed = "a DatasetHelper or what device_que gives"
+        raise checks.wrong_type("dataset_helper", allowed, dataset_helper)
+    if isinstance(network, ConnectedNetwork):
+        raise ValueError("network is connected already; connect the one that it wraps")
+    if dataset_helper._network not in (None, network):
+        raise ValueError(
+            "dataset_helper feeds another network, and two would each get a part of the rows; "
+            "create one for each network"
+        )
+    dataset_helper._network = network
+    return connected
+
+
+class ConnectedNetwork:
+    """It has no public name of its own, which could hide one of the network's."""
+
+    __slots__ = ("__feed", "__steps", "__wrapped__")
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, network: Callable[..., Any], feed: Callable[[], Feed], steps: int) -> None:
+        self.__wrapped__ = network
+        self.__feed = feed
+        self.__steps = steps
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        if self.__steps > 1 and (arguments or options):
+            raise TypeError(
+                "with a __loop_size__ above 1 the network takes no arguments, since state that is "
+                "passed in would not carry from one step to the next"
+            )
+        for _ in range(self.__steps):
+            inputs = inputs_for(self.__wrapped__, self.__feed().take())
+            result = self.__wrapped__(*arguments, *inputs, **options)
+        return result
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(ConnectedNetwork):
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
+
+    def __repr__(self) -> str:
+        return f"<connected {self.__wrapped__!r}>"
