@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from streamds.devices.transfer import Transfer
 from streamds.profiler.profile import OpProfile
 
 Cause: TypeAlias = Literal["io", "cpu", "gil"]
@@ -28,6 +29,8 @@ class Advice(NamedTuple):
 
 
 def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice:
+    if op.name == Transfer.name:
+        return _for_transfer(op)
     reason, function = _REASONS[cause], _slowest_function(op)
     if cause != "io" and cores_free < 0.5:
         busy = f"{reason} All {cores} usable core(s) are busy."
@@ -53,6 +56,19 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if op.name == "Generator":
         reason += " Its __getitem__ must be safe to call concurrently."
     return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
+
+
+def _for_transfer(op: OpProfile) -> Advice:
+    # Below this, handing a row to the sending thread and back costs as much as copying it.
+    if op.steady.work < 0.0003 * op.steady.rows:
+        return Advice(
+            "Each transfer is short, so the cost is in their number.",
+            ".batch(...)  # Larger, so that there are fewer rows to send.",
+        )
+    return Advice(
+        "The transfer itself is slow, so more workers or a deeper queue cannot help.",
+        ".project([...])  # Send fewer bytes: keep images as uint8, and normalize on the device.",
+    )
 
 
 def _slowest_function(op: OpProfile) -> str:

@@ -1,4 +1,4 @@
-"""The first pipeline's trace, in the three files that MindSpore writes."""
+"""The first pipeline's trace, in the files that MindSpore writes."""
 
 import json
 import os
@@ -20,6 +20,7 @@ _OP_TYPES = {
     "Cifar10": "Cifar",
     "Cifar100": "Cifar",
     "CSV": "Csv",
+    "DeviceQueue": "DataQueue",
     "NumpySlices": "Generator",
     "Padded": "Generator",
     "TFRecord": "TFReader",
@@ -45,12 +46,14 @@ def write_mindspore_files(folder: str, trace: Trace, interval: int) -> None:
     ]:
         with write_atomically(os.path.join(folder, f"{name}_{rank()}.json")) as file:
             file.write(json.dumps(content | {"sampling_interval": interval}).encode())
-    steps_path = os.path.join(folder, f"dataset_iterator_profiling_{rank()}.txt")
-    if len(trace.steps):
-        with write_atomically(steps_path) as file:
-            file.writelines(_step_lines(trace))
-    elif os.path.exists(steps_path):  # An earlier run's would pass for this one's.
-        os.remove(steps_path)
+    has_device = trace.channel is not None
+    for name, applies in [("dataset_iterator", not has_device), ("device_queue", has_device)]:
+        steps_path = os.path.join(folder, f"{name}_profiling_{rank()}.txt")
+        if applies and len(trace.steps):
+            with write_atomically(steps_path) as file:
+                file.writelines(_step_lines(trace))
+        elif os.path.exists(steps_path):  # An earlier run's would pass for this one's.
+            os.remove(steps_path)
 
 
 def _queues(trace: Trace, intervals: _Intervals) -> dict[str, Any]:
@@ -59,11 +62,12 @@ def _queues(trace: Trace, intervals: _Intervals) -> dict[str, Any]:
     def entries(stage: Stage) -> Iterator[dict[str, Any]]:
         queues = [sample.queues[stage.place.id - stages[0].place.id] for _, sample in intervals]
         queue = {"length": max(q.capacity for q in queues), "size": [q.rows for q in queues]}
+        is_sink = trace.channel is not None and stage is stages[0]
         entry = {
             "op_id": stage.place.id,
             "op_type": _OP_TYPES.get(stage.node.name, stage.node.name) + "Op",
             "num_workers": stage.concurrency,
-            "metrics": None if stage.node.inline else {"output_queue": queue},
+            "metrics": None if stage.node.inline or is_sink else {"output_queue": queue},
         }
         yield entry | ({"children": [s.place.id for s in stage.inputs]} if stage.inputs else {})
         for below in reversed(stage.inputs):
@@ -117,11 +121,12 @@ def _cpu(trace: Trace, intervals: _Intervals) -> dict[str, Any]:
 def _step_lines(trace: Trace) -> Iterator[bytes]:
     step = trace.dropped_steps
     for block in trace.steps.blocks():
-        for time, wait, size, capacity in block.tolist():
+        for time, wait, size, capacity, push in block.tolist():
             step += 1
             # Push, batch and pipeline time, then the queue.
-            yield b"0 1 %d 0 %d\n0 2 %d %d %d\n0 0 %d %d %d\n1 %d %d %d %d\n" % (
-                *(step, time),
-                *(step, wait, time) * 2,
+            yield b"0 1 %d %d %d\n0 2 %d %d %d\n0 0 %d %d %d\n1 %d %d %d %d\n" % (
+                *(step, push, time),
+                *(step, wait, time),
+                *(step, int(wait) - int(push), time),
                 *(capacity, step, size, time),
             )

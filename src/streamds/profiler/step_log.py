@@ -11,7 +11,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 
-_FIELDS = ("time", "wait", "size", "capacity")
+_FIELDS = ("time", "wait", "size", "capacity", "push")
 STEP = np.dtype([(name, np.float64) for name in _FIELDS])
 _BLOCK_STEPS = 4096
 
@@ -29,8 +29,8 @@ class StepLog:
         with self._lock:
             return self._stored + len(self._recent) // len(_FIELDS)
 
-    def append(self, time: float, wait: float, size: int, capacity: int) -> None:
-        self._recent.extend((time, wait, size, capacity))
+    def append(self, time: float, wait: float, size: int, capacity: int, push: float = 0) -> None:
+        self._recent.extend((time, wait, size, capacity, push))
         if len(self._recent) >= _BLOCK_STEPS * len(_FIELDS):
             with self._lock:
                 self._store()

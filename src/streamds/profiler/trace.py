@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from streamds.core import checks
 from streamds.core.errors import InputError
+from streamds.devices.transfer import Transfer
 from streamds.engine.queues import Occupancy
 from streamds.engine.run import Run
 from streamds.profiler.machine import Reading, read_machine
@@ -37,10 +38,13 @@ class Trace:
 
     Attributes:
         dropped_steps: How many steps came before the latest restart.
+        channel: That of the pipeline's device queue, if it has one. Steps are then the sender's.
     """
 
     def __init__(self, run: Run) -> None:
         self.probes = Probes(run)
+        root = run.root.node
+        self.channel = root.channel if isinstance(root, Transfer) else None
         self.ended = False
         self.dropped_steps = 0
         self.steps = StepLog()
@@ -58,6 +62,10 @@ class Trace:
         self.sample()
 
     def step(self, asked: float, received: float) -> None:
+        if self.channel is not None and (sent := self.channel.latest) is not None:
+            fetch, push, queue = sent.fetch_seconds * 1000, sent.push_seconds * 1000, sent.feeding
+            self.steps.append(received * 1000, fetch + push, queue.rows, queue.capacity, push)
+            return
         if received - self._capacity_at > 0.001:  # Too slow to work out for each of many fast rows.
             self._capacity = self.probes.occupancy(self.probes.stages[0]).capacity
             self._capacity_at = received

@@ -13,7 +13,8 @@ class Window:
     """An epoch, some steps or a stretch of time. Get one from a `ProfilingManager`.
 
     A query gives a value for each step, or for each sample. A window too short to hold a sample
-    gives the one that covers it. Times are in milliseconds, and sizes in rows.
+    gives the one that covers it. Times are in milliseconds, and sizes in rows. With a device,
+    a step's queue is the one that feeds the transfer, just before the row was fetched.
 
     Example:
         >>> manager = ds.ProfilingManager()
@@ -41,16 +42,17 @@ class Window:
         return self._cpu("system", op_id)
 
     def batch_time(self) -> list[float]:
-        """Per step: how long the consumer waited."""
+        """Per step: how long the consumer waited or, with a device, the time to fetch and push."""
         return self._records()["wait"].tolist()
 
     def pipeline_time(self) -> list[float]:
         """Per step: the batch time less the push time."""
-        return self.batch_time()
+        records = self._records()
+        return (records["wait"] - records["push"]).tolist()
 
     def push_time(self) -> list[float]:
-        """Per step: the time to push the row to a device, which is 0 for an iterator."""
-        return [0.0] * len(self._records())
+        """Per step: the time to push the row to a device, or 0 if there is none."""
+        return self._records()["push"].tolist()
 
     def connector_size(self, op_id: int | None = None) -> list[int]:
         """Per step: the rows ready after it. For one op, per sample: the rows in its queue."""
