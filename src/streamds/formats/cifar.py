@@ -10,8 +10,9 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
-from streamds.formats.fixed_records import RecordFile, describe_folder, map_file, visible_files
+from streamds.formats.fixed_records import RecordFile, describe_folder, visible_files
 
 _SIDE = 32
 _CHANNELS = 3
@@ -35,7 +36,7 @@ class Cifar:
     def find_files(self, folder: str, usage: str) -> list[str]:
         names = [n for n in visible_files(folder) if usage in ("all", self._usage_of(n))]
         names = [name for name in names if self._usage_of(name)]
-        paths = [os.path.join(folder, name) for name in names if name.endswith(".bin")]
+        paths = [storage.join(folder, name) for name in names if name.endswith(".bin")]
         if paths:
             return paths
         if any("." not in name for name in names):
@@ -46,7 +47,7 @@ class Cifar:
         )
 
     def open(self, path: str) -> RecordFile:
-        content, size = map_file(path), len(self.labels) + _CHANNELS * _SIDE**2
+        content, size = storage.map_file(path), len(self.labels) + _CHANNELS * _SIDE**2
         if content[:2] == _PICKLE_MAGIC:
             raise FormatError(f"the file is from {self._python_version()}", offset=0)
         expected = self.counts[self._usage_of(os.path.basename(path))]

@@ -1,7 +1,6 @@
 """Files of equally long records, which NumPy can gather from by index."""
 
 import mmap
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,17 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 
 Content: TypeAlias = bytes | bytearray | mmap.mmap
-
-
-def map_file(path: str) -> Content:
-    """A file's bytes, read as they are used and shared with every process that maps it too."""
-    with open(path, "rb") as file:
-        if not os.fstat(file.fileno()).st_size:  # An empty file cannot be mapped.
-            return b""
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 @dataclass(frozen=True)
@@ -84,18 +76,22 @@ class RecordChain:
 
 def visible_files(folder: str) -> list[str]:
     """The names of the files in a folder, sorted, without hidden ones."""
-    with os.scandir(folder) as entries:
-        return sorted(e.name for e in entries if not e.name.startswith(".") and e.is_file())
+    return sorted(entry.name for entry in _visible(folder) if entry.is_file())
 
 
 def describe_folder(folder: str) -> str:
     """What a folder holds, for a message about what it lacks."""
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    entries = _visible(folder)
+    names = sorted(entry.name for entry in entries)
     if not names:
         return "it is empty"
     listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
     if any(name.endswith((".tar.gz", ".tgz", ".tar", ".zip")) for name in names):
         return f"it holds {listed}; unpack the archive and name the folder with its files"
-    if any(os.path.isdir(os.path.join(folder, name)) for name in names):
+    if any(entry.is_dir() for entry in entries):
         return f"it holds {listed}; subfolders are not searched"
     return f"it holds {listed}"
+
+
+def _visible(folder: str) -> list[storage.Entry]:
+    return [entry for entry in storage.scan(folder) if not entry.name.startswith(".")]

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.formats import storage
 
 # What Windows, macOS, zip tools and NAS boxes leave behind, beside names that start with a dot.
 _STRAYS = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
@@ -25,9 +26,17 @@ class ImageIndex:
     _ends: Array
 
     def paths(self, items: Array) -> list[str]:
+        """As plain text: to show, or to open if they are local."""
+        prefix = str(storage.join(self.root, ""))
+        return [prefix + name for name in self._relative(items)]
+
+    def locations(self, items: Array) -> list[str]:
+        """As `storage` can open them, wherever they are."""
+        return [storage.join(self.root, name) for name in self._relative(items)]
+
+    def _relative(self, items: Array) -> list[str]:
         spans = zip(self._ends[items].tolist(), self._ends[items + 1].tolist(), strict=True)
-        prefix = os.path.join(self.root, "")
-        return [prefix + os.fsdecode(self._names[start:end]) for start, end in spans]
+        return [os.fsdecode(self._names[start:end]) for start, end in spans]
 
 
 def is_stray(name: str) -> bool:
@@ -41,9 +50,10 @@ def list_images(
     classes = _classes(root, class_indexing)
     names: list[bytes] = []
     counts = []
-    for folder in classes:
-        files = _files(os.path.join(root, folder), tuple(extensions))
-        prefix = os.fsencode(os.path.join(folder, ""))
+    listings = storage.scan_each([storage.join(root, folder) for folder in classes])
+    for folder, entries in zip(classes, listings, strict=True):
+        files = _files(entries, tuple(extensions))
+        prefix = os.fsencode(folder + "/")
         names += [prefix + name for name in sorted(map(os.fsencode, files))]
         counts.append(len(files))
     if not names:
@@ -57,8 +67,7 @@ def list_images(
 
 
 def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
-    with os.scandir(root) as entries:
-        folders = [entry.name for entry in entries if entry.is_dir() and not is_stray(entry.name)]
+    folders = [e.name for e in storage.scan(root) if e.is_dir() and not is_stray(e.name)]
     folders.sort(key=os.fsencode)
     if not class_indexing:
         return {folder: label for label, folder in enumerate(folders)}
@@ -67,37 +76,26 @@ def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
     return {folder: class_indexing[folder] for folder in folders if folder in class_indexing}
 
 
-def _files(folder: str, extensions: tuple[str, ...]) -> list[str]:
+def _files(entries: Sequence[storage.Entry], extensions: tuple[str, ...]) -> list[str]:
     names = []
     in_any_case = tuple(extension.lower() for extension in extensions)
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if is_stray(entry.name):
-                continue
-            if extensions and not entry.name.endswith(extensions):
-                if entry.name.lower().endswith(in_any_case):
-                    message = (
-                        f"extensions={list(extensions)} is case-sensitive, and leaves out files "
-                        f"ending in {os.path.splitext(entry.name)[1]}"
-                    )
-                    warnings.warn(message, RuntimeWarning, stacklevel=1)
-                continue
-            if entry.is_dir():
-                raise InputError(
-                    f"{entry.path!r} is a folder inside a class folder; pass the folder that holds "
-                    "the class folders directly, or pass extensions to leave it out"
+    for entry in entries:
+        if is_stray(entry.name):
+            continue
+        if extensions and not entry.name.endswith(extensions):
+            if entry.name.lower().endswith(in_any_case):
+                message = (
+                    f"extensions={list(extensions)} is case-sensitive, and leaves out files "
+                    f"ending in {os.path.splitext(entry.name)[1]}"
                 )
-            if not entry.is_file():
-                raise InputError(f"{entry.path!r} is a broken link, or not a regular file")
-            names.append(entry.name)
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            continue
+        if entry.is_dir():
+            raise InputError(
+                f"{entry.path!r} is a folder inside a class folder; pass the folder that holds "
+                "the class folders directly, or pass extensions to leave it out"
+            )
+        if not entry.is_file():
+            raise InputError(f"{entry.path!r} is a broken link, or not a regular file")
+        names.append(entry.name)
     return names
-
-
-def read_file(path: str) -> Array:
-    """A file's bytes as a writable uint8 array."""
-    with open(path, "rb", buffering=0) as file:
-        data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
-        filled = 0
-        while filled < len(data) and (count := file.readinto(data[filled:].data)):
-            filled += count
-    return data[:filled]

@@ -1,7 +1,6 @@
 """Random access to the rows of MindRecord files, without their SQLite indexes."""
 
 import array
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeAlias
@@ -10,6 +9,8 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.core.locks import CopyableLock
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import Field
 from streamds.formats.mindrecord_header import LENGTH_BYTES, Header, RowGroup, Span
@@ -28,7 +29,7 @@ def opener() -> Iterator[Opener]:
         if path not in files:
             if len(files) == MAX_OPEN_FILES:
                 files.pop(next(iter(files))).close()
-            files[path] = open(path, "rb")  # noqa: SIM115
+            files[path] = storage.open_file(path)
         return files[path]
 
     try:
@@ -48,6 +49,7 @@ class MindFile:
         self._scalars = [field for field in wanted if not field.is_blob]
         self._blobs = [field for field in wanted if field.is_blob]
         self._offsets: dict[tuple[Span, int], Sequence[int]] = {}
+        self._finding: dict[Span, CopyableLock] = {}
 
     def read(self, file: BinaryIO, group: RowGroup, row: int) -> dict[str, Any]:
         """The fields of one of a group's rows. Arrays may be read-only."""
@@ -70,15 +72,15 @@ class MindFile:
         wanted: list[Field],
     ) -> dict[str, Any]:
         offsets = self._offsets.get((span, group.rows))
-        if offsets is None:  # Threads that race here find the same offsets.
-            offsets = self._offsets[span, group.rows] = _find_rows(file, span, group.rows)
+        if offsets is None:
+            offsets = self._find_offsets(file, span, group.rows)
         found = len(offsets) - 1
         start = span.start + offsets[min(row, found)]
         try:
             if row >= found:
                 raise InputError(_why_lost(file, span, group.first + found))
             length = offsets[row + 1] - offsets[row] - LENGTH_BYTES
-            stored = _read_at(file, start, LENGTH_BYTES + length)
+            stored = storage.read_at(file, start, LENGTH_BYTES + length)
             data = memoryview(stored)[LENGTH_BYTES:]
             if not len(data) == length == int.from_bytes(stored[:LENGTH_BYTES], "little"):
                 raise InputError("the file has changed since it was first read")
@@ -86,18 +88,17 @@ class MindFile:
         except InputError as error:
             raise FormatError(str(error), record=group.first + row, offset=start) from None
 
-
-def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
-    if hasattr(os, "pread"):  # One system call, and so one wait for the GIL, in place of two.
-        return os.pread(file.fileno(), size, offset)
-    file.seek(offset)
-    return file.read(size)
+    def _find_offsets(self, file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
+        with self._finding.setdefault(span, CopyableLock()):  # It may take a download of the span.
+            if (span, rows) not in self._offsets:
+                self._offsets[span, rows] = _find_rows(file, span, rows)
+            return self._offsets[span, rows]
 
 
 def _find_rows(file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
     """The offsets in a span that part its rows, as far as the rows are whole."""
     size = span.stop - span.start
-    available = min(size, os.fstat(file.fileno()).st_size - span.start)
+    available = min(size, storage.size_of(file) - span.start)
     offsets, end = array.array("I", [0]), 0
     for _ in range(rows):
         file.seek(span.start + end)
@@ -109,7 +110,7 @@ def _find_rows(file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
 
 
 def _why_lost(file: BinaryIO, span: Span, record: int) -> str:
-    size = os.fstat(file.fileno()).st_size
+    size = storage.size_of(file)
     if size < span.stop:
         return f"the file is cut off after {size} bytes, before the end of record {record}"
     return f"the length of record {record} does not fit its page"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from streamds.core.errors import InputError
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import TYPES, Field, Fields
 
@@ -58,7 +59,7 @@ class Header:
 
     def set_paths(self) -> list[str]:
         """Where the files of the set should be now, if all were moved and renamed alike."""
-        folder, name = os.path.split(self.path)
+        name = os.path.basename(self.path)
         if len(self.set_names) == 1:
             return [self.path]
         names = self.set_names
@@ -66,8 +67,8 @@ class Header:
             numbers = [str(n).zfill(len(str(len(names) - 1))) for n in range(len(names))]
             before, found, after = name.rpartition(numbers[self.place])
             names = [before + number + after for number in numbers] if found else []
-        paths = [os.path.join(folder, each) for each in names]
-        missing = [os.path.basename(path) for path in paths if not os.path.isfile(path)]
+        paths = [storage.beside(self.path, each) for each in names]
+        missing = [os.path.basename(path) for path in paths if not storage.is_file(path)]
         if missing or not paths:
             raise InputError(
                 f"the file is one of a set of {len(self.set_names)}, written as "
@@ -83,6 +84,7 @@ class Header:
 
 
 def read_header(path: str) -> Header:
+    path = storage.pinned(path)  # Its offsets hold for this version alone.
     header = _read_json(path)
     version = _get(header, "version", str)
     if version not in _PACKS_INTEGERS:
@@ -96,14 +98,14 @@ def read_header(path: str) -> Header:
 
 
 def _read_json(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         start = file.read(LENGTH_BYTES + 1)
         if start.startswith(b"SQLite"):
             raise FormatError("this is a MindRecord file's index; name the file without .db")
         if start[LENGTH_BYTES:] not in (b"{", b""):
             problem = f"not a MindRecord file, or an encrypted one: it begins with {start!r}"
             raise FormatError(problem, offset=0)
-        length, size = int.from_bytes(start[:LENGTH_BYTES], "little"), os.path.getsize(path)
+        length, size = int.from_bytes(start[:LENGTH_BYTES], "little"), storage.size_of(file)
         if length > MAX_HEADER_BYTES:
             problem = f"the header's length, {length}, is over the limit of {MAX_HEADER_BYTES}"
             raise FormatError(problem, offset=0)

@@ -3,18 +3,18 @@
 import gzip
 import io
 import math
-import os
 import re
 import struct
 import zlib
+from typing import Any
 
 from streamds.core.errors import InputError
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import (
     Content,
     RecordFile,
     describe_folder,
-    map_file,
     visible_files,
 )
 
@@ -35,7 +35,7 @@ def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
         match = _NAME.fullmatch(name)
         if match and match["part"].endswith(_PART_ENDINGS[usage]):
             parts.setdefault(match["part"], {}).setdefault(
-                match["kind"], os.path.join(folder, name)
+                match["kind"], storage.join(folder, name)
             )
     if not parts:
         example = f"{_PART_ENDINGS[usage] or 'train'}-images-idx3-ubyte"
@@ -50,9 +50,9 @@ def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
 def open_idx(path: str, shape: tuple[int, ...]) -> RecordFile:
     """A plain or gzipped IDX file of records that have this shape."""
     start, size = 8 + 4 * len(shape), math.prod(shape)
-    content = map_file(path)
+    content: Content = storage.map_file(path)
     if content[:2] == _GZIP_MAGIC:
-        content = _unpack(path, shape, start, size)
+        content = _unpack(content, shape, start, size)
     count = _count(bytes(content[:start]), shape)
     if len(content) > start + count * size:
         problem = f"the file goes on after the {count} records that its header gives"
@@ -73,9 +73,9 @@ def _count(header: bytes, shape: tuple[int, ...]) -> int:
     return count
 
 
-def _unpack(path: str, shape: tuple[int, ...], start: int, size: int) -> Content:
+def _unpack(packed: Any, shape: tuple[int, ...], start: int, size: int) -> Content:
     try:
-        with gzip.open(path) as file:
+        with gzip.open(packed) as file:
             header = file.read(start)
             length = start + _count(header, shape) * size
             if length > MAX_UNPACKED_BYTES:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamds.formats import storage
 from streamds.formats.arrow_cells import to_column, type_name
 from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns, converted
 from streamds.formats.errors import FormatError
@@ -44,7 +45,7 @@ def parquet_blocks(path: str, types: dict[str, str], *, allow_others: bool) -> C
 
 @contextmanager
 def _opened(path: str) -> Iterator[Any]:
-    with pa.OSFile(path) as source:
+    with storage.open_file(path) if storage.is_remote(path) else pa.OSFile(path) as source:
         with _as_format_error("the file is not Parquet, or is cut short or damaged"):
             # With a buffer and no read-ahead, a column is read page by page, not all at once.
             file = pq.ParquetFile(

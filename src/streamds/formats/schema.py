@@ -12,6 +12,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import DType, dtype_name, to_dtype
 from streamds.core.errors import InputError
+from streamds.formats import storage
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -96,7 +97,7 @@ class Schema:
     flat, except that with rank 0 a single number or string is a scalar.
 
     Args:
-        schema_file: A schema file to start from.
+        schema_file: The path or URL of a schema file to start from.
 
     Example:
         >>> schema = ds.Schema()
@@ -109,7 +110,9 @@ class Schema:
     def __init__(self, schema_file: str | os.PathLike[str] | None = None) -> None:
         self._layout = Layout()
         if schema_file is not None:
-            self._layout = _load(checks.path("schema_file", schema_file), by_rank=False)
+            self._layout = _load(
+                storage.locate("schema_file", schema_file, storage.Options()), by_rank=False
+            )
 
     def add_column(self, name: str, de_type: Any, shape: Sequence[int] | None = None) -> None:
         """Add a column after the others.
@@ -140,13 +143,13 @@ class Schema:
         return self._layout.to_json()
 
 
-def layout_of(schema: Any) -> Layout:
+def layout_of(schema: Any, options: storage.Options | None = None) -> Layout:
     """What a source's ``schema`` argument says now: a `Schema`, a file's path, or a `Layout`.
 
     ``layout_of(schema).types`` has the ordered names and types.
     """
     if isinstance(schema, str | os.PathLike):
-        return _load(checks.path("schema", schema), by_rank=True)
+        return _load(storage.locate("schema", schema, options or storage.Options()), by_rank=True)
     layout = schema._layout if isinstance(schema, Schema) else schema
     if not isinstance(layout, Layout):
         raise checks.wrong_type("schema", "a Schema or the path of a schema file", schema)
@@ -181,9 +184,9 @@ def parse_layout(described: Any, *, by_rank: bool = True) -> Layout:
 
 
 def _load(path: str, by_rank: bool) -> Layout:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+    if not storage.is_file(path):
         raise ValueError(f"a schema must be a readable file, and {path!r} is not one")
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         content = file.read(MAX_FILE_BYTES + 1)
     try:
         if len(content) > MAX_FILE_BYTES:

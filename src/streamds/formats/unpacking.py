@@ -1,12 +1,12 @@
 """Reading a file from its start, unpacked if its first bytes say that it is compressed."""
 
 import importlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 
 _PIECE_BYTES = 2**16
@@ -79,7 +79,7 @@ class Unpacked:
 
 @contextmanager
 def open_unpacked(path: str) -> Iterator[Unpacked]:
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         head = file.peek(16)
         for magic, what in _UNSUPPORTED.items():
             if head.startswith(magic):
@@ -89,4 +89,4 @@ def open_unpacked(path: str) -> Iterator[Unpacked]:
                 with importlib.import_module(module).open(file) as plain:
                     yield Unpacked(plain, None)
                 return
-        yield Unpacked(file, os.fstat(file.fileno()).st_size)
+        yield Unpacked(file, storage.size_of(file))

@@ -20,6 +20,7 @@ def serialize(dataset: Dataset, json_filepath: str | os.PathLike[str] = "") -> d
     Your own functions, objects and in-memory data are saved by name only, as ``python_object``.
     Different ones that share a name are numbered in the order that rows meet them: ``<lambda>``,
     ``<lambda>#2``. Paths are absolute. The configuration, seed and epoch are not saved.
+    ``storage_options``, and URLs that have a user or a query, are saved by name only too.
 
     Args:
         json_filepath: A file to write it to as well.

@@ -145,7 +145,7 @@ def _stem(value: Any, key: str) -> str:
     """A function's name, an object's class, or for plain data the argument that it is."""
     while isinstance(value, functools.partial):
         value = value.func
-    if isinstance(value, list | tuple | dict | range | np.ndarray):
+    if isinstance(value, str | list | tuple | dict | range | np.ndarray):
         return key
     name = getattr(value, "__name__", None)
     return name if isinstance(name, str) else type(value).__name__

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
+from streamds.formats import storage
 from streamds.formats.cifar import CIFAR_10, CIFAR_100, Cifar, interleave
 from streamds.formats.fixed_records import RecordFile
 from streamds.samplers.arguments import Sampling
@@ -30,6 +31,7 @@ class Cifar10Dataset(Dataset):
         sampler: Picks the rows, in place of the other arguments that do.
         num_shards, shard_id: Read one of several equally long shares.
         cache: Must be None.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> _ = Path("test_batch.bin").write_bytes(bytes([3]).ljust(3073 * 10_000, b"\\0"))
@@ -49,10 +51,13 @@ class Cifar10Dataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         cache: None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        super().__init__(Cifar10(dataset_dir, usage, sampling, num_parallel_workers))
+        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
+        super().__init__(Cifar10(folder, usage, sampling, num_parallel_workers))
 
 
 class Cifar100Dataset(Dataset):
@@ -79,10 +84,13 @@ class Cifar100Dataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         cache: None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        super().__init__(Cifar100(dataset_dir, usage, sampling, num_parallel_workers))
+        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
+        super().__init__(Cifar100(folder, usage, sampling, num_parallel_workers))
 
 
 class _CifarSource(LabelledRecords):

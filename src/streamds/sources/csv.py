@@ -26,7 +26,7 @@ class CSVDataset(Dataset):
     characters. Line breaks, encodings and compression are as for `TextFileDataset`.
 
     Args:
-        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
         field_delim: The character between fields.
         column_defaults: One value for each of the first columns, which sets its type: an int
             gives int32, a float gives float32 and a str gives text. Other columns are text. The
@@ -39,6 +39,7 @@ class CSVDataset(Dataset):
         num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
         cache: Must be None.
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> _ = Path("pets.csv").write_text('name,age\\n"Rex, Jr.",3\\n')
@@ -61,10 +62,17 @@ class CSVDataset(Dataset):
         cache: None = None,
         *,
         encoding: str | None = None,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
-            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True
+            dataset_files,
+            shuffle,
+            num_samples,
+            num_shards,
+            shard_id,
+            storage_options=storage_options,
+            shard_equal_rows=True,
         )
         super().__init__(
             CSV(

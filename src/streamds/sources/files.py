@@ -18,13 +18,14 @@ from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.base import SourceNode
+from streamds.sources.base import SourceNode, saved_location
 from streamds.sources.file_list import find_files
 from streamds.sources.mixing import Blocks, interleaved, mixed
 
@@ -45,6 +46,7 @@ class FileSelection:
     num_samples: int | None
     shard: tuple[int, ...]
     equal_rows: bool
+    options: storage.Options
 
     @classmethod
     def checked(
@@ -55,13 +57,16 @@ class FileSelection:
         num_shards: Any,
         shard_id: Any,
         shard_equal_rows: Any,
+        storage_options: Any,
     ) -> "FileSelection":
+        options = storage.Options(storage_options)
         return cls(
-            find_files("dataset_files", dataset_files),
+            find_files("dataset_files", dataset_files, options),
             checked_shuffle_mode(shuffle),
             checked_num_samples(num_samples),
             checked_shard(num_shards, shard_id),
             checks.flag("shard_equal_rows", shard_equal_rows),
+            options,
         )
 
 
@@ -116,7 +121,7 @@ class FileSource(SourceNode):
         selection = self.selection
         num_shards, shard_id = selection.shard or (None, None)
         return {
-            "dataset_files": selection.files,
+            **saved_location("dataset_files", selection.files),
             **arguments_of(self, but=["selection"]),
             "num_samples": selection.num_samples,
             "shuffle": selection.shuffle,
@@ -138,16 +143,18 @@ class FileSource(SourceNode):
 
     def scan_size(self) -> Size:
         spans = self._share(self.selection.files)
-        rows = sum((self._count(s.path) if s.stop is None else s.stop) - s.start for s in spans)
+        rows = sum(self._counts([span.path for span in spans if span.stop is None]))
+        rows += sum(span.stop - span.start for span in spans if span.stop is not None)
         return Size(min(rows, self.row_limit() or rows))
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         keys = stage.order_key(request), stage.order_key(request, agreed=True)
         blocks, position = self._blocks(*keys), 0
         try:
-            while (block := await stage.call(next, blocks, None)) is not None:
-                yield block.with_positions(np.arange(position, position + len(block)))
-                position += len(block)
+            async with storage.Session() as session:
+                while (block := await stage.call(session.serving, next, blocks, None)) is not None:
+                    yield block.with_positions(np.arange(position, position + len(block)))
+                    position += len(block)
         finally:
             stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
         if self.shard and not position:
@@ -163,12 +170,14 @@ class FileSource(SourceNode):
         spans = self._share(files)
         # Which rows num_samples keeps may follow only the key that all ranks share.
         spans = _shuffled(spans, agreed_key if self.shard else key) if moves_files else spans
-        readers: Iterator[Blocks] = map(self._read_span, spans)
+        paths = storage.opened_ahead(span.path for span in spans)
+        readers: Iterator[Blocks] = map(self._read_span, paths, spans)
         if shuffle is Shuffle.INFILE:
             readers = (mixed(reader, bits(key, number)) for number, reader in enumerate(readers))
         if shuffle is not Shuffle.GLOBAL:
-            return _first(interleaved(readers, 1), self.row_limit())
-        return mixed(_first(interleaved(readers), self.row_limit()), key)
+            yield from _first(interleaved(readers, 1), self.row_limit())
+        else:
+            yield from mixed(_first(interleaved(readers), self.row_limit()), key)
 
     def _share(self, files: list[str]) -> list[_Span]:
         if not self.shard:
@@ -181,7 +190,7 @@ class FileSource(SourceNode):
                     + _SHARE_ROWS_INSTEAD
                 )
             return list(map(_Span, files[shard_id::num_shards]))
-        counts = list(map(self._count, files))
+        counts = self._counts(files)
         wanted = -(-sum(counts) // num_shards)
         skip, spans = shard_id * wanted % max(sum(counts), 1), []
         for path, count in zip(files * 2, counts * 2, strict=True):  # The last shards wrap round.
@@ -191,18 +200,19 @@ class FileSource(SourceNode):
             skip, wanted = max(skip - count, 0), wanted - taken
         return spans
 
-    def _count(self, path: str) -> int:
-        if path not in self._row_counts:
+    def _counts(self, files: list[str]) -> list[int]:
+        uncounted = [path for path in dict.fromkeys(files) if path not in self._row_counts]
+        for path in storage.opened_ahead(uncounted):
             with blaming(path):
                 self._row_counts[path] = self.count_rows(path)
-        return self._row_counts[path]
+        return [self._row_counts[path] for path in files]
 
-    def _read_span(self, span: _Span) -> Blocks:
+    def _read_span(self, path: str, span: _Span) -> Blocks:
         end = 0
-        with blaming(span.path), closing(self.read_file(span.path)) as blocks:
+        with blaming(path), closing(self.read_file(path)) as blocks:
             for columns in blocks:
                 block = Chunk.starting_at(end, columns)
-                origins: Block = {"file": [span.path] * len(block), "item": block.positions}
+                origins: Block = {"file": [str(path)] * len(block), "item": block.positions}
                 block, end = Chunk(columns, block.positions, origins), block.end
                 stop = end if span.stop is None else min(end, span.stop)
                 if max(span.start, block.start) < stop:
@@ -225,7 +235,7 @@ def blaming(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         record = error.record if isinstance(error, FormatError) else None
-        raise Fault(error, record, Origin(path)) from None
+        raise Fault(error, record, Origin(str(path))) from None
 
 
 def _shuffled(items: list[Any], key: int) -> list[Any]:

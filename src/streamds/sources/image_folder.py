@@ -13,6 +13,7 @@ from streamds.core.chunk import Chunk, Origin
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Dataset
+from streamds.engine.awaiting import AwaitedWork
 from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
 from streamds.engine.ordered import OrderedWork, call_per_row
@@ -20,10 +21,15 @@ from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.engine.threads import charge_elsewhere
-from streamds.formats.image_folder import ImageIndex, list_images, read_file
+from streamds.formats import storage
+from streamds.formats.image_folder import ImageIndex, list_images
 from streamds.formats.images import EncodedImage, file_bytes
 from streamds.samplers.arguments import Sampling
+from streamds.sources.base import saved_location
 from streamds.sources.indexed import IndexedSource, items_of
+
+# Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
+REQUESTS_IN_FLIGHT = 64
 
 
 class ImageFolderDataset(Dataset):
@@ -34,9 +40,10 @@ class ImageFolderDataset(Dataset):
     once, on first use.
 
     Args:
-        dataset_dir: The folder that holds the class folders.
+        dataset_dir: The path or URL of the folder that holds the class folders.
         num_samples: At most this many rows, drawn without replacement.
         num_parallel_workers: Threads that read files. By default the next map's threads do.
+            For a URL it is the requests in flight, by default 64 or more.
         shuffle: Whether each pass has a new random order. By default it does.
         sampler: Picks the rows, in place of shuffle, num_samples and the shard.
         extensions: Keep only names with these endings, such as ``[".jpg"]``. Case matters.
@@ -45,6 +52,7 @@ class ImageFolderDataset(Dataset):
         num_shards, shard_id: Read one of several equally long shares.
         cache: Must be None.
         decrypt: A function from a file's path to its plain bytes, used in place of reading it.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> data = ds.ImageFolderDataset(photos, shuffle=False, decode=True)
@@ -67,12 +75,14 @@ class ImageFolderDataset(Dataset):
         shard_id: int | None = None,
         cache: None = None,
         decrypt: Callable[[str], Any] | None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         super().__init__(
             ImageFolder(
-                dataset_dir,
+                storage.checked_folder("dataset_dir", dataset_dir, storage_options),
                 sampling,
                 num_parallel_workers,
                 extensions,
@@ -89,7 +99,7 @@ class ImageFolder(IndexedSource):
 
     def __init__(
         self,
-        dataset_dir: Any,
+        dataset_dir: str,
         sampling: Sampling,
         num_parallel_workers: Any,
         extensions: Any,
@@ -98,7 +108,7 @@ class ImageFolder(IndexedSource):
         decrypt: Any,
     ) -> None:
         super().__init__(("image", "label"), sampling)
-        self.dataset_dir = checks.folder("dataset_dir", dataset_dir)
+        self.dataset_dir = dataset_dir
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.extensions = _checked_extensions(extensions)
         self.class_indexing = _checked_class_indexing(class_indexing)
@@ -106,6 +116,9 @@ class ImageFolder(IndexedSource):
         self.decrypt = None if decrypt is None else checks.function("decrypt", decrypt)
         self._index: ImageIndex | None = None
         self._listing = CopyableLock()
+
+    def own_arguments(self) -> dict[str, Any]:
+        return super().own_arguments() | saved_location("dataset_dir", self.dataset_dir)
 
     def index(self) -> ImageIndex:
         with self._listing:
@@ -129,10 +142,19 @@ class ImageFolder(IndexedSource):
         return self.index().paths(items)
 
     def data_files(self) -> Sequence[str]:
-        return self.files(np.arange(self.count()))
+        return self.index().locations(np.arange(self.count()))
 
     def threads(self, settings: Settings) -> int:
-        return self.num_parallel_workers or settings.threads
+        return (None if self._is_fetched else self.num_parallel_workers) or settings.threads
+
+    def calls(self, settings: Settings) -> int | None:
+        if not self._is_fetched:
+            return None
+        return self.num_parallel_workers or max(REQUESTS_IN_FLIGHT, settings.async_calls)
+
+    @property
+    def _is_fetched(self) -> bool:
+        return storage.is_remote(self.dataset_dir) and self.decrypt is None
 
     @property
     def is_tunable(self) -> bool:
@@ -140,6 +162,8 @@ class ImageFolder(IndexedSource):
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
+        if self._is_fetched:
+            return self._fetch(stage, request, pieces)
         if "image" in request.hints.unread and not (
             self.num_parallel_workers or self.decode or self.decrypt
         ):
@@ -154,6 +178,19 @@ class ImageFolder(IndexedSource):
         async for piece in pieces:
             yield piece.with_columns({"label": self.index().labels[items_of(piece)]})
 
+    async def _fetch(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        async def load(url: storage.Url) -> Array:
+            data = await storage.fetch_file(session, url)
+            return await stage.call(_decoded, data) if self.decode else data
+
+        def urls(piece: Chunk) -> list[list[str]]:
+            return [self.index().locations(items_of(piece))]
+
+        async with storage.Session() as session:
+            work = AwaitedWork(stage, request, load, ("image",), kept=("label",))
+            async for chunk in work.over(pieces, urls):
+                yield chunk
+
     async def _leave_unread(self, stage: Stage, pieces: Chunks) -> Chunks:
         async for piece in pieces:
             rows = zip(piece.positions.tolist(), piece.origins["file"], strict=True)
@@ -161,15 +198,19 @@ class ImageFolder(IndexedSource):
             yield piece.with_columns({**piece.columns, "image": images})
 
     def _load(self, path: str) -> Array:
-        data = read_file(path) if self.decrypt is None else file_bytes(self.decrypt(path))
-        return EncodedImage(data).pixels() if self.decode else data
+        data = storage.read_file(path) if self.decrypt is None else file_bytes(self.decrypt(path))
+        return _decoded(data) if self.decode else data
+
+
+def _decoded(data: Array) -> Array:
+    return EncodedImage(data).pixels()
 
 
 def _read_for(stage: Stage, position: int, path: str) -> Array:
     """Read a file on another op's thread, with the time and any error going to the source."""
     began = Cost.now()
     try:
-        return read_file(path)
+        return storage.read_file(path)
     except Exception as error:
         raise stage.failure(error, position, Origin(path)) from None
     finally:

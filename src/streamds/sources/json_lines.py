@@ -39,13 +39,14 @@ class JsonLinesDataset(Dataset):
     and blank lines are skipped.
 
     Args:
-        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
         columns_list: Read only these keys, in this order, and ignore any others.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> _ = Path("a.jsonl").write_text('{"ids": [1, 2], "y": 1}\\n{"ids": [3], "y": 0.5}\\n')
@@ -63,9 +64,17 @@ class JsonLinesDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
-            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+            dataset_files,
+            shuffle,
+            num_samples,
+            num_shards,
+            shard_id,
+            shard_equal_rows,
+            storage_options,
         )
         super().__init__(JsonLines(selection, columns_list, num_parallel_workers))
 

@@ -19,6 +19,7 @@ from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.formats.fixed_records import RecordChain, RecordFile
 from streamds.samplers.arguments import Sampling
+from streamds.sources.base import saved_location
 from streamds.sources.indexed import IndexedSource, items_of
 
 USAGES = ("train", "test", "all")
@@ -30,10 +31,10 @@ class LabelledRecords(IndexedSource):
     label_names: ClassVar[Names]
 
     def __init__(
-        self, dataset_dir: Any, usage: Any, sampling: Sampling, num_parallel_workers: Any
+        self, dataset_dir: str, usage: Any, sampling: Sampling, num_parallel_workers: Any
     ) -> None:
         super().__init__(("image", *self.label_names), sampling)
-        self.dataset_dir = checks.folder("dataset_dir", dataset_dir)
+        self.dataset_dir = dataset_dir
         self.usage = _checked_usage(usage)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self._chains: tuple[RecordChain, RecordChain] | None = None
@@ -47,12 +48,15 @@ class LabelledRecords(IndexedSource):
     def images(self, records: Array) -> Array:
         """The pixels of some records."""
 
+    def own_arguments(self) -> dict[str, Any]:
+        return super().own_arguments() | saved_location("dataset_dir", self.dataset_dir)
+
     def count(self) -> int:
         return len(self._images_and_labels()[0])
 
     def files(self, items: Array) -> list[str]:
         images, _ = self._images_and_labels()
-        paths = np.array([file.path for file in images.files], object)
+        paths = np.array([str(file.path) for file in images.files], object)
         return paths[images.locate(items)[0]].tolist()
 
     def data_files(self) -> Sequence[str]:
@@ -101,7 +105,7 @@ class LabelledRecords(IndexedSource):
 
 
 def _cut_off(file: RecordFile, record: int) -> Fault:
-    return Fault(file.cut_off(record), record, Origin(file.path))
+    return Fault(file.cut_off(record), record, Origin(str(file.path)))
 
 
 def _checked_usage(usage: Any) -> str:

@@ -1,6 +1,7 @@
 """MindDataset: rows of MindRecord files."""
 
 import copy
+import functools
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from streamds.engine.ordered import OrderedWork
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
@@ -29,11 +31,14 @@ from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
+from streamds.sources.base import saved_location
 from streamds.sources.file_order import FileOrder
 from streamds.sources.files import blaming
 from streamds.sources.indexed import IndexedSource, items_of
 
 AnyPath: TypeAlias = str | os.PathLike[str]
+
+_REMOTE_THREADS = 32  # Each waits for one row at a time.
 
 
 class MindDataset(Dataset):
@@ -49,7 +54,7 @@ class MindDataset(Dataset):
             moved, or renamed with its numbers kept. Or a list, for just those files in that order.
         columns_list: Read only these columns, in this order.
         num_parallel_workers: Threads that read rows. One is the default, and is the fastest
-            unless rows are large or storage is slow.
+            unless rows are large or storage is slow. For URLs the default is 32.
         shuffle: False, a `Shuffle`, or by default True, which shuffles all rows together.
         num_shards, shard_id: Read every `num_shards`-th row, wrapping round to an equal length.
         sampler: Picks the rows, in place of the other arguments that do.
@@ -58,6 +63,7 @@ class MindDataset(Dataset):
             The total must divide by `num_shards`.
         num_samples: At most this many rows, drawn without replacement.
         cache: Must be None.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> _ = Path("train.mindrecord0").write_bytes(b"")  # Stands for a file from MindSpore.
@@ -78,11 +84,13 @@ class MindDataset(Dataset):
         num_padded: int | None = None,
         num_samples: int | None = None,
         cache: None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         super().__init__(
             MindRecord(
-                dataset_files,
+                _checked_files(dataset_files, storage.Options(storage_options)),
                 columns_list,
                 num_parallel_workers,
                 shuffle,
@@ -110,7 +118,7 @@ class MindRecord(IndexedSource):
 
     def __init__(
         self,
-        dataset_files: Any,
+        dataset_files: str | list[str],
         columns_list: Any,
         num_parallel_workers: Any,
         shuffle: Any,
@@ -121,7 +129,7 @@ class MindRecord(IndexedSource):
         num_padded: Any,
         num_samples: Any,
     ) -> None:
-        self.dataset_files = _checked_files(dataset_files)
+        self.dataset_files = dataset_files
         if isinstance(columns_list, list | tuple) and not columns_list:
             columns_list = None
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
@@ -142,7 +150,8 @@ class MindRecord(IndexedSource):
         self._loading = CopyableLock()
 
     def own_arguments(self) -> dict[str, Any]:
-        return arguments_of(self, ["shuffle", "num_shards", "shard_id", "sampler", "num_samples"])
+        own = arguments_of(self, ["shuffle", "num_shards", "shard_id", "sampler", "num_samples"])
+        return own | saved_location("dataset_files", self.dataset_files)
 
     def saved_arguments(self) -> dict[str, Any]:
         arguments = super().saved_arguments()
@@ -167,7 +176,7 @@ class MindRecord(IndexedSource):
         return rows + (self.num_padded or 0)
 
     def files(self, items: Array) -> list[str]:
-        paths = np.array([*(header.path for header in self._contents().headers), None])
+        paths = np.array([*map(str, self.data_files()), None])
         ends = np.cumsum(self._file_sizes()[:-1])
         return paths[np.searchsorted(ends, items, "right")].tolist()
 
@@ -187,17 +196,22 @@ class MindRecord(IndexedSource):
             return np.array([row[column] for row in rows], field.dtype)
 
     def threads(self, settings: Settings) -> int:
-        return self.num_parallel_workers or 1
+        files = [self.dataset_files] if isinstance(self.dataset_files, str) else self.dataset_files
+        is_remote = any(map(storage.is_remote, files))
+        return self.num_parallel_workers or (_REMOTE_THREADS if is_remote else 1)
 
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        contents = self._contents()
+    async def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        contents = await stage.call(self._contents)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
             with opener() as open_file:
                 found = self._rows(contents.records, items_of(piece), open_file)
                 rows.extend(map(operator.itemgetter(*contents.names), found))
 
-        return OrderedWork(stage, request, work, contents.names).over(pieces)
+        async with storage.Session() as session:
+            served = functools.partial(session.serving, work)
+            async for chunk in OrderedWork(stage, request, served, contents.names).over(pieces):
+                yield chunk
 
     def _rows(
         self, records: MindRecords, items: Array, open_file: Opener
@@ -212,7 +226,7 @@ class MindRecord(IndexedSource):
             try:
                 values = file.read(open_file(file.path), group, row)
             except (FormatError, OSError) as error:
-                raise Fault(error, group.first + row, Origin(file.path)) from None
+                raise Fault(error, group.first + row, Origin(str(file.path))) from None
             yield values
 
     def _file_sizes(self) -> list[int]:
@@ -255,19 +269,19 @@ def _read_headers(dataset_files: str | list[str]) -> list[Header]:
     return headers
 
 
-def _checked_files(given: Any) -> str | list[str]:
+def _checked_files(given: Any, options: storage.Options) -> str | list[str]:
     if not isinstance(given, list | tuple):
-        return _checked_file(given)
+        return _checked_file(given, options)
     if not given:
         raise InputError("dataset_files must be a path or a list of one or more, got an empty list")
-    return list(map(_checked_file, given))
+    return [_checked_file(each, options) for each in given]
 
 
-def _checked_file(given: Any) -> str:
-    path = checks.path("dataset_files", given)
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+def _checked_file(given: Any, options: storage.Options) -> str:
+    path = storage.locate("dataset_files", given, options)
+    if not storage.is_file(path):
         raise ValueError(f"dataset_files must name readable files, and {path!r} is not one")
-    return os.path.abspath(path)
+    return storage.absolute(path)
 
 
 def _checked_padding(

@@ -6,6 +6,7 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import RecordFile
 from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
@@ -32,6 +33,7 @@ class MnistDataset(Dataset):
         sampler: Picks the rows, in place of the other arguments that do.
         num_shards, shard_id: Read one of several equally long shares.
         cache: Must be None.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> header = np.array([2051, 1, 28, 28], ">u4").tobytes()
@@ -53,10 +55,13 @@ class MnistDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         cache: None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        super().__init__(Mnist(dataset_dir, usage, sampling, num_parallel_workers))
+        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
+        super().__init__(Mnist(folder, usage, sampling, num_parallel_workers))
 
 
 class FashionMnistDataset(Dataset):
@@ -82,10 +87,13 @@ class FashionMnistDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         cache: None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        super().__init__(FashionMnist(dataset_dir, usage, sampling, num_parallel_workers))
+        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
+        super().__init__(FashionMnist(folder, usage, sampling, num_parallel_workers))
 
 
 class Mnist(LabelledRecords):

@@ -27,13 +27,14 @@ class ParquetDataset(Dataset):
     cut short gives no rows, since its index is at its end.
 
     Args:
-        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
         columns_list: Read only these columns, in this order.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> import pyarrow.parquet
@@ -52,9 +53,17 @@ class ParquetDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
-            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+            dataset_files,
+            shuffle,
+            num_samples,
+            num_shards,
+            shard_id,
+            shard_equal_rows,
+            storage_options,
         )
         super().__init__(Parquet(selection, columns_list, num_parallel_workers))
 

@@ -22,7 +22,7 @@ class TextFileDataset(Dataset):
     names.
 
     Args:
-        dataset_files: A path or a pattern, or a list of them. They are read in sorted order.
+        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
@@ -31,6 +31,7 @@ class TextFileDataset(Dataset):
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``. By
             default it is UTF-8, or UTF-16 or UTF-32 where the bytes show that, and a NUL
             character is an error.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> _ = Path("poem.txt").write_text("roses\\n\\nviolets\\n")
@@ -49,10 +50,17 @@ class TextFileDataset(Dataset):
         cache: None = None,
         *,
         encoding: str | None = None,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
-            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True
+            dataset_files,
+            shuffle,
+            num_samples,
+            num_shards,
+            shard_id,
+            storage_options=storage_options,
+            shard_equal_rows=True,
         )
         super().__init__(TextFile(selection, num_parallel_workers, encoding))
 

@@ -36,9 +36,9 @@ class TFRecordDataset(Dataset):
     to 1 GiB, and padding its strings to one width may add up to 256 MiB.
 
     Args:
-        dataset_files: A path or pattern, or a list of them. They are sorted by name. The
+        dataset_files: A path, URL or pattern, or a list of them. They are sorted by name. The
             ``.schema.json`` files that `Dataset.save` writes are not data.
-        schema: A `Schema`, or the path of a schema file.
+        schema: A `Schema`, or the path or URL of a schema file.
         columns_list: The columns to read, in this order. By default, all.
         num_samples: At most this many rows from each shard. It overrides a schema's ``numRows``.
         num_parallel_workers: No effect: one thread reads. Unshuffled files come one after
@@ -50,6 +50,7 @@ class TFRecordDataset(Dataset):
         cache: Must be None.
         compression_type: None, ``""``, ``"GZIP"`` or ``"ZLIB"``. It has no effect: each file's
             content tells whether and how it is compressed.
+        storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
         >>> eyes = ds.NumpySlicesDataset({"eye": [np.eye(2, dtype=np.int8)]})
@@ -75,10 +76,18 @@ class TFRecordDataset(Dataset):
         shard_equal_rows: bool = False,
         cache: None = None,
         compression_type: str | None = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
     ) -> None:
         checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
-            dataset_files, shuffle, num_samples, num_shards, shard_id, shard_equal_rows
+            dataset_files,
+            shuffle,
+            num_samples,
+            num_shards,
+            shard_id,
+            shard_equal_rows,
+            storage_options,
         )
         super().__init__(
             TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
@@ -98,7 +107,7 @@ class TFRecord(FileSource):
         compression_type: Any,
     ) -> None:
         super().__init__(_without_schema_files(selection), num_parallel_workers)
-        self.schema = None if schema is None else layout_of(schema)
+        self.schema = None if schema is None else layout_of(schema, selection.options)
         self.columns_list = _checked_columns_list(columns_list)
         self.compression_type = _checked_compression_type(compression_type)
         self._declared = _chosen_fields(self.schema, self.columns_list) if self.schema else ()

@@ -1,13 +1,57 @@
-"""Files wherever they are. This is the only place that tells local paths from URLs."""
+"""Files wherever they are. This is the only place that tells local paths from URLs.
 
-import os
-from typing import BinaryIO
+A path is a `str`. A remote one is a `Url`, whose text is safe to show and which carries what it
+takes to reach it, so parsers pass paths on without knowing which they hold.
+"""
 
+from streamds.formats.storage.files import (
+    file_size,
+    map_file,
+    open_file,
+    opened_ahead,
+    pinned,
+    read_at,
+    read_file,
+    size_of,
+)
+from streamds.formats.storage.folders import (
+    Entry,
+    beside,
+    checked_folder,
+    is_file,
+    is_folder,
+    join,
+    matching_files,
+    scan,
+    scan_each,
+)
+from streamds.formats.storage.objects import fetch_file
+from streamds.formats.storage.sessions import Session
+from streamds.formats.storage.urls import Options, Url, absolute, is_remote, locate
 
-def open_file(path: str) -> BinaryIO:
-    """A binary, seekable file. It blocks, as do its methods."""
-    return open(path, "rb")
-
-
-def file_size(path: str) -> int:
-    return os.path.getsize(path)
+__all__ = [
+    "Entry",
+    "Options",
+    "Session",
+    "Url",
+    "absolute",
+    "beside",
+    "checked_folder",
+    "fetch_file",
+    "file_size",
+    "is_file",
+    "is_folder",
+    "is_remote",
+    "join",
+    "locate",
+    "map_file",
+    "matching_files",
+    "open_file",
+    "opened_ahead",
+    "pinned",
+    "read_at",
+    "read_file",
+    "scan",
+    "scan_each",
+    "size_of",
+]

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streamds.core.errors import InputError
+from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.tfrecord.compression import MAX_EXPANSION, Inflating, is_compressed
 
@@ -132,8 +132,8 @@ def _cut_off(length: int) -> InputError:
 @contextmanager
 def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BinaryIO, int]]:
     """The plain bytes of a file, and the most there can be."""
-    with open(path, "rb", buffer_bytes) as file:
-        size, head = os.fstat(file.fileno()).st_size, file.read(_HEADER_BYTES)
+    with storage.open_file(path, buffer_bytes) as file:
+        head, size = file.read(_HEADER_BYTES), storage.size_of(file)
         file.seek(0)
         # A record's length can look like either signature, so its checksum decides first.
         if not head or _is_header(head):
