@@ -1,100 +1,71 @@
-"""1,000 JPEGs, shuffled: random resized crop to 224, flip, normalize, CHW float32.
+"""1,000 JPEGs, shuffled: random resized crop to 224, flip, normalize, CHW float32."""
 
-Each function takes the photo folder and returns a function that gives one epoch of batches.
-"""
-
-import math
-import os
+import functools
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from contest import (
+    BATCH,
+    CORES,
+    Contender,
+    Target,
+    cut_into_epochs,
+    in_batches,
+    require,
+    require_rows,
+    spdl_epochs,
+    spdl_source,
+    stack_columns,
+    tuple_epochs,
+)
+from photo_steps import (
+    MEAN,
+    SIDE,
+    STD,
+    load,
+    load_batch,
+    load_row,
+    load_row_with_ffmpeg,
+    random_box,
+)
 
 ROWS = 1000
-BATCH = 50
-SIDE = 224
-MEAN = (123.675, 116.28, 103.53)
-STD = (58.395, 57.12, 57.375)
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+COLUMNS = [((3, SIDE, SIDE), np.float32), ((), np.integer)]
+TARGETS = [Target(1.1), Target(1.4, peer="mindspore")]
 
 
-def streamds(folder):
-    from streamds import vision
-
-    return _streamds(folder, [vision.RandomCropDecodeResize(SIDE)])
-
-
-def streamds_decode_then_crop(folder):
-    from streamds import vision
-
-    return _streamds(folder, [vision.Decode(), vision.RandomResizedCrop(SIDE)])
-
-
-def _streamds(folder, first_steps):
+def streamds(folder, decode_first=False, persistent=False):
     import streamds as ds
-    from streamds import vision
 
-    steps = [vision.RandomHorizontalFlip(), vision.Normalize(MEAN, STD), vision.HWC2CHW()]
-    data = ds.ImageFolderDataset(folder, shuffle=True).map(first_steps + steps, "image")
-    # A new iterator for each epoch, so that no work of one epoch is timed in the one before.
-    return lambda: data.batch(BATCH).create_tuple_iterator(num_epochs=1, output_numpy=True)
+    return tuple_epochs(pipeline(ds, folder, decode_first), persistent)
 
 
-def opencv_loop(folder):
-    """No framework and no checks: a thread per core, each filling whole batches in place."""
-    import cv2
+def mindspore(folder, readers):
+    import mindspore.dataset as ds
 
-    cv2.setNumThreads(1)
-    folders = sorted(Path(folder).iterdir())
-    files = [(path, label) for label, each in enumerate(folders) for path in each.iterdir()]
-    pool = ThreadPoolExecutor(CORES)
-
-    def load(batch):
-        images = np.empty((len(batch), 3, SIDE, SIDE), np.float32)
-        for slot, (path, _) in zip(images, batch, strict=True):
-            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-            image = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), flags)
-            image = cv2.resize(image[_random_box(*image.shape[:2])], (SIDE, SIDE))
-            if random.random() < 0.5:
-                image = cv2.flip(image, 1)
-            for out, plane, mean, std in zip(slot, cv2.split(image), MEAN, STD, strict=True):
-                cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, out, cv2.CV_32F)
-        return images, np.array([label for _, label in batch], np.int32)
-
-    def epoch():
-        random.shuffle(files)
-        return pool.map(load, [files[i : i + BATCH] for i in range(0, len(files), BATCH)])
-
-    return epoch
+    return tuple_epochs(pipeline(ds, folder, readers=readers, workers=CORES))
 
 
-def _random_box(height, width):
-    for _ in range(10):
-        area = height * width * random.uniform(0.08, 1)
-        ratio = math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
-        rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-        if 0 < rows <= height and 0 < columns <= width:
-            top, left = random.randint(0, height - rows), random.randint(0, width - columns)
-            return slice(top, top + rows), slice(left, left + columns)
-    return slice(None), slice(None)
+def pipeline(ds, folder, decode_first=False, readers=None, workers=None):
+    vision = ds.vision
+    steps = [vision.RandomCropDecodeResize(SIDE)]
+    if decode_first:
+        steps = [vision.Decode(), vision.RandomResizedCrop(SIDE)]
+    steps += [vision.RandomHorizontalFlip(), vision.Normalize(MEAN, STD), vision.HWC2CHW()]
+    data = ds.ImageFolderDataset(str(folder), shuffle=True, num_parallel_workers=readers)
+    data = data.map(steps, "image", num_parallel_workers=workers)
+    return data.batch(BATCH, num_parallel_workers=readers)
 
 
-def dataloader_pil(folder):
-    """torchvision as its ImageNet example uses it."""
-    from torchvision import datasets, transforms
-
-    steps = [
-        transforms.RandomResizedCrop(SIDE),
-        transforms.RandomHorizontalFlip(),
-        transforms.ToTensor(),
-        transforms.Normalize([m / 255 for m in MEAN], [s / 255 for s in STD]),
-    ]
-    return _dataloader(datasets.ImageFolder(folder, transforms.Compose(steps)))
+def torch_vision(folder):
+    return _dataloader(torchvision_images(folder))
 
 
-def dataloader_v2(folder):
-    """torchvision as its guide advises for speed: its own decoder, v2 transforms on uint8."""
+def torchvision_images(folder):
+    """As torchvision's guide advises for speed: its own decoder, and v2 transforms on uint8."""
     import torch
     from torchvision import datasets, io
     from torchvision.transforms import v2
@@ -105,17 +76,144 @@ def dataloader_v2(folder):
         v2.ToDtype(torch.float32),
         v2.Normalize(MEAN, STD, inplace=True),
     ]
-    images = datasets.ImageFolder(
-        folder, v2.Compose(steps), loader=lambda path: io.decode_image(path, mode="RGB")
-    )
-    return _dataloader(images)
+    decode = partial(io.decode_image, mode="RGB")
+    return datasets.ImageFolder(folder, v2.Compose(steps), loader=decode)
+
+
+def torch_opencv(folder):
+    from torchvision import datasets
+
+    return _dataloader(datasets.ImageFolder(folder, loader=load))
 
 
 def _dataloader(images):
     from torch.utils.data import DataLoader
 
-    loader = DataLoader(images, BATCH, shuffle=True, num_workers=CORES, persistent_workers=True)
-    return lambda: loader
+    def endless():
+        while True:
+            yield from random.sample(range(ROWS), ROWS)
+
+    return cut_into_epochs(DataLoader(images, BATCH, sampler=endless(), num_workers=CORES), ROWS)
 
 
-CONTENDERS = [streamds, streamds_decode_then_crop, opencv_loop, dataloader_pil, dataloader_v2]
+def tensorflow(folder):
+    """As TensorFlow's ResNet does it, decoding only the crop."""
+    import tensorflow as tf
+
+    def crop(path, label):
+        jpeg = tf.io.read_file(path)
+        start, size, _ = tf.image.sample_distorted_bounding_box(
+            tf.image.extract_jpeg_shape(jpeg),
+            tf.zeros([1, 0, 4]),
+            min_object_covered=0,
+            area_range=(0.08, 1),
+            max_attempts=10,
+            use_image_if_no_bounding_boxes=True,
+        )
+        image = tf.image.decode_and_crop_jpeg(jpeg, tf.concat([start[:2], size[:2]], 0), channels=3)
+        image = tf.image.resize(tf.image.random_flip_left_right(image), (SIDE, SIDE))
+        return (tf.transpose(image, (2, 0, 1)) - mean) * scale, label
+
+    mean, scale = (np.float32(each).reshape(3, 1, 1) for each in (MEAN, np.reciprocal(STD)))
+    data = tf.data.Dataset.from_tensor_slices(stack_columns(list_files(folder)))
+    data = data.shuffle(ROWS).repeat().map(crop, tf.data.AUTOTUNE)
+    return cut_into_epochs(data.batch(BATCH, True).prefetch(tf.data.AUTOTUNE), ROWS)
+
+
+def grain_rows(folder):
+    import grain
+
+    data = _grain_images(folder).to_iter_dataset(grain.ReadOptions(CORES, 2 * BATCH))
+    return cut_into_epochs(data.batch(BATCH), ROWS)
+
+
+def grain_batches(folder, processes=0):
+    """Batched before the workers, so that they share the stacking too."""
+    import grain
+
+    options = grain.ReadOptions(0, 0) if processes else grain.ReadOptions(CORES, 2 * CORES)
+    data = _grain_images(folder).batch(BATCH).to_iter_dataset(options)
+    return cut_into_epochs(data.mp_prefetch(grain.MultiprocessingOptions(processes, 2)), ROWS)
+
+
+def _grain_images(folder):
+    import grain
+
+    return grain.MapDataset.source(list_files(folder)).shuffle(0).repeat().map(load_row)
+
+
+def spdl_rows(folder, load_one):
+    files = _spdl_files(folder).pipe(load_one, concurrency=CORES, output_order="input")
+    return spdl_epochs(files.aggregate(BATCH).pipe(stack_columns), ROWS, CORES + 1, buffer=4)
+
+
+def spdl_batches(folder):
+    files = _spdl_files(folder).aggregate(BATCH)
+    files.pipe(load_batch, concurrency=CORES, output_order="input")
+    return spdl_epochs(files, ROWS, CORES, buffer=4)
+
+
+def _spdl_files(folder):
+    from spdl.pipeline import PipelineBuilder
+
+    return PipelineBuilder().add_source(
+        spdl_source(partial(random.sample, list_files(folder), ROWS))
+    )
+
+
+def loop(folder):
+    """No framework and no checks: a thread per core, each filling whole batches in place."""
+    files, pool = list_files(folder), ThreadPoolExecutor(CORES)
+    return lambda: pool.map(load_batch, in_batches(random.sample(files, ROWS)))
+
+
+def list_files(folder):
+    classes = enumerate(sorted(Path(folder).iterdir()))
+    return [(str(path), label) for label, each in classes for path in sorted(each.iterdir())]
+
+
+def fingerprint(images, labels):
+    return np.column_stack([labels, images[:, :, 4::8, 4::8].mean(axis=(2, 3))])
+
+
+def verify(fingerprints, folder):
+    """Crops are random, so pixels are checked by each channel's mean over the epoch."""
+    require_rows(fingerprints[:, 0], [label for _, label in list_files(folder)], "any")
+    is_sorted = (np.diff(fingerprints[:, 0]) >= 0).all() and fingerprints[:, 0].any()
+    require(not is_sorted, "the rows are not shuffled")
+    found, expected = fingerprints[:, 1:].mean(axis=0), _channel_means(folder)
+    require(np.allclose(found, expected, 0, 0.1), f"the channel means are {found}, not {expected}")
+
+
+@functools.cache
+def _channel_means(folder):
+    from PIL import Image
+
+    @functools.cache
+    def thumbnail(path):
+        with Image.open(path) as image:
+            image.draft("RGB", (32, 32))
+            return np.asarray(image.convert("RGB"))
+
+    thumbnails = [thumbnail(Path(path).resolve()) for path, _ in list_files(folder)]
+    means = [each[random_box(*each.shape[:2])].mean(axis=(0, 1)) for each in thumbnails]
+    return (np.mean(means, axis=0) - MEAN) / STD
+
+
+CONTENDERS = [
+    Contender("streamds", "one op", partial(streamds, persistent=True)),
+    Contender("streamds", "Decode + crop", partial(streamds, decode_first=True, persistent=True)),
+    Contender("mindspore", "a worker per core in each op", partial(mindspore, readers=CORES)),
+    Contender("mindspore", "a worker per core in the map", partial(mindspore, readers=1)),
+    Contender("torch", "torchvision v2", torch_vision, imports=("torchvision",)),
+    Contender("torch", "OpenCV", torch_opencv, imports=("torchvision",)),
+    Contender("tensorflow", "decode_and_crop_jpeg", tensorflow),
+    Contender("grain", "OpenCV, threads", grain_rows),
+    Contender("grain", "OpenCV, threads that batch", grain_batches),
+    Contender("grain", "OpenCV, processes", partial(grain_batches, processes=CORES)),
+    Contender("spdl", "OpenCV", partial(spdl_rows, load_one=load_row)),
+    Contender("spdl", "FFmpeg", partial(spdl_rows, load_one=load_row_with_ffmpeg)),
+    Contender("spdl", "OpenCV, a batch per task", spdl_batches, by_hand=True),
+    Contender("loop", "OpenCV, threads", loop),
+]
+ABSENT = {}

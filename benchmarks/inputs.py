@@ -1,0 +1,77 @@
+"""Write the files that the workloads read."""
+
+import itertools
+import struct
+import sys
+
+import mnist
+import numpy as np
+import photos
+import records
+from PIL import Image
+
+from streamds.cli.sample_images import draw_image_folder
+
+
+def prepare(workload, scratch, photo_source=None):
+    """The folder to give to the contenders of `workload`."""
+    if workload is photos:
+        return link_photos(photo_source, scratch)
+    if workload is mnist:
+        write_digits(scratch)
+    if workload is records:
+        write_records(scratch)
+    return scratch
+
+
+def link_photos(source, scratch):
+    """A folder of exactly `photos.ROWS` files, using each photo again if there are fewer."""
+    source = source or draw_photos(scratch / "drawn")
+    files = sorted(p for p in source.glob("*/*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not files:
+        sys.exit(f"found no JPEGs in the subfolders of {source}")
+    spread = files[:: max(len(files) // photos.ROWS, 1)]
+    for number, file in zip(range(photos.ROWS), itertools.cycle(spread)):
+        link = scratch / "photos" / file.parent.name / f"{number}.jpg"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file.resolve())
+    return scratch / "photos"
+
+
+def draw_photos(folder):
+    """Noise brings them near ImageNet's 107 KB, and a tint lets the check tell red from blue."""
+    draw_image_folder(str(folder), per_class=5)
+    random = np.random.default_rng(0)
+    for path in sorted(folder.glob("*/*")):
+        with Image.open(path) as image:
+            pixels = np.asarray(image) * (1, 0.85, 0.6)
+        pixels += random.normal(0, 20, (*pixels.shape[:2], 1))
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
+    return folder
+
+
+def write_digits(folder):
+    """Noise in MNIST's format. No step's speed depends on the pixels."""
+    random = np.random.default_rng(0)
+    images = random.integers(0, 256, (mnist.ROWS, 28, 28), np.uint8)
+    labels = random.integers(0, 10, mnist.ROWS, np.uint8)
+    for name, array in ((mnist.IMAGES, images), (mnist.LABELS, labels)):
+        header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
+        (folder / name).write_bytes(header + array.tobytes())
+
+
+def write_records(folder):
+    example_type, columns = records.example_type(), records.contents()
+    checksum = records.checksummer()
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    for path in records.paths(folder):
+        with open(path, "wb") as file:
+            for tokens, floats, label in itertools.islice(rows, records.ROWS // records.FILES):
+                example = example_type()
+                feature = example.features.feature
+                feature["tokens"].int64_list.value.extend(tokens)
+                feature["floats"].float_list.value.extend(floats)
+                feature["label"].int64_list.value.append(label)
+                payload = example.SerializeToString(deterministic=True)
+                length = struct.pack("<Q", len(payload))
+                file.write(length + checksum(length) + payload + checksum(payload))
