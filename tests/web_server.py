@@ -2,10 +2,12 @@
 
 import contextlib
 import html
+import itertools
 import re
 import socket
 import sys
 import threading
+import traceback
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
@@ -139,3 +141,17 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
+
+
+def in_turn(*faults, then=None):
+    """A script that gives one fault to each request."""
+    faults = itertools.chain(faults, itertools.repeat(then or {}))
+    return lambda exchange: vars(exchange).update(next(faults))
+
+
+def everything_about(error):
+    """Also the exceptions that a traceback would leave out."""
+    if error is None:
+        return ""
+    told = "".join(traceback.format_exception(error)) + repr(error) + repr(vars(error))
+    return told + everything_about(error.__cause__) + everything_about(error.__context__)

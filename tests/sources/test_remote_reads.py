@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import itertools
 import threading
 
 import fsspec
@@ -25,6 +24,7 @@ from tests.support import (
     rows_then_error,
     values,
 )
+from tests.web_server import in_turn
 
 LINES = [f"{number:0999}" for number in range(3000)]
 SIZE = 1000 * len(LINES)
@@ -46,12 +46,6 @@ def image_folder(web, contents, **arguments):
     assert len(data) == len(contents)
     web.log.clear()
     return data
-
-
-def in_turn(*faults, then=None):
-    """A script that gives one fault to each request."""
-    faults = itertools.chain(faults, itertools.repeat(then or {}))
-    return lambda exchange: vars(exchange).update(next(faults))
 
 
 def replace_file(path):

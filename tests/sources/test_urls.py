@@ -5,7 +5,6 @@ import copy
 import json
 import subprocess
 import sys
-import traceback
 from pathlib import Path
 
 import fsspec
@@ -16,6 +15,7 @@ import streamds as ds
 from streamds.formats import storage
 from tests.every_source import SOURCES, assert_same_as_local, files_under, write_every_source
 from tests.support import rows, rows_then_error, values, write_image_folder
+from tests.web_server import everything_about
 
 SECRET = "hunter2"
 
@@ -138,14 +138,6 @@ def guarded(request, web):
         "password": {"dataset_dir": url.replace("//", f"//me:{SECRET}@")},
         "query": {"dataset_dir": f"{url}?sig={SECRET}%2F"},
     }[request.param]
-
-
-def everything_about(error):
-    """Also the exceptions that a traceback would leave out."""
-    if error is None:
-        return ""
-    told = "".join(traceback.format_exception(error)) + repr(error) + repr(vars(error))
-    return told + everything_about(error.__cause__) + everything_about(error.__context__)
 
 
 @pytest.mark.parametrize("fault", [{"status": 403}, {"status": 503}, {"resets": True}])
