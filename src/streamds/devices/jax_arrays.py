@@ -27,7 +27,7 @@ class JaxDevice(Device):
         self._spans_processes = not getattr(target, "is_fully_addressable", True)
         # It can be set for one thread, so the sending thread must be told what the consumer has.
         self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
-        self._enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        self._enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         remedy = "cast the column in a map" + ("" if self._x64 else ", or set jax_enable_x64")
         self._caster = Caster({} if self._x64 else _NARROWED, "JAX", remedy)
         self._has_warned = False

@@ -1,0 +1,125 @@
+"""As much of torch as the CUDA device uses, with everything that CUDA may delay being delayed.
+
+A stream runs its work only when something waits for it, or before memory that it uses is reused.
+As in torch's allocator, a dropped tensor's memory goes straight back to the stream that made it,
+and only ``record_stream`` tells of other streams that use it.
+"""
+
+import contextlib
+import threading
+import weakref
+from collections import deque
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Place(NamedTuple):
+    type: str
+    index: int | None
+
+    def __str__(self):
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+
+class FakeDevice(Place):
+    def __new__(cls, given, index=None):
+        kind, _, number = str(given).partition(":")
+        return super().__new__(cls, kind, int(number) if number else index)
+
+
+class Stream:
+    def __init__(self, device):
+        self.device = device
+        self.free = deque()
+        self._work = deque()
+        self._lock = threading.RLock()
+
+    def enqueue(self, work):
+        self._work.append(work)
+
+    def run_until(self, last=None):
+        with self._lock:
+            while self._work and (last is None or last in self._work):
+                self._work.popleft()()
+
+
+class Event:
+    def __init__(self, blocking=False):
+        self._mark = lambda: None
+
+    def record(self, stream):
+        self._stream = stream
+        stream.enqueue(self._mark)
+
+    def synchronize(self):
+        self._stream.run_until(self._mark)
+
+
+class GpuTensor:
+    def __init__(self, stream, like):
+        self.device, self._users = stream.device, set()
+        self.memory = np.zeros_like(like)
+        if stream.free:
+            memory, users = stream.free.popleft()
+            if (memory.shape, memory.dtype) == (like.shape, like.dtype):
+                self.memory = memory
+                for user in users:
+                    user.run_until()
+        weakref.finalize(self, stream.free.append, (self.memory, self._users))
+
+    def record_stream(self, stream):
+        self._users.add(stream)
+
+
+class FakeTorch:
+    device = FakeDevice
+    uint8 = np.uint8
+
+    def __init__(self, gpus=2):
+        self.pinned = []
+        self.gpus_touched = set()
+        self.default_streams = [Stream(FakeDevice("cuda", index)) for index in range(gpus)]
+        self._thread = threading.local()
+        self.backends = SimpleNamespace(cuda=SimpleNamespace(is_built=lambda: True))
+        self.cuda = SimpleNamespace(
+            Stream=Stream,
+            Event=Event,
+            is_available=lambda: gpus > 0,
+            device_count=lambda: gpus,
+            current_device=lambda: vars(self._thread).get("gpu", 0),
+            set_device=lambda device: setattr(self._thread, "gpu", device.index),
+            current_stream=self._current_stream,
+            stream=self._on_stream,
+        )
+
+    def empty(self, size, *, dtype, device, pin_memory):
+        assert (device, pin_memory) == ("cpu", True)
+        self.gpus_touched.add(self.cuda.current_device())
+        self.pinned.append(memory := np.empty(size, dtype))
+        return SimpleNamespace(numpy=lambda: memory)
+
+    def from_numpy(self, array):
+        def to(device, non_blocking):
+            assert non_blocking
+            assert not array.size or any(np.may_share_memory(array, p) for p in self.pinned)
+            stream = self._current_stream(device)
+            assert stream not in self.default_streams
+            tensor = GpuTensor(stream, array)
+            memory = tensor.memory
+            stream.enqueue(lambda: np.copyto(memory, array))
+            return tensor
+
+        return SimpleNamespace(to=to)
+
+    def _current_stream(self, device):
+        return vars(self._thread).get(str(device), self.default_streams[device.index])
+
+    @contextlib.contextmanager
+    def _on_stream(self, stream):
+        self.gpus_touched.add(self.cuda.current_device())
+        before = self._current_stream(stream.device)
+        setattr(self._thread, str(stream.device), stream)
+        yield
+        setattr(self._thread, str(stream.device), before)

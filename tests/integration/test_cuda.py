@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import streamds as ds
+from streamds.devices.choosing import device_for
+from tests.sinks import (
+    assert_blocks_match_labels,
+    awkward_arrays,
+    evaluate_growing_rows,
+    labelled_blocks,
+)
+from tests.support import numbers
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def to_numpy(tensor):
+    assert tensor.is_cuda
+    return tensor.cpu().numpy()
+
+
+def test_a_connected_network_gets_rows_of_changing_shape():
+    evaluate_growing_rows(lambda *row: list(map(torch.relu, row)), to_numpy, device="cuda")
+
+
+def test_kept_batches_match_their_labels():
+    batches = list(labelled_blocks(40).create_tuple_iterator(num_epochs=1, device="cuda"))
+    assert_blocks_match_labels([list(map(to_numpy, batch)) for batch in batches], 40)
+
+
+async def test_batches_are_complete_when_an_async_consumer_gets_them():
+    async with labelled_blocks(40).create_tuple_iterator(device="cuda:0") as rows:
+        assert_blocks_match_labels([list(map(to_numpy, batch)) async for batch in rows], 40)
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_memory_is_not_reused_under_the_consumers_kernels(own_stream):
+    copies = []
+    with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
+        for batch in labelled_blocks(40).create_tuple_iterator(num_epochs=1, device="cuda"):
+            torch.cuda._sleep(20_000_000)  # The GPU falls far behind the loop.
+            copies.append([tensor.clone() for tensor in batch])
+    torch.cuda.synchronize()
+    assert_blocks_match_labels([list(map(to_numpy, batch)) for batch in copies], 40)
+
+
+@pytest.mark.parametrize("name", awkward_arrays())
+def test_any_layout_arrives(name):
+    array, device = awkward_arrays()[name], device_for("cuda")
+    tensor = device.put(array)
+    device.wait([tensor])
+    device.hand_over([tensor])
+    assert np.array_equal(to_numpy(tensor), array)
+
+
+def test_cuda_means_the_gpu_that_is_current_at_creation():
+    last = torch.cuda.device_count() - 1
+    with torch.cuda.device(last):
+        helper = ds.DatasetHelper(numbers(3), device="cuda")
+    assert {x.device.index for (x,) in helper} == {last}
+    with pytest.raises(RuntimeError, match="not available"):
+        numbers(3).create_tuple_iterator(device=f"cuda:{last + 1}")

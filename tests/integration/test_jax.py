@@ -1,0 +1,127 @@
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import streamds as ds
+from streamds.devices.choosing import device_for
+from tests.sinks import (
+    assert_blocks_match_labels,
+    awkward_arrays,
+    evaluate_growing_rows,
+    labelled_blocks,
+)
+from tests.support import numbers
+
+jax = pytest.importorskip("jax")
+jax.config.update("jax_num_cpu_devices", 2)
+Spec = jax.sharding.PartitionSpec
+
+
+def sharded(*spec):
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")), ("batch",))
+    return jax.sharding.NamedSharding(mesh, Spec(*spec))
+
+
+@pytest.fixture(params=["device", "sharding"])
+def target(request):
+    return jax.devices("cpu")[1] if request.param == "device" else sharded("batch")
+
+
+def batches_of(array, target):
+    data = ds.NumpySlicesDataset({"ids": array}, shuffle=False).batch(len(array))
+    return data.create_tuple_iterator(device=target)
+
+
+def shards(array):
+    return [shard.data.tolist() for shard in array.addressable_shards]
+
+
+def test_a_connected_function_gets_rows_of_changing_shape(target):
+    relu = jax.jit(lambda *row: list(map(jax.nn.relu, row)))
+    results = evaluate_growing_rows(relu, device=target)
+    devices = getattr(target, "device_set", {target})
+    assert all(output.devices() == devices for row in results for output in row)
+
+
+async def test_kept_arrays_never_change(target):
+    async with labelled_blocks(12).create_tuple_iterator(device=target) as rows:
+        assert_blocks_match_labels([batch async for batch in rows], 12)
+
+
+@pytest.mark.parametrize("name", awkward_arrays())
+def test_any_layout_arrives(name):
+    array = awkward_arrays()[name]
+    value = device_for(jax.devices("cpu")[0]).put(array)
+    assert (value.shape, value.tolist()) == (array.shape, array.tolist())
+
+
+def test_an_integer_that_does_not_fit_names_its_column(target):
+    (fitting,) = next(batches_of(np.array([-(2**31), 2**31 - 1]), target))
+    assert (fitting.dtype, fitting.tolist()) == (np.int32, [-(2**31), 2**31 - 1])
+    with pytest.raises(ds.PipelineError, match=f"column 'ids'.*{2**31} does not.*jax_enable_x64"):
+        next(batches_of(np.array([1, 2**31]), target))
+
+
+def test_rounding_floats_is_not_silent(target):
+    with pytest.warns(UserWarning, match="rounded to float32"):
+        assert next(batches_of(np.array([0.1, 0.2]), target))[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("wide", [[2**40, 1], [0.1, 1e300]])
+def test_x64_on_the_consumers_thread_keeps_wide_types(target, wide):
+    with jax.enable_x64(True):
+        assert next(batches_of(np.array(wide), target))[0].tolist() == wide
+
+
+def test_a_sharding_is_cut_to_each_columns_rank():
+    row = np.array([[1, 2], [3, 4]]), np.array([5, 6]), 7, np.zeros((0, 2), np.int32)
+    data = ds.GeneratorDataset([row], list("abcd"))
+    ((matrix, vector, scalar, empty),) = ds.DatasetHelper(data, device=sharded("batch", None))
+    assert shards(matrix) == [[[1, 2]], [[3, 4]]]
+    assert (shards(vector), shards(scalar), empty.shape) == ([[5], [6]], [7, 7], (0, 2))
+
+
+def test_a_last_batch_that_does_not_divide_is_replicated_with_a_warning():
+    with pytest.warns(UserWarning, match="does not divide among 2 devices.*drop_remainder"):
+        batches = list(ds.DatasetHelper(numbers(7).batch(4), device=sharded("batch")))
+    assert [shards(x) for (x,) in batches] == [[[0, 1], [2, 3]], [[4, 5, 6], [4, 5, 6]]]
+
+
+ONE_OF_TWO = """
+import sys, jax, numpy as np, streamds as ds
+address, rank = sys.argv[1], int(sys.argv[2])
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_cpu_collectives_implementation", None)
+jax.distributed.initialize(
+    address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+)
+mesh = jax.sharding.Mesh(np.array(jax.devices()), ("batch",))
+sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("batch"))
+rows = ds.NumpySlicesDataset(np.arange(6), shuffle=False, num_shards=2, shard_id=rank)
+for data in (rows.batch(2), rows):
+    try:
+        for (x,) in ds.DatasetHelper(data, device=sharding):
+            print(x.shape, [(s.index[0].start, s.data.item()) for s in x.addressable_shards])
+    except ds.PipelineError as error:
+        print(error)
+"""
+
+
+def test_processes_each_give_their_part_of_a_global_batch():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [sys.executable, "-c", ONE_OF_TWO, address]
+    ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE, text=True) for rank in "01"]
+    try:
+        outputs = [rank.communicate(timeout=90)[0].splitlines() for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert [lines[0] for lines in outputs] == ["(4,) [(0, 0), (1, 2)]", "(4,) [(2, 1), (3, 3)]"]
+    for _, uneven, scalar in outputs:
+        assert "does not divide among 2 devices" in uneven
+        assert "the shape () lacks an axis" in scalar

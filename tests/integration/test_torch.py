@@ -1,0 +1,109 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import streamds as ds
+from streamds.devices.choosing import device_for
+from tests.sinks import (
+    assert_blocks_match_labels,
+    awkward_arrays,
+    evaluate_growing_rows,
+    labelled_blocks,
+)
+from tests.support import numbers
+
+torch = pytest.importorskip("torch")
+
+
+def first(array, device="cpu"):
+    data = ds.NumpySlicesDataset({"ids": array}, shuffle=False).batch(len(array))
+    return next(data.create_tuple_iterator(device=device))[0]
+
+
+def test_a_connected_module_gets_rows_of_changing_shape():
+    class Relu(torch.nn.Module):
+        def forward(self, *inputs):
+            return list(map(torch.relu, inputs))
+
+    evaluate_growing_rows(Relu(), torch.Tensor.numpy, device="cpu")
+
+
+def test_a_connected_module_can_be_trained():
+    module, data = torch.nn.Linear(2, 1), ds.NumpySlicesDataset(np.ones((4, 2), np.float32))
+    with ds.DatasetHelper(data, device=torch.device("cpu")) as helper:
+        network = ds.connect_network_with_dataset(module, helper)
+        network.eval()
+        network().backward()
+    assert not module.training
+    assert [each.grad.tolist() for each in network.parameters()] == [[[1, 1]], [1]]
+
+
+def test_the_cpu_shares_the_rows_memory():
+    array = np.zeros((3, 2), np.float32)
+    assert device_for("cpu").put(array).data_ptr() == array.ctypes.data
+
+
+async def test_kept_tensors_never_change():
+    async with labelled_blocks(12).create_tuple_iterator(device="cpu") as rows:
+        batches = [[tensor.numpy() for tensor in batch] async for batch in rows]
+    assert_blocks_match_labels(batches, 12)
+
+
+def test_writing_to_a_tensor_changes_neither_the_source_nor_other_rows():
+    rows = ds.NumpySlicesDataset(np.ones((50, 2))).create_tuple_iterator(device="cpu")
+    assert [x.add_(1).sum().item() for _ in range(2) for (x,) in rows] == [4] * 100
+
+
+@pytest.mark.parametrize("name", awkward_arrays())
+def test_any_layout_arrives(name):
+    array = awkward_arrays()[name]
+    tensor = device_for("cpu").put(array)
+    assert (tensor.shape, tensor.tolist()) == (array.shape, array.tolist())
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_unsigned_labels_suit_torchs_losses(dtype):
+    labels = first(np.array([0, 2], dtype))
+    assert (labels.dtype, labels.tolist()) == (torch.int64, [0, 2])
+    assert torch.nn.functional.cross_entropy(torch.zeros(2, 3), labels) > 0
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float64"]
+)
+def test_other_types_are_kept(dtype):
+    assert first(np.ones(2, dtype)).dtype == getattr(torch, dtype)
+
+
+def test_an_integer_that_does_not_fit_names_its_column():
+    with pytest.raises(ds.PipelineError, match=f"column 'ids'.*{2**63} does not fit the int64"):
+        first(np.array([1, 2**63], np.uint64))
+
+
+def test_another_device_gets_a_plain_copy():
+    assert first(np.zeros((3, 2)), "meta").device.type == "meta"
+
+
+def test_an_unknown_or_absent_device_is_an_error_at_creation(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for device, error, message in [
+        ("gpu", ValueError, "device must be"),
+        ("cuda", RuntimeError, "'cuda' is not available"),
+        ("xla", RuntimeError, "cannot use the device 'xla'"),
+    ]:
+        with pytest.raises(error, match=message):
+            numbers(1).create_dict_iterator(device=device)
+
+
+def test_torch_takes_the_arguments_that_the_model_of_cuda_does():
+    cuda = torch.cuda
+    for function, parameters in [
+        (cuda.Stream.__new__, ["cls", "device"]),
+        (cuda.Event.__new__, ["cls", "enable_timing", "blocking"]),
+        (cuda.Event.record, ["self", "stream"]),
+        (cuda.set_device, ["device"]),
+        (cuda.current_stream, ["device"]),
+        (cuda.stream, ["stream"]),
+    ]:
+        assert list(inspect.signature(function).parameters)[: len(parameters)] == parameters
