@@ -3,15 +3,28 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH_PYTHON ?= .venv-torch/bin/python
 ORACLE_VENV ?= .venv-oracle
+ALL_VENV ?= .venv-all
+# For a smaller download, add the index of PyTorch's CPU builds to pip's configuration.
+TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oracle lint bench bench-profiler
+.PHONY: demo test test-all test-integration test-mindspore test-oracle lint bench bench-profiler
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q
+
+test-all: test test-integration test-mindspore
+
+test-integration: $(ALL_VENV)/.installed-all
+	$(ALL_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration \
+		--ignore-glob="*/test_mindspore*"
+
+test-mindspore: $(ORACLE_VENV)/.installed-oracle
+	$(ORACLE_VENV)/bin/python -m pytest -q -W default -p tests.no_skips \
+		tests/integration/test_mindspore*.py tests/oracle/test_sink.py
 
 # MindSpore needs older NumPy and OpenCV, so this also tests our lower bounds on them.
 test-oracle: $(ORACLE_VENV)/.installed-oracle
@@ -37,6 +50,11 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+$(ALL_VENV)/.installed-all: pyproject.toml
+	$(PYTHON) -m venv $(ALL_VENV)
+	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,ray,s3]" $(TORCH) "moto[server]"
 	touch $@
 
 $(ORACLE_VENV)/.installed-oracle: pyproject.toml
