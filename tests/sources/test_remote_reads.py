@@ -1,6 +1,7 @@
 """Reading from a server that is slow, fails, or does not keep to the protocol."""
 
 import asyncio
+import gc
 import gzip
 import threading
 
@@ -282,3 +283,24 @@ def test_the_loop_for_queries_ends_by_itself(web, monkeypatch):
     threads = set(pipeline_threads())
     image_folder(web, [b"a"])
     eventually(lambda: set(pipeline_threads()) <= threads and not web.connections)
+
+
+def test_a_client_is_closed_even_as_its_loop_cancels_every_task(web, text):
+    async def main():
+        async def read():
+            async with storage.Session() as session:
+                await storage.fetch_file(session, text._node.data_files()[0])
+                leaving.set()
+
+        leaving = asyncio.Event()
+        reader = asyncio.create_task(read())
+        await leaving.wait()
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await asyncio.wait([reader])
+        assert reader.cancelled()
+
+    sessions.background().end()
+    asyncio.run(main())
+    gc.collect()  # An open client warns here.
+    eventually(lambda: not web.connections)

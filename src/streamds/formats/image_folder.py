@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,7 +76,7 @@ def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
     return {folder: class_indexing[folder] for folder in folders if folder in class_indexing}
 
 
-def _files(entries: Sequence[storage.Entry], extensions: tuple[str, ...]) -> list[str]:
+def _files(entries: Iterable[storage.Entry], extensions: tuple[str, ...]) -> list[str]:
     names = []
     in_any_case = tuple(extension.lower() for extension in extensions)
     for entry in entries:

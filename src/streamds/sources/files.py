@@ -83,6 +83,8 @@ class FileSource(SourceNode):
     """Whether files that hold no rows at all are an empty dataset, not an error."""
     always_shares_rows: ClassVar[bool] = False
     """Whether its dataset has no ``shard_equal_rows``, since that is always true."""
+    head_bytes: ClassVar[int] = 2**19
+    """How much of a remote file to fetch before its turn comes."""
 
     def __init__(self, selection: FileSelection, num_parallel_workers: Any) -> None:
         super().__init__()
@@ -170,7 +172,7 @@ class FileSource(SourceNode):
         spans = self._share(files)
         # Which rows num_samples keeps may follow only the key that all ranks share.
         spans = _shuffled(spans, agreed_key if self.shard else key) if moves_files else spans
-        paths = storage.opened_ahead(span.path for span in spans)
+        paths = storage.opened_ahead([span.path for span in spans], self.head_bytes)
         readers: Iterator[Blocks] = map(self._read_span, paths, spans)
         if shuffle is Shuffle.INFILE:
             readers = (mixed(reader, bits(key, number)) for number, reader in enumerate(readers))
@@ -202,7 +204,7 @@ class FileSource(SourceNode):
 
     def _counts(self, files: list[str]) -> list[int]:
         uncounted = [path for path in dict.fromkeys(files) if path not in self._row_counts]
-        for path in storage.opened_ahead(uncounted):
+        for path in storage.opened_ahead(uncounted, self.head_bytes):
             with blaming(path):
                 self._row_counts[path] = self.count_rows(path)
         return [self._row_counts[path] for path in files]

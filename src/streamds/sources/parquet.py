@@ -70,6 +70,7 @@ class ParquetDataset(Dataset):
 
 class Parquet(FileSource):
     name = "Parquet"
+    head_bytes = 1  # It is read from its end, so only its size is of use.
 
     def __init__(
         self, selection: FileSelection, columns_list: Any, num_parallel_workers: Any

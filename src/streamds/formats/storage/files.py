@@ -19,7 +19,6 @@ from streamds.formats.storage.remote_file import LARGEST_RANGE, RemoteFile
 from streamds.formats.storage.urls import is_remote
 
 _FILES_AHEAD = 16
-_HEAD_START_BYTES = 2**19
 
 
 def open_file(path: str, buffer_bytes: int = -1) -> io.BufferedReader:
@@ -83,20 +82,20 @@ def pinned(path: str) -> str:
     return path.knowing(RemoteObject(path.knowing(None))) if is_remote(path) else path
 
 
-def opened_ahead(paths: Iterable[str]) -> Iterator[str]:
+def opened_ahead(paths: Iterable[str], head_bytes: int) -> Iterator[str]:
     """The same paths, to be opened in turn. The first bytes of the next few are on their way."""
-    started = map(_with_head_start, paths)
+    started = (_with_head_start(path, head_bytes) for path in paths)
     waiting = deque(itertools.islice(started, _FILES_AHEAD))
     while waiting:
         yield waiting.popleft()
         waiting.extend(itertools.islice(started, 1))
 
 
-def _with_head_start(path: str) -> str:
+def _with_head_start(path: str, head_bytes: int) -> str:
     if not is_remote(path):
         return path
     file = RemoteFile(RemoteObject(path))
-    file.begin(_HEAD_START_BYTES)
+    file.begin(head_bytes)
     return path.knowing(file)
 
 

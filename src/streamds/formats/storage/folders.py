@@ -58,15 +58,16 @@ def is_folder(path: str) -> bool:
     return bool(_wait(_entries_if_any, path)) if is_remote(path) else os.path.isdir(path)
 
 
-def scan(folder: str) -> Sequence[Entry]:
+def scan(folder: str) -> Iterable[Entry]:
     """What a folder holds now, in no set order."""
     if is_remote(folder):
-        return _wait(_entries, folder)
-    with os.scandir(folder) as entries:
-        return list(entries)
+        yield from _wait(_entries, folder)
+    else:
+        with os.scandir(folder) as entries:
+            yield from entries
 
 
-def scan_each(folders: Sequence[str]) -> Iterator[Sequence[Entry]]:
+def scan_each(folders: Sequence[str]) -> Iterator[Iterable[Entry]]:
     """`scan` for each folder, with several remote ones listed at once."""
     return _each(folders, scan, _entries)
 

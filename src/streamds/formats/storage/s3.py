@@ -11,7 +11,7 @@ from streamds.formats.storage.retries import Problem
 from streamds.formats.storage.urls import Url
 
 # botocore's default of 10 would queue the rest. Connections open only as they are needed.
-_CONNECTIONS = 512
+_CONNECTIONS = 4096
 _PIECE_BYTES = 2**20
 
 

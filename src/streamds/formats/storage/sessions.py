@@ -21,6 +21,7 @@ Job: TypeAlias = Callable[["Session"], Awaitable[_Result]]
 # The background loop stays for this long, so that a series of queries shares its connections.
 _LINGER_SECONDS = 0.5
 _EXIT_SECONDS = 1.0
+_CANCEL_SECONDS = 0.1  # A client library may swallow a cancellation, so it is repeated.
 
 _serving: ContextVar["Session | None"] = ContextVar("session", default=None)
 
@@ -45,12 +46,16 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         with self._submitting:
             self._is_closed = True
-        if self._was_used:
-            closing = asyncio.create_task(self._close())
+        # Not in a shielded task, since a loop that is ending cancels those too.
+        interruption = None
+        while self._was_used:
             try:
-                await asyncio.shield(closing)
-            finally:
-                await closing
+                await self._close()
+                break
+            except asyncio.CancelledError as cancelled:
+                interruption = cancelled
+        if interruption is not None:
+            raise interruption
 
     @property
     def is_busy(self) -> bool:
@@ -70,11 +75,20 @@ class Session:
             if self._is_closed:
                 raise _stopped()
             self._was_used = True
-            return asyncio.run_coroutine_threadsafe(self._tracked(job), self.loop)
+            return asyncio.run_coroutine_threadsafe(self._run_submitted(job), self.loop)
 
     async def run(self, job: Job[_Result]) -> _Result:
+        """Do a job in the caller's task, whose op is charged its CPU. Closing cancels that task."""
+        if self._is_closed:
+            raise _stopped()
+        task = asyncio.current_task()
+        assert task is not None
         self._was_used = True
-        return await asyncio.create_task(self._tracked(job))
+        self._tasks.add(task)
+        try:
+            return await job(self)
+        finally:
+            self._tasks.discard(task)
 
     async def client(self, url: Url) -> Client:
         key = url.scheme, url.options
@@ -84,27 +98,22 @@ class Session:
                     self._clients[key] = await asyncio.to_thread(new_client, url)
         return self._clients[key]
 
-    async def _tracked(self, job: Job[_Result]) -> _Result:
-        if self._is_closed:
-            raise asyncio.CancelledError
+    async def _run_submitted(self, job: Job[_Result]) -> _Result:
         task = asyncio.current_task()
         assert task is not None
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
-        return await job(self)
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # Marks it as seen, for a read-ahead that nobody came for.
+        # Marks an error as seen, for a read-ahead that nobody comes for.
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await self.run(job)
 
     async def _close(self) -> None:
         await asyncio.sleep(0)  # Jobs that were just submitted get to see that it is closed.
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        closings = (client.close() for client in self._clients.values())
-        await asyncio.gather(*closings, return_exceptions=True)
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=_CANCEL_SECONDS)
+        for client in self._clients.values():
+            with contextlib.suppress(Exception):  # Its message is not ours to show.
+                await client.close()
 
 
 class _Background:
@@ -150,9 +159,9 @@ class _Background:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(ending.wait(), _LINGER_SECONDS)
                 with self._lock:
-                    if self._session is session and not (self._was_used or session.is_busy):
-                        self._session = None
-                    self._was_used = False
+                    if self._session is session:
+                        is_wanted, self._was_used = self._was_used or session.is_busy, False
+                        self._session = session if is_wanted else None
 
 
 # By process, since a forked child inherits a loop without its thread.
