@@ -10,7 +10,7 @@ import pytest
 import streamds as ds
 from streamds import transforms, vision
 from streamds.engine import observers
-from streamds.formats.image_folder import read_file
+from streamds.formats.storage import read_file
 from tests.support import async_values, numbers, stream, values
 
 
@@ -52,7 +52,7 @@ async def test_an_async_run_is_profiled(tmp_path):
 
 
 def test_slow_files_are_the_sources_although_the_map_reads_them(tmp_path, photos, monkeypatch):
-    monkeypatch.setattr("streamds.sources.image_folder.read_file", lambda p: slow(read_file(p)))
+    monkeypatch.setattr("streamds.formats.storage.read_file", lambda p: slow(read_file(p)))
     with ds.Profiler(tmp_path) as profiler:
         list(ds.ImageFolderDataset(photos).repeat(2).map(len, num_parallel_workers=1))
     assert (
