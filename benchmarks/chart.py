@@ -7,7 +7,7 @@ from pathlib import Path
 
 import report
 
-WIDTH, MARGIN, PANEL, LABELS, BARS, LINE = 900, 20, 440, 175, 180, 19
+WIDTH, MARGIN, PANEL, LABELS, BARS, LINE = 900, 20, 440, 185, 170, 19
 # The chart has its own background, so it is readable even where a page's theme is not the system's.
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --faint: #59636e; --ours: #2f7fe0; --peer: #a9b1ba }
@@ -41,7 +41,7 @@ def draw(results):
     ]
     parts += [_text(MARGIN, top - 6 + LINE * n, note, "note") for n, note in enumerate(notes)]
     heading, height = "Rows per second: longer is better", top + 2 * LINE - 8
-    method = f"Bars are medians of {setting['repeats']} runs, and lines their range. {machine}."
+    method = f"Bars are medians and lines are ranges. Repeats: {setting['repeats']}. {machine}."
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" '

@@ -8,6 +8,7 @@ import time
 import numpy as np
 from contest import (
     BATCH,
+    CORES,
     Contender,
     Target,
     cut_into_epochs,
@@ -71,11 +72,26 @@ def tensorflow(_folder):
 
 
 def grain(_folder):
-    """With a buffer no larger than its threads: a larger one is several times slower."""
+    """With a buffer no larger than its threads: it looks through the buffer for every row."""
     import grain
 
     data = grain.MapDataset.range(ROWS).repeat().map(fetch_blocking)
     data = data.to_iter_dataset(grain.ReadOptions(IN_FLIGHT, IN_FLIGHT)).batch(BATCH)
+    return cut_into_epochs(((batch,) for batch in data), ROWS)
+
+
+def grain_processes(_folder):
+    """Workers take turns at rows and at batches, so rows are renumbered to come out in order."""
+    import grain
+
+    def renumber(index):
+        turn, worker = divmod(index, CORES)
+        return ((turn // BATCH * CORES + worker) * BATCH + turn % BATCH) % ROWS
+
+    threads = IN_FLIGHT // CORES
+    data = grain.MapDataset.range(10**9).map(renumber).map(fetch_blocking)
+    data = data.to_iter_dataset(grain.ReadOptions(threads, threads)).batch(BATCH)
+    data = data.mp_prefetch(grain.MultiprocessingOptions(CORES, 4))
     return cut_into_epochs(((batch,) for batch in data), ROWS)
 
 
@@ -120,6 +136,7 @@ CONTENDERS = [
     Contender("torch", "10 workers, asyncio.gather", torch, by_hand=True),
     Contender("tensorflow", "500 threads", tensorflow),
     Contender("grain", "500 threads", grain),
+    Contender("grain", "500 threads, over a process per core", grain_processes),
     Contender("spdl", "500 tasks", spdl),
     Contender("loop", "asyncio", loop),
 ]

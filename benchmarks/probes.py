@@ -38,6 +38,8 @@ def one_pass(source, folder, count):
         data = data.batch(50)
     else:
         data = photos.pipeline(ds, folder).take(count // 50)
+    with iter(data) as warm_up:  # Imports on first use would pad the shorter pass.
+        next(warm_up)
     began = time.perf_counter()
     rows = sum(len(batch[0]) for batch in data.create_tuple_iterator(None, 1, output_numpy=True))
     seconds = time.perf_counter() - began
