@@ -6,41 +6,46 @@ Every other module is private.
 
 from typing import TYPE_CHECKING
 
-from streamds import config, dtype, transforms, vision
+from streamds import config, dtype
 from streamds.core.absent import explain_absence
 from streamds.core.errors import PipelineError
+from streamds.core.lazy import exports_on_use
 from streamds.core.randomness import row_rng
 from streamds.core.tensor import Tensor
+from streamds.core.tolerance import ErrorSamplesMode
 from streamds.dataset import Dataset
 from streamds.dataset import zip_datasets as zip
 from streamds.devices.base import Device
-from streamds.formats.schema import Schema
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.callbacks import DSCallback, WaitedDSCallback
-from streamds.persistence.api import compare, deserialize, serialize, show
-from streamds.profiler.manager import ProfilingManager
-from streamds.profiler.profiler import Profiler
 from streamds.samplers.balancing import PKSampler, WeightedRandomSampler
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.samplers.subset import SubsetRandomSampler, SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
-from streamds.sink.helper import DatasetHelper
-from streamds.sink.mindspore_adapter import to_mindspore
-from streamds.sink.network import connect_network_with_dataset
-from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
-from streamds.sources.csv import CSVDataset
 from streamds.sources.generator import GeneratorDataset
-from streamds.sources.image_folder import ImageFolderDataset
-from streamds.sources.json_lines import JsonLinesDataset
-from streamds.sources.mindrecord import MindDataset
-from streamds.sources.mnist import FashionMnistDataset, MnistDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
-from streamds.sources.padded import PaddedDataset
-from streamds.sources.parquet import ParquetDataset
-from streamds.sources.tar import TarDataset
-from streamds.sources.text import TextFileDataset
-from streamds.sources.tfrecord import TFRecordDataset
+
+if TYPE_CHECKING:
+    from streamds import transforms, vision
+    from streamds.formats.schema import Schema
+    from streamds.persistence.api import compare, deserialize, serialize, show
+    from streamds.profiler.manager import ProfilingManager
+    from streamds.profiler.profiler import Profiler
+    from streamds.sink.helper import DatasetHelper
+    from streamds.sink.mindspore_adapter import to_mindspore
+    from streamds.sink.network import connect_network_with_dataset
+    from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
+    from streamds.sources.csv import CSVDataset
+    from streamds.sources.image_folder import ImageFolderDataset
+    from streamds.sources.json_lines import JsonLinesDataset
+    from streamds.sources.mindrecord import MindDataset
+    from streamds.sources.mnist import FashionMnistDataset, MnistDataset
+    from streamds.sources.padded import PaddedDataset
+    from streamds.sources.parquet import ParquetDataset
+    from streamds.sources.tar import TarDataset
+    from streamds.sources.text import TextFileDataset
+    from streamds.sources.tfrecord import TFRecordDataset
 
 __version__ = "0.1.0"
 
@@ -54,6 +59,7 @@ __all__ = [
     "DatasetHelper",
     "Device",
     "DistributedSampler",
+    "ErrorSamplesMode",
     "FashionMnistDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
@@ -94,12 +100,41 @@ __all__ = [
     "zip",
 ]
 
+# The modules of the names that are imported on first use.
+_HOMES = {
+    "CSVDataset": "sources.csv",
+    "Cifar100Dataset": "sources.cifar",
+    "Cifar10Dataset": "sources.cifar",
+    "DatasetHelper": "sink.helper",
+    "FashionMnistDataset": "sources.mnist",
+    "ImageFolderDataset": "sources.image_folder",
+    "JsonLinesDataset": "sources.json_lines",
+    "MindDataset": "sources.mindrecord",
+    "MnistDataset": "sources.mnist",
+    "PaddedDataset": "sources.padded",
+    "ParquetDataset": "sources.parquet",
+    "Profiler": "profiler.profiler",
+    "ProfilingManager": "profiler.manager",
+    "Schema": "formats.schema",
+    "TFRecordDataset": "sources.tfrecord",
+    "TarDataset": "sources.tar",
+    "TextFileDataset": "sources.text",
+    "compare": "persistence.api",
+    "connect_network_with_dataset": "sink.network",
+    "deserialize": "persistence.api",
+    "serialize": "persistence.api",
+    "show": "persistence.api",
+    "to_mindspore": "sink.mindspore_adapter",
+    "transforms": "transforms",
+    "vision": "vision",
+}
+
 if not TYPE_CHECKING:
-    __getattr__ = explain_absence(
+    _absent = explain_absence(
         __name__,
         """AGNewsDataset AmazonReviewDataset CLUEDataset CMUArcticDataset Caltech101Dataset
         Caltech256Dataset CelebADataset CityscapesDataset CoNLL2000Dataset CocoDataset
-        DBpediaDataset DIV2KDataset DatasetCache EMnistDataset EnWik9Dataset ErrorSamplesMode
+        DBpediaDataset DIV2KDataset DatasetCache EMnistDataset EnWik9Dataset
         FakeImageDataset FlickrDataset Flowers102Dataset Food101Dataset GTZANDataset IMDBDataset
         IWSLT2016Dataset IWSLT2017Dataset KITTIDataset KMnistDataset LFWDataset LJSpeechDataset
         LSUNDataset LibriTTSDataset ManifestDataset Multi30kDataset OBSMindDataset OmniglotDataset
@@ -110,3 +145,4 @@ if not TYPE_CHECKING:
         YahooAnswersDataset YelpReviewDataset YesNoDataset audio debug sync_wait_for_dataset text
         utils""",
     )
+    __getattr__, __dir__ = exports_on_use(__name__, _HOMES, _absent)

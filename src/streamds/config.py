@@ -7,6 +7,7 @@ Example:
 """
 
 import itertools
+import math
 import random
 from typing import TYPE_CHECKING
 
@@ -19,25 +20,21 @@ from streamds.core.inert_settings import (
     get_auto_offload,
     get_autotune_interval,
     get_enable_autotune,
-    get_enable_shared_mem,
-    get_enable_watchdog,
     get_fast_recovery,
     get_multiprocessing_start_method,
-    get_multiprocessing_timeout_interval,
     get_numa_enable,
     set_auto_num_workers,
     set_auto_offload,
     set_autotune_interval,
     set_enable_autotune,
-    set_enable_shared_mem,
-    set_enable_watchdog,
     set_fast_recovery,
     set_multiprocessing_start_method,
-    set_multiprocessing_timeout_interval,
     set_numa_enable,
 )
+from streamds.core.tolerance import ErrorSamplesMode
 
 __all__ = [
+    "ErrorSamplesMode",
     "get_auto_num_workers",
     "get_auto_offload",
     "get_autotune_interval",
@@ -45,6 +42,7 @@ __all__ = [
     "get_enable_autotune",
     "get_enable_shared_mem",
     "get_enable_watchdog",
+    "get_error_samples_mode",
     "get_fast_recovery",
     "get_memory_budget",
     "get_monitor_sampling_interval",
@@ -54,6 +52,7 @@ __all__ = [
     "get_numa_enable",
     "get_prefetch_size",
     "get_seed",
+    "get_stall_timeout",
     "set_auto_num_workers",
     "set_auto_offload",
     "set_autotune_interval",
@@ -61,6 +60,7 @@ __all__ = [
     "set_enable_autotune",
     "set_enable_shared_mem",
     "set_enable_watchdog",
+    "set_error_samples_mode",
     "set_fast_recovery",
     "set_memory_budget",
     "set_monitor_sampling_interval",
@@ -70,6 +70,7 @@ __all__ = [
     "set_numa_enable",
     "set_prefetch_size",
     "set_seed",
+    "set_stall_timeout",
 ]
 
 _REPORTED_WHEN_UNSEEDED = 5489
@@ -101,7 +102,7 @@ def get_prefetch_size() -> int:
 
 
 def set_num_parallel_workers(num: int) -> None:
-    """Fix the threads, or async calls, of ops that name none, in place of tuning them."""
+    """Fix the threads, processes or async calls of ops that name none, in place of tuning them."""
     settings.update(workers=checks.integer("num", num, 1))
 
 
@@ -140,9 +141,70 @@ def get_monitor_sampling_interval() -> int:
     return settings.current().sampling_interval
 
 
+def set_error_samples_mode(
+    error_samples_mode: ErrorSamplesMode, *, error_budget: int | None = None
+) -> None:
+    """Set what maps, image folders and indexable sources do about a row that fails.
+
+    Args:
+        error_budget: How many bad rows each op may have in one pass. The next one is an error.
+    """
+    settings.update(
+        error_samples_mode=checks.member(
+            "error_samples_mode", error_samples_mode, ErrorSamplesMode
+        ),
+        error_budget=checks.optional_integer("error_budget", error_budget, 0),
+    )
+
+
+def get_error_samples_mode() -> ErrorSamplesMode:
+    """What is done about a row that fails."""
+    return settings.current().error_samples_mode
+
+
+def set_stall_timeout(seconds: float) -> None:
+    """Set how long one call may last before a warning names its op, its row and its line."""
+    settings.update(stall_timeout=checks.positive("seconds", seconds, checks.INT32_MAX))
+
+
+def get_stall_timeout() -> float:
+    """How long one call may last before it is reported."""
+    return settings.current().stall_timeout
+
+
+def set_multiprocessing_timeout_interval(interval: int) -> None:
+    """MindSpore's name for `set_stall_timeout`."""
+    set_stall_timeout(checks.integer("interval", interval, 1))
+
+
+def get_multiprocessing_timeout_interval() -> int:
+    """`get_stall_timeout`, in whole seconds."""
+    return math.ceil(get_stall_timeout())
+
+
+def set_enable_watchdog(enable: bool) -> None:
+    """Set whether stalls are reported."""
+    settings.update(has_watchdog=checks.flag("enable", enable))
+
+
+def get_enable_watchdog() -> bool:
+    """Whether stalls are reported."""
+    return settings.current().has_watchdog
+
+
+def set_enable_shared_mem(enable: bool) -> None:
+    """Set whether large arrays travel to and from worker processes in shared memory."""
+    settings.update(shares_memory=checks.flag("enable", enable))
+
+
+def get_enable_shared_mem() -> bool:
+    """Whether large arrays travel in shared memory."""
+    return settings.current().shares_memory
+
+
 if not TYPE_CHECKING:
     __getattr__ = explain_absence(
         __name__,
-        """ErrorSamplesMode get_debug_mode get_error_samples_mode get_iterator_mode load
-        set_debug_mode set_error_samples_mode set_iterator_mode set_sending_batches""",
+        """get_debug_mode get_iterator_mode load set_debug_mode set_iterator_mode
+        set_sending_batches""",
     )

@@ -6,8 +6,10 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
+from streamds.core.tolerance import ErrorSamplesMode
 from streamds.engine import queries
 from streamds.engine.node import Node
+from streamds.executors.placement import ExecutorChoice
 from streamds.operators.batch import Batch
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.bucket_batch import BucketBatch
@@ -46,6 +48,13 @@ class Dataset(Readable):
         *,
         column_order: Columns | None = None,
         callbacks: Any = None,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
+        error_samples_mode: ErrorSamplesMode | None = None,
+        error_budget: int | None = None,
+        retries: int = 0,
+        retry_backoff: float | None = None,
+        timeout: float | None = None,
         python_multiprocessing: bool = False,
         max_rowsize: int | Sequence[int] | None = None,
         offload: bool | None = None,
@@ -59,14 +68,23 @@ class Dataset(Readable):
             input_columns: By default the first column.
             output_columns: By default the inputs' names. As many outputs as inputs take the
                 inputs' places. Otherwise the outputs come first, then the untouched columns.
-            num_parallel_workers: Threads, by default one per core. With an async operation, the
-                number of rows in flight, by default 16.
+            num_parallel_workers: Threads or processes, by default one per core. With an async
+                operation, the number of rows in flight, by default 16.
             column_order: The columns to keep afterwards, as for `project`.
             callbacks: A `DSCallback` or a list of them.
-            python_multiprocessing, max_rowsize, offload: No effect: the work runs on threads.
+            executor: ``"thread"``, ``"process"`` for Python code that holds the GIL, ``"ray"``, or
+                a ``concurrent.futures.Executor``. The output is the same on each.
+            executor_options: What each Ray task needs, such as ``{"num_gpus": 0.5}``.
+            error_samples_mode, error_budget: In place of `config.set_error_samples_mode`.
+            retries: How often to try a failed row again, with the same inputs and draws.
+            retry_backoff: The seconds before the first retry, by default 0.1. They then double.
+            timeout: The seconds after which one try at a row fails with a TimeoutError.
+            python_multiprocessing: Use processes if you ask for several workers, and the
+                operations include your own code.
+            max_rowsize, offload: No effect.
             cache: Must be None.
         """
-        checks.process_options(python_multiprocessing, max_rowsize)
+        checks.max_rowsize(max_rowsize)
         checks.flag("offload", False if offload is None else offload)
         checks.unsupported("cache", cache, "there is no cache server")
         mapped = self._then(
@@ -77,6 +95,14 @@ class Dataset(Readable):
                 output_columns,
                 num_parallel_workers,
                 callbacks,
+                executor=executor,
+                executor_options=executor_options,
+                python_multiprocessing=python_multiprocessing,
+                error_samples_mode=error_samples_mode,
+                error_budget=error_budget,
+                retries=retries,
+                retry_backoff=retry_backoff,
+                timeout=timeout,
             )
         )
         kept = checks.optional_column_names("column_order", column_order)
@@ -120,6 +146,8 @@ class Dataset(Readable):
         per_batch_map: Callable[..., Any] | None = None,
         input_columns: Columns | None = None,
         output_columns: Columns | None = None,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
         python_multiprocessing: bool = False,
         max_rowsize: int | Sequence[int] | None = None,
     ) -> "Dataset":
@@ -131,14 +159,26 @@ class Dataset(Readable):
             per_batch_map: A plain or async function. It gets a list of arrays for each of
                 `input_columns` (by default all) and a `BatchInfo`. It returns a tuple with, for
                 each of `output_columns`, a list to stack or a finished array or dict.
-            python_multiprocessing, max_rowsize: No effect: the work runs on threads.
+            executor, executor_options, python_multiprocessing: As for `map`, for `per_batch_map`.
+            max_rowsize: No effect.
         """
-        checks.process_options(python_multiprocessing, max_rowsize)
+        checks.max_rowsize(max_rowsize)
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
+        in_processes = checks.flag("python_multiprocessing", python_multiprocessing)
+        if per_batch_map is None and (executor, executor_options) != (None, None):
+            raise ValueError("an executor needs a per_batch_map to run")
         if callable(batch_size) or per_batch_map is not None or columns != (None, None):
             return self._then(
                 CustomBatch(
-                    self._node, batch_size, drop_remainder, workers, per_batch_map, *columns
+                    self._node,
+                    batch_size,
+                    drop_remainder,
+                    workers,
+                    per_batch_map,
+                    *columns,
+                    executor=executor,
+                    executor_options=executor_options,
+                    python_multiprocessing=in_processes and per_batch_map is not None,
                 )
             )
         return self._then(Batch(self._node, batch_size, drop_remainder))

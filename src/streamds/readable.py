@@ -24,13 +24,10 @@ from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
 from streamds.operators import shapes
 from streamds.operators.project import Project
-from streamds.serialization.describing import Description
-from streamds.serialization.documents import write_document
 
 Columns = str | Sequence[str]
 
-_ABSENT = """build_sentencepiece_vocab build_vocab get_init_step recv send set_init_step sync_update
-    sync_wait"""
+_ABSENT = "build_sentencepiece_vocab build_vocab recv send sync_update sync_wait"
 
 
 class Readable:
@@ -130,6 +127,18 @@ class Readable:
         """Start the next iterator, here and in datasets built on this one, at `epoch`, from 0."""
         self._clock.set(checks.integer("epoch", epoch, 0))
 
+    def set_init_step(self, init_step: int) -> None:
+        """Start the next iterator where `init_step` rows, counted across epochs, would leave it.
+
+        Whole epochs count toward its ``num_epochs``, unless that is 1. It takes the seed
+        and the pipeline on trust, where an iterator's ``load_state_dict`` does not.
+        """
+        self._clock.set(0, checks.integer("init_step", init_step, 0, checks.INT64_MAX))
+
+    def get_init_step(self) -> int:
+        """What was given to `set_init_step`, here or in a dataset that this one is built on."""
+        return self._clock.latest.step
+
     def reset(self) -> None:
         """No effect: every new iterator starts from the beginning."""
 
@@ -157,6 +166,9 @@ class Readable:
 
     def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
         """The pipeline as JSON data, also written to `filename` if given. See `serialize`."""
+        from streamds.serialization.describing import Description
+        from streamds.serialization.documents import write_document
+
         path, document = checks.path("filename", filename), Description(self._node).json
         if path:
             write_document(path, document)
@@ -256,7 +268,7 @@ class Readable:
         elif depth is not None:
             raise ValueError("device_queue_depth needs a device")
         return DatasetIterator(
-            root, self._clock, row_format, num_epochs, stays_exhausted=stays_exhausted
+            self._node, root, self._clock, row_format, num_epochs, stays_exhausted=stays_exhausted
         )
 
     def _sink_iterator(

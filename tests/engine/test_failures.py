@@ -34,7 +34,7 @@ def sources_failing_at(row, error):
 
     def indexable(getter):
         kind = type("Items", (), {"__len__": lambda _: 1000, "__getitem__": staticmethod(getter)})
-        return ds.GeneratorDataset(kind(), "x", shuffle=False, num_parallel_workers=3)
+        return ds.GeneratorDataset(kind(), "x", None, None, None, 3, False, executor="thread")
 
     return {
         "generator": ds.GeneratorDataset(generator, "x"),

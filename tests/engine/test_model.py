@@ -59,7 +59,9 @@ def source(kind, items):
     build = {
         "generator": lambda w: ds.GeneratorDataset(lambda: iter(items), "x"),
         "async generator": lambda w: ds.GeneratorDataset(generate, "x"),
-        "list": lambda w: ds.GeneratorDataset(items, "x", None, None, None, w, False),
+        "list": lambda w: ds.GeneratorDataset(
+            items, "x", None, None, None, w, False, executor="thread"
+        ),
         "async list": lambda w: ds.GeneratorDataset(
             AsyncList(items), "x", None, None, None, w, False
         ),

@@ -40,6 +40,15 @@ def test_a_loaded_pipeline_is_equal_and_gives_the_same_rows(name, tmp_path):
     assert two_epochs(loaded) == two_epochs(data)
 
 
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_op_and_source_resumes(name):
+    with iter(PIPELINES[name]()) as first, iter(PIPELINES[name]()) as second:
+        next(first)
+        second.load_state_dict(json.loads(json.dumps(first.state_dict())))
+        rest = [[[cell.tolist() for cell in row] for row in each] for each in (first, second)]
+    assert rest[0] == rest[1]
+
+
 @pytest.mark.parametrize("name", stored())
 def test_format_1_still_loads(name):
     loaded = ds.deserialize(stored()[name], functions=SUPPLIED)

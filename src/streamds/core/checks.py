@@ -54,11 +54,10 @@ def workers(value: Any) -> int | None:
     return optional_integer("num_parallel_workers", value, 1)
 
 
-def process_options(python_multiprocessing: Any, max_rowsize: Any) -> None:
-    """Arguments about worker processes, which have no effect on threads."""
-    flag("python_multiprocessing", python_multiprocessing)
-    if max_rowsize is not None:
-        for size in max_rowsize if isinstance(max_rowsize, list | tuple) else [max_rowsize]:
+def max_rowsize(value: Any) -> None:
+    """It has no effect: shared memory grows to fit the rows."""
+    if value is not None:
+        for size in value if isinstance(value, list | tuple) else [value]:
             integer("max_rowsize", size, -1)
 
 

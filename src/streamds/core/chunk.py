@@ -113,6 +113,10 @@ class Chunk:
     def origin(self, row: int) -> Origin:
         return Origin(*(self._origin_field(name)[row] for name in Origin._fields))
 
+    def place(self, row: int) -> tuple[int, Origin]:
+        """A row's position and origin."""
+        return int(self.positions[row]), self[row : row + 1].origin(0)
+
     def rows(self, names: Sequence[str]) -> Iterator[Row]:
         """The rows one by one, copied so that holding one does not hold the whole chunk."""
         columns = (self.columns[name] for name in names)

@@ -48,26 +48,6 @@ def get_enable_autotune() -> bool:
     return _values.get("enable_autotune", False)
 
 
-def set_enable_shared_mem(enable: bool) -> None:
-    """No effect."""
-    _values["enable_shared_mem"] = checks.flag("enable", enable)
-
-
-def get_enable_shared_mem() -> bool:
-    """What was set."""
-    return _values.get("enable_shared_mem", True)
-
-
-def set_enable_watchdog(enable: bool) -> None:
-    """No effect."""
-    _values["enable_watchdog"] = checks.flag("enable", enable)
-
-
-def get_enable_watchdog() -> bool:
-    """What was set."""
-    return _values.get("enable_watchdog", True)
-
-
 def set_fast_recovery(fast_recovery: bool) -> None:
     """No effect."""
     _values["fast_recovery"] = checks.flag("fast_recovery", fast_recovery)
@@ -76,16 +56,6 @@ def set_fast_recovery(fast_recovery: bool) -> None:
 def get_fast_recovery() -> bool:
     """What was set."""
     return _values.get("fast_recovery", True)
-
-
-def set_multiprocessing_timeout_interval(interval: int) -> None:
-    """No effect."""
-    _values["multiprocessing_timeout_interval"] = checks.integer("interval", interval, 1)
-
-
-def get_multiprocessing_timeout_interval() -> int:
-    """What was set."""
-    return _values.get("multiprocessing_timeout_interval", 300)
 
 
 def set_numa_enable(numa_enable: bool) -> None:

@@ -1,9 +1,36 @@
 """Libraries that are imported on first use, so that ``import streamds`` stays quick."""
 
 import importlib
+import sys
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["PIL", "cv2"]
+__all__ = ["PIL", "cv2", "exports_on_use", "extra"]
+
+
+def extra(module: str, name: str, purpose: str) -> Any:
+    """A library that only the extra called `name` installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        raise ImportError(f"{purpose} needs {module}; install streamds[{name}]") from error
+
+
+def exports_on_use(
+    package: str, homes: Mapping[str, str], otherwise: Callable[[str], Any]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's ``__getattr__`` and ``__dir__``. `homes` gives each name's submodule."""
+    names = vars(sys.modules[package])
+
+    def get(name: str) -> Any:
+        if name not in homes:
+            return otherwise(name)
+        module = importlib.import_module(f"{package}.{homes[name]}")
+        return names.setdefault(name, module if homes[name] == name else getattr(module, name))
+
+    return get, lambda: sorted({*names, *homes})
 
 
 class _LazyModule:

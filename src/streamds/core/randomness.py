@@ -58,10 +58,10 @@ def unit_floats(raw: Array) -> Array:
 class RowRandom:
     """The draws of the row in hand. `position` tells which row that is, whenever one draws."""
 
-    __slots__ = ("_drawn", "_generator", "_key", "_keyed_position", "_position", "_row_key")
+    __slots__ = ("_drawn", "_generator", "_key", "_keyed_position", "_row_key", "position")
 
     def __init__(self, key: int, position: Callable[[], int]) -> None:
-        self._position = position
+        self.position = position
         self._key = key
         self._keyed_position = -1
         self._row_key = 0
@@ -78,6 +78,11 @@ class RowRandom:
     def chance(self, probability: float) -> bool:
         return self.uniform() < probability
 
+    def pinned(self) -> "RowRandom":
+        """This row's draws from their start, whichever row is in hand later."""
+        position = self.position()
+        return RowRandom(self._key, lambda: position)
+
     def generator(self) -> "Generator":
         self._catch_up()
         if self._generator is None:
@@ -91,7 +96,7 @@ class RowRandom:
 
     def _catch_up(self) -> None:
         # Done on first use, so that rows which draw nothing pay nothing.
-        position = self._position()
+        position = self.position()
         if position != self._keyed_position:
             self._keyed_position = position
             self._row_key = bits(self._key, position)

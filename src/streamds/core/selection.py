@@ -57,7 +57,12 @@ class Selection:
 
     def from_the_top(self) -> Self:
         """Everything up to the same end, for an op that must replay its input."""
-        return type(self)(stop=self.end)
+        return self.from_at_most(0)
+
+    def from_at_most(self, start: int) -> Self:
+        """These rows, and also every one from `start` up to the same end."""
+        start = min(start, self.start)
+        return type(self)(start, self.earlier[: self.earlier.searchsorted(start)], self.end)
 
     def among(self, items: Array) -> Array:
         """The entries of an array at the selected positions."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamds.core.cores import usable_cores
+from streamds.core.tolerance import ErrorSamplesMode, Tolerance
 
 # Threads share one interpreter lock; past this many they mostly wait for it.
 _MOST_DEFAULT_THREADS = 16
@@ -20,6 +21,11 @@ class Settings:
     callback_timeout: int = 60
     sampling_interval: int = 1000
     memory_budget: int = 512 * 2**20
+    shares_memory: bool = True
+    error_samples_mode: ErrorSamplesMode = ErrorSamplesMode.RETURN
+    error_budget: int | None = None
+    has_watchdog: bool = True
+    stall_timeout: float = 300
 
     @property
     def threads(self) -> int:
@@ -28,6 +34,14 @@ class Settings:
     @property
     def async_calls(self) -> int:
         return self.workers or _DEFAULT_ASYNC_CALLS
+
+    def tolerance(
+        self, mode: ErrorSamplesMode | None = None, budget: int | None = None
+    ) -> Tolerance | None:
+        """The one in force for an op that may have a mode and a budget of its own."""
+        mode = self.error_samples_mode if mode is None else mode
+        budget = self.error_budget if budget is None else budget
+        return None if mode is ErrorSamplesMode.RETURN else Tolerance(mode, budget)
 
 
 _current = Settings()

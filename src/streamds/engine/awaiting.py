@@ -1,16 +1,18 @@
 """Many async calls in flight, delivered in order."""
 
 import asyncio
+import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from streamds.core.cells import Cell, cell_bytes, to_cell
-from streamds.core.chunk import Chunk
+from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import stack_if_alike
 from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.engine import sizing
 from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks, Names
@@ -32,6 +34,7 @@ class _Call:
     cells: list[Cell] | None = None
     error: BaseException | None = None
     nbytes: int = 0
+    coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
 
 
 class AwaitedWork:
@@ -56,6 +59,7 @@ class AwaitedWork:
         self._in_flight = 0
         self._waiting_bytes = 0
         self._failed = False
+        self._loop_thread = threading.get_ident()
         self._progress = asyncio.Event()
         self._room = asyncio.Event()
 
@@ -68,16 +72,19 @@ class AwaitedWork:
     ) -> Chunks:
         feeder = self._stage.spawn(self._feed(pieces, arguments))
         feeder.add_done_callback(self._fed)
-        while self._calls or not feeder.done():
-            head = self._calls[0] if self._calls else None
-            if head is not None and head.error is not None:
-                cause, step = unwrap_step(head.error)
-                raise self._stage.row_failure(cause, head.piece, head.index, step)
-            if head is not None and head.cells is not None:
-                yield self._take_finished(head)
-            else:
-                self._progress.clear()
-                await self._progress.wait()
+        with self._stage.watching(self._find_watched, self._stack_of_watched):
+            while self._calls or not feeder.done():
+                head = self._calls[0] if self._calls else None
+                if head is not None and head.error is not None:
+                    cause, step = unwrap_step(head.error)
+                    self._stage.bad_row(cause, head.piece, head.index, step)
+                    self._calls.popleft()
+                    self._room.set()
+                elif head is not None and head.cells is not None:
+                    yield self._take_finished(head)
+                else:
+                    self._progress.clear()
+                    await self._progress.wait()
         if (error := error_of(feeder)) is not None:
             raise error
 
@@ -92,7 +99,21 @@ class AwaitedWork:
                 call = _Call(piece, index)
                 self._calls.append(call)
                 self._in_flight += 1
-                self._stage.spawn(self._await(call, row))
+                call.coroutine = self._await(call, row)
+                self._stage.spawn(call.coroutine)
+
+    def _watched(self) -> _Call:
+        """The call that holds up the loop or, failing one, the output. IndexError if none does."""
+        calls = [call for call in list(self._calls) if call.coroutine is not None]
+        running = [call for call in calls if getattr(call.coroutine, "cr_running", False)]
+        return (running or calls)[0]
+
+    def _find_watched(self, ahead: int) -> tuple[int, Origin]:
+        call = self._watched()
+        return call.piece.place(call.index)
+
+    def _stack_of_watched(self) -> Stack:
+        return stack_of_coroutine(self._watched().coroutine, self._loop_thread)
 
     def _fed(self, feeder: asyncio.Task[None]) -> None:
         error_of(feeder)  # Marks it as seen, for when the pass ends before its turn.
@@ -118,12 +139,13 @@ class AwaitedWork:
             call.nbytes = sum(map(cell_bytes, call.cells))
             self._waiting_bytes += call.nbytes
         except BaseException as error:
-            call.error, self._failed = error, True
+            call.error, self._failed = error, self._stage.tolerance is None
             if is_interruption(error):
                 raise
         finally:
             counters.charge(Cost(time.perf_counter() - began))
             self._in_flight -= 1
+            call.coroutine = None
             self._room.set()
             if self._calls and call is self._calls[0]:
                 self._progress.set()

@@ -16,8 +16,9 @@ class Fault(Exception):
 class Failed(Exception):
     """Carries an op's failure to the consumer, past the handlers of the ops in between."""
 
-    def __init__(self, error: PipelineError) -> None:
+    def __init__(self, error: PipelineError, origin: Origin) -> None:
         self.error = error
+        self.origin = origin
 
 
 def failure_of(
@@ -31,12 +32,17 @@ def failure_of(
     message = f"{op}(id={op_id}) failed"
     if during is not None:
         message += f" in {during}"
-    if row is not None:
-        message += f" on row {row}"
-    if origin.file is not None:
-        message += f", file {origin.file!r}"
-    elif origin.item is not None and origin.item != row:
-        message += f", item {origin.item} of the source"
-    error = PipelineError(f"{message}: {describe(cause)}", op, row, origin.file)
+    message += f"{place_in_data(row, origin)}: {describe(cause)}"
+    error = PipelineError(message, op, row, origin.file)
     error.__cause__ = cause
-    return Failed(error)
+    return Failed(error, origin)
+
+
+def place_in_data(row: int | None, origin: Origin) -> str:
+    """Words to follow a verb, as in "failed on row 3, file 'a.jpg'"."""
+    words = "" if row is None else f" on row {row}"
+    if origin.file is not None:
+        return f"{words}, file {origin.file!r}"
+    if origin.item is not None and origin.item != row:
+        return f"{words}, item {origin.item} of the source"
+    return words

@@ -10,6 +10,7 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.settings import Settings
+from streamds.core.tolerance import Tolerance
 from streamds.engine.request import Request
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ class Node(ABC):
     """Whether its ``num_parallel_workers`` has an effect."""
     one_to_one: ClassVar[bool] = False
     """Whether each row is made from the input's row at the same position."""
+    seeks_by_length: ClassVar[bool] = False
+    """Whether it can seek only if it knows how many rows its inputs have."""
 
     revision = 0
     """Counts changes to its sampler, the one thing about a node that can change."""
@@ -102,6 +105,14 @@ class Node(ABC):
         """The count of the latest repeat, or -1 if that is endless."""
         return self.inputs[0].laps() if self.inputs else 1
 
+    def data_files(self) -> Sequence[str]:
+        """The files that a source reads, in a stable order. It may block."""
+        return ()
+
+    def data_summary(self) -> dict[str, Any]:
+        """A few JSON values that change when a source's data does. It may block."""
+        return {}
+
     def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
         raise NotSampleable(
             f"a sampler needs a source with random access or a concat, and this is a {self.name}"
@@ -146,6 +157,18 @@ class Node(ABC):
     def threads(self, settings: Settings) -> int:
         """The most worker threads it may use."""
         return 1
+
+    def executor_kind(self, settings: Settings) -> str:
+        """Where its functions run: "thread", "process", "ray" or "executor"."""
+        return "thread"
+
+    def tolerance(self, settings: Settings) -> Tolerance | None:
+        """What it does about a row that fails, unless that is to raise."""
+        return None
+
+    def fewest_inputs(self, rows: int) -> int:
+        """How many rows each input must have, at the least, for it to give `rows`."""
+        return rows
 
     def queue_limits(self, settings: Settings, memory: int) -> tuple[int, int]:
         """The most chunks and bytes in its queue, given its share of the memory budget."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.columns import column_bytes
 from streamds.core.randomness import RowRandom, row_in_hand
@@ -15,8 +16,11 @@ from streamds.engine.row_buffer import BatchBlocks, RowBuffer
 from streamds.engine.stage import Stage, error_of
 from streamds.engine.threads import Outcome
 
-Work: TypeAlias = Callable[[Chunk, RowBuffer], None]
-"""Appends one result per row of a chunk, stopping early once the buffer is full."""
+Work: TypeAlias = Callable[[Chunk, RowBuffer], float | None]
+"""Appends one result per row of a chunk, stopping early once the buffer is full.
+
+It may give the seconds that the rows took, if its own time includes something else.
+"""
 
 # After this long, a job hands over the rows it has finished and gives back those it has not begun.
 PATIENCE_SECONDS = 0.1
@@ -37,13 +41,13 @@ def unwrap_step(error: BaseException) -> tuple[BaseException, str | None]:
 def call_per_row(
     function: Callable[..., Any],
     arguments: Sequence[Iterable[Any]],
-    chunk: Chunk,
+    positions: Array,
     key: int,
     rows: RowBuffer,
 ) -> None:
     """Append `function`'s result for each row, with that row's randomness in hand."""
-    positions = chunk.positions.tolist()
-    row_in_hand.set(RowRandom(key, lambda: positions[rows.count]))
+    listed = positions.tolist()
+    row_in_hand.set(RowRandom(key, lambda: listed[rows.count]))
     rows.extend(_results(function, arguments))
 
 
@@ -125,15 +129,13 @@ class OrderedWork:
                         yield early
                 outcome = await asyncio.shield(job.done)
                 chunk = self._take(job)
-                if outcome.error is None:
+                if outcome.error is None or self._stage.tolerance is not None:
                     self._retire(job, outcome)
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
                     cause, step = unwrap_step(outcome.error)
-                    raise self._stage.row_failure(
-                        cause, job.piece, job.rows.count, step or self._step
-                    )
+                    self._stage.bad_row(cause, job.piece, job.rows.count, step or self._step)
             if (error := error_of(feeder)) is not None:
                 raise error
         finally:
@@ -174,7 +176,9 @@ class OrderedWork:
         blocks = self._blocks.at(piece.start)
         max_bytes = self._stage.sizer.max_bytes
         rows = job.rows = RowBuffer(self._outputs, len(piece), max_bytes, self._splits, blocks)
-        job.done = self._stage.workers.submit(lambda: work(piece, rows), rows.interrupt)
+        job.done = self._stage.workers.submit(
+            lambda: work(piece, rows), rows.interrupt, lambda ahead: piece.place(rows.count + ahead)
+        )
 
     def _window(self) -> int:
         """A job for each thread and, memory allowing, another, so that none waits on the loop."""
@@ -198,10 +202,11 @@ class OrderedWork:
         count = job.rows.count
         # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
         # would shrink chunks just when larger ones are needed.
-        seconds = outcome.cpu if job.rows.filled_at_once else outcome.seconds
+        seconds = outcome.value or (outcome.cpu if job.rows.filled_at_once else outcome.seconds)
         taken_bytes = job.piece.nbytes * count // len(job.piece)
         self._stage.sizer.record(count, taken_bytes + job.made_bytes, seconds)
         self._jobs.popleft()
+        count += outcome.error is not None  # The bad row is done with too.
         if count < len(job.piece):
             self._jobs.appendleft(_Job(job.piece[count:]))
         self._start_jobs()

@@ -48,6 +48,7 @@ class Request:
             enclosing laps that orders then ignore. A split needs the same order on every pass.
         is_query: Whether the rows are read only to learn about them.
         one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
+        dealt: How many items of the source's order went to other ranks before this pass began.
     """
 
     epoch: Epoch
@@ -58,6 +59,7 @@ class Request:
     frozen: tuple[int, int] | None = None
     is_query: bool = False
     one_lap: bool = False
+    dealt: int = 0
 
     @property
     def order_laps(self) -> tuple[int, ...]:
@@ -73,6 +75,9 @@ class Request:
     def whole(self) -> Self:
         """The same pass, for every row: what an op that cannot seek asks of its input."""
         return self.of(Selection())
+
+    def next_epoch(self) -> Self:
+        return replace(self, epoch=self.epoch.next(), rows=Selection(), dealt=0)
 
     def lap(self, number: int) -> Self:
         return replace(self, laps=(*self.laps, number))

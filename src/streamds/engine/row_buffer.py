@@ -96,6 +96,11 @@ class RowBuffer:
         self._builders = [_ColumnBuilder(name, room, blocks) for name in names]
         self._only = self._builders[0] if len(names) == 1 else None
 
+    @property
+    def has_room(self) -> bool:
+        """Whether another row would fit, interrupted or not."""
+        return self.count < self._room.rows
+
     def interrupt(self) -> None:
         self.full = True
 

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sized
-from dataclasses import replace
 
 from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
@@ -16,10 +15,11 @@ from streamds.engine.observers import Listener
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
-from streamds.engine.stage import Stage, tell_nodes
+from streamds.engine.stage import Helpers, Stage, tell_nodes
 from streamds.engine.tasks import cancel_and_wait
 from streamds.engine.threads import join_all
 from streamds.engine.tuner import tune
+from streamds.engine.watchdog import Watchdog
 
 # How long to wait for workers to finish the row in hand. A stuck one is left behind.
 JOIN_SECONDS = 0.5
@@ -46,6 +46,8 @@ class Run:
         self._epochs_asked_for = asyncio.Semaphore(0)
         self._stopping = False
         self._loop_thread: threading.Thread | None = None
+        self._watchdog = Watchdog(self.root, settings.stall_timeout, self._give_up)
+        self._epochs_left = epochs
         self._supervisor: asyncio.Task[None]
 
     @property
@@ -56,6 +58,11 @@ class Run:
     @property
     def stages(self) -> list[Stage]:
         return self.root.walk()
+
+    def leave_out(self, epochs: int) -> None:
+        """Before the start: count some epochs as done already."""
+        if self.epochs is not None:
+            self._epochs_left = self.epochs - epochs
 
     def start_here(self, first: Request) -> None:
         """Start on the running loop."""
@@ -74,14 +81,22 @@ class Run:
         if self._gated:
             self._on_loop(self._epochs_asked_for.release)
 
-    def stop(self) -> None:
-        """Begin to stop. It takes no lock and never waits, so a finalizer may call it."""
-        if self._stopping or os.getpid() != self.pid:
+    def linger(self) -> None:
+        """The consumer has had every row. Worker processes may now serve the next iterator."""
+        for helpers in self._helpers():
+            helpers.linger()
+
+    def stop(self, *, even_lingering: bool = False) -> None:
+        """Begin to stop. It takes no lock and waits for no row, so a finalizer may call it."""
+        if os.getpid() != self.pid:
             return
-        self._stopping = True
-        if not self._on_loop(self._cancel):
-            self._close_workers()
-            _live_runs.discard(self)
+        if not self._stopping:
+            self._stopping = True
+            if not self._on_loop(self._cancel):
+                self._close_workers()
+                _live_runs.discard(self)
+        for helpers in self._helpers():
+            helpers.close(even_lingering=even_lingering)
 
     def join(self, seconds: float = 2 * JOIN_SECONDS) -> None:
         """After `stop`, wait for a run on its own thread to have cleaned up."""
@@ -100,6 +115,8 @@ class Run:
         self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)
+        if self.root.settings.has_watchdog:
+            self._watchdog.thread.start()
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
@@ -108,13 +125,17 @@ class Run:
     async def _supervise(self, first: Request) -> None:
         tunable = [stage for stage in self.stages if stage.is_tuned]
         tuner = asyncio.create_task(tune(tunable), name="streamds-tuner")
+        is_complete = False
         try:
             await self._feed_epochs(first)
+            is_complete = True
         except Failed as failed:
             self.outlet.seal(failed.error)
         finally:
             self._stopping = True
             self._close_workers()
+            if not is_complete:
+                self.stop()
             await cancel_and_wait([tuner])
             await _until_ended(self._threads(), JOIN_SECONDS)
 
@@ -126,8 +147,8 @@ class Run:
             await self.root.pour(request, self.outlet.put)
             await tell_nodes(self.root, request, ended=True)
             await self.outlet.put(Signal.EPOCH_END)
-            request, done = replace(request, epoch=request.epoch.next()), done + 1
-            if done == self.epochs:
+            request, done = request.next_epoch(), done + 1
+            if done == self._epochs_left:
                 return
             if self._gated:
                 await self._epochs_asked_for.acquire()
@@ -144,6 +165,12 @@ class Run:
         _stray_threads.update(thread for thread in self._threads() if thread.is_alive())
         _live_runs.discard(self)
 
+    def _give_up(self, stall: Exception) -> None:
+        error = PipelineError(str(stall))
+        error.__cause__ = stall
+        self.outlet.seal(error)
+        self.stop()
+
     def _cancel(self) -> None:
         if not self._supervisor.cancelling():
             self._supervisor.cancel()
@@ -156,11 +183,16 @@ class Run:
         return True
 
     def _close_workers(self) -> None:
+        self._watchdog.stop()
         for stage in self.stages:
             stage.workers.close()
 
+    def _helpers(self) -> list[Helpers]:
+        return [stage.helpers for stage in self.stages if stage.helpers is not None]
+
     def _threads(self) -> list[threading.Thread]:
-        return [thread for stage in self.stages for thread in stage.workers.threads]
+        threads = [thread for stage in self.stages for thread in stage.workers.threads]
+        return [each for each in (*threads, self._watchdog.thread) if each.is_alive()]
 
 
 async def _until_ended(threads: list[threading.Thread], seconds: float) -> None:
@@ -177,7 +209,7 @@ def _stop_all_runs() -> None:
     deadline = time.monotonic() + JOIN_SECONDS
     runs = [run for run in list(_live_runs) if run.pid == os.getpid()]
     for run in runs:
-        run.stop()
+        run.stop(even_lingering=True)
         if run._loop_thread is None:  # Nobody will run its loop again.
             run._close_workers()
     for run in runs:

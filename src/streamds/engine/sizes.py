@@ -1,14 +1,18 @@
 """How many rows a graph gives: by arithmetic where possible, else by reading the least."""
 
+import copy
 from collections.abc import Generator
 from contextlib import aclosing
+from dataclasses import replace
 
 from streamds.core import settings
+from streamds.core.tolerance import ErrorSamplesMode
 from streamds.engine import queries
 from streamds.engine.node import Node, Size
+from streamds.engine.notes import PassNote
 from streamds.engine.plan import plan
 from streamds.engine.queries import as_pipeline_error, asking
-from streamds.engine.request import Epoch
+from streamds.engine.request import Epoch, Request
 from streamds.engine.stage import Stage
 
 _Steps = Generator[Node, int, Size]
@@ -18,13 +22,20 @@ def known_size(stage: Stage) -> Size | None:
     """The size if it can be told without reading rows. It may block, to list files for one."""
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
-    return asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
+    size = asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
+    may_skip = stage.tolerance is not None and stage.tolerance.mode is ErrorSamplesMode.SKIP
+    return replace(size, exact=False) if size is not None and may_skip else size
 
 
-async def exact_input_rows(stage: Stage, index: int = 0) -> int | None:
-    """An input's row count, if it is certain enough to seek by."""
-    size = await stage.call(known_size, stage.inputs[index])
+def certain_rows(stage: Stage) -> int | None:
+    """The row count, if it is certain enough to seek by. It may block."""
+    size = known_size(stage)
     return size.rows if size is not None and size.exact and not size.endless else None
+
+
+def extent(stage: Stage, request: Request, certain: int | None) -> PassNote:
+    """What is known of a pass's length: its `certain_rows`, or else what a saved state says."""
+    return copy.copy(stage.notes.of(request)) if certain is None else PassNote(True, certain)
 
 
 def length(root: Node) -> int:

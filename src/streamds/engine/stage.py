@@ -1,27 +1,43 @@
 """The Stage: one Node within one run, and everything the engine offers to it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, aclosing
+import warnings
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.randomness import derive_key
 from streamds.core.settings import Settings
+from streamds.core.stacks import Stack
+from streamds.core.tolerance import BadRow
 from streamds.engine.counters import OpCounters
 from streamds.engine.failures import Failed, failure_of
 from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.notes import Notes
 from streamds.engine.place import Place
 from streamds.engine.queues import Gauge, TracedQueue
 from streamds.engine.request import Request
 from streamds.engine.sizing import ChunkSizer
 from streamds.engine.tasks import cancel_and_wait
-from streamds.engine.threads import Workers
+from streamds.engine.threads import RowFinder, Underway, Workers
 
 _Result = TypeVar("_Result")
 
 _LIGHT_BYTES = 512 * 1024
+_MOST_BAD_ROWS_LISTED = 100_000
+
+
+class Helpers(Protocol):
+    """Workers outside this process, which a stage keeps from one pass to the next."""
+
+    def linger(self) -> None:
+        """The run is complete, and the next iterator may have them if it comes soon."""
+
+    def close(self, *, even_lingering: bool) -> None:
+        """End them. It takes no lock, so a finalizer may call it."""
 
 
 class Stage:
@@ -37,6 +53,12 @@ class Stage:
         self.state = node.run_state()
         self.columns: Names = ()
         self.guest: Stage | None = None  # A graph made while running, as flat_map does.
+        self.executor = node.executor_kind(settings)
+        self.helpers: Helpers | None = None
+        self.tolerance = node.tolerance(settings)
+        self.on_bad_row: Callable[[Failed], None] | None = None
+        self.bad_rows: deque[BadRow] = deque(maxlen=_MOST_BAD_ROWS_LISTED)
+        self.notes = Notes()
         self.counters = OpCounters()
         # Half of a stage's memory is for its queue, and half for the chunks being worked on.
         self.gauge = Gauge(*node.queue_limits(settings, memory // 2))
@@ -47,6 +69,7 @@ class Stage:
         self._host = self  # The stage whose task this one runs in.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._readers: list[Chunks] = []
+        self._warned: dict[str, object] = {}
 
     def __str__(self) -> str:
         return f"{self.node.name}(id={self.place.id})"
@@ -66,7 +89,7 @@ class Stage:
 
     @property
     def is_tuned(self) -> bool:
-        return self.node.is_tunable and self.settings.workers is None
+        return self.node.is_tunable and self.settings.workers is None and self.executor == "thread"
 
     def _chunk_bytes(self) -> int:
         return self.work_bytes // (2 * self.workers.limit + 1)
@@ -149,25 +172,54 @@ class Stage:
     def row_failure(
         self, cause: BaseException, chunk: Chunk, index: int, during: str | None = None
     ) -> Failed:
-        return self.failure(cause, int(chunk.positions[index]), chunk.origin(index), during)
+        return self.failure(cause, *chunk.place(index), during)
+
+    def bad_row(self, cause: BaseException, chunk: Chunk, index: int, during: str | None) -> None:
+        """Raise a row's failure, unless this pass tolerates it."""
+        failure = self.row_failure(cause, chunk, index, during)
+        # Another op's failure, or one of the workers', is no fault of the row.
+        if self.on_bad_row is None or failure is cause or not isinstance(cause, Exception):
+            raise failure
+        self.on_bad_row(failure)
+
+    def warn_once(self, subject: str, message: str) -> None:
+        """Safe from any thread."""
+        if self._warned.setdefault(subject, mine := object()) is mine:
+            try:
+                warnings.warn(f"{self}: {message}", RuntimeWarning, stacklevel=1)
+            except RuntimeWarning as error:  # The user has made warnings errors.
+                raise self.failure(error) from None
+
+    @contextmanager
+    def watching(self, find_row: RowFinder, stack: Callable[[], Stack]) -> Iterator[None]:
+        """Show the watchdog a call on the loop. It sees those on threads by itself."""
+        self.workers.underway.add(call := Underway(find_row, stack))
+        try:
+            yield
+        finally:
+            self.workers.underway.discard(call)
 
     # What the engine uses.
 
     async def produce(self, request: Request) -> Chunks:
         """One pass: exactly the rows asked for, or those before a failure and then `Failed`."""
-        end = request.rows.end
+        end, note, seen = request.rows.end, self.notes.of(request), 0
         if end == 0:
             return
         self.counters.open.begin()
         try:
             chunks = self.closing(self.node.chunks(self, request))
             async for chunk in chunks:
+                seen = chunk.end
+                note.reached = max(note.reached, seen)
                 wanted = request.rows.keep(chunk)
                 if wanted is not None:
                     self.counters.rows += len(wanted)
                     yield wanted
-                if end is not None and chunk.end >= end:
+                if end is not None and seen >= end:
                     return
+            # A pass that was entered after its last row has not shown where that is.
+            note.ended = note.ended or seen > request.rows.start or not request.rows.start
         except Exception as error:
             raise self.failure(error) from None
         finally:
@@ -187,6 +239,10 @@ class Stage:
             async for chunk in chunks:
                 with self.counters.awaiting_room:
                     await put(chunk)
+
+    def share_reports_of(self, host: "Stage") -> None:
+        """For a graph that is made while running, and may be one of thousands."""
+        self.bad_rows, self._warned = host.bad_rows, host._warned
 
     def planned(self) -> list["Stage"]:
         """As `walk`, without the graphs made while running."""

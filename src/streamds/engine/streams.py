@@ -1,15 +1,18 @@
 """Reading a user's iterator, blocking or async, so that a ready row never waits for the next."""
 
 import asyncio
+import functools
 import inspect
+import threading
 import time
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from streamds.core.chunk import Chunk
+from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import describe
 from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.core.stacks import stack_of_coroutine
 from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
 from streamds.engine.ordered import finishes_within
@@ -17,7 +20,7 @@ from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.engine.tasks import is_interruption
-from streamds.engine.threads import Outcome
+from streamds.engine.threads import Outcome, RowFinder
 
 # The longest that a finished row waits for its chunk to fill.
 PATIENCE_SECONDS = 0.025
@@ -91,7 +94,9 @@ class _ThreadReader:
 
     def fill(self, rows: RowBuffer) -> asyncio.Future[Outcome]:
         """Fill a buffer. The outcome's value says whether the iterator may have more."""
-        return self._stage.workers.submit(lambda: self._fill(rows), rows.interrupt)
+        return self._stage.workers.submit(
+            lambda: self._fill(rows), rows.interrupt, _row_finder(self._random)
+        )
 
     def close(self) -> None:
         # Queued behind the row in hand and not awaited, since that row may never come.
@@ -107,6 +112,10 @@ class _ThreadReader:
             self._iterator.close()  # type: ignore[attr-defined]
         except Exception as error:
             _warn_of_failed_cleanup(self._stage, error)
+
+
+def _row_finder(random: RowRandom) -> RowFinder:
+    return lambda ahead: (random.position(), Origin())
 
 
 def _without_rewinding(iterator: Iterator[Any]) -> Iterator[Any]:
@@ -147,9 +156,13 @@ class _TaskReader:
 
     async def _answer(self, rows: RowBuffer, done: asyncio.Future[Outcome]) -> None:
         more, error, began = False, None, time.perf_counter()
+        stage, filling = self._stage, self._fill(rows)
+        # Nothing leads from an awaited `anext` to its generator's frame.
+        visible = self._iterator if inspect.isasyncgen(self._iterator) else filling
+        stack = functools.partial(stack_of_coroutine, visible, threading.get_ident())
         try:
-            with self._stage.counters.working:
-                more = await self._stage.counters.timing(self._fill(rows))
+            with stage.counters.working, stage.watching(_row_finder(self._random), stack):
+                more = await stage.counters.timing(filling)
         except BaseException as caught:
             error = caught
         done.set_result(Outcome(more, error, time.perf_counter() - began))

@@ -5,13 +5,17 @@ The standard executors join their threads at exit, so Ctrl-C would hang on a stu
 
 import asyncio
 import contextvars
+import functools
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+from streamds.core.chunk import Origin
+from streamds.core.stacks import Stack, stack_of_thread
 from streamds.engine.counters import Cost, OpCounters, Span
 from streamds.engine.tasks import resolve_from_any_thread
 
@@ -33,10 +37,39 @@ class Outcome:
         return self.value
 
 
+RowFinder: TypeAlias = Callable[[int], tuple[int | None, Origin]]
+"""Gives the position and origin of the row so many after the one in hand."""
+
+
+def _no_row(ahead: int) -> tuple[None, Origin]:
+    return None, Origin()
+
+
+@dataclass(eq=False)
+class Underway:
+    """A call that has not returned, for the watchdog to look at from its own thread.
+
+    Attributes:
+        ahead: How many rows further a worker elsewhere has come, or None if that cannot be seen.
+    """
+
+    find_row: RowFinder
+    stack: Callable[[], Stack]
+    ahead: Callable[[], int] | None = int
+
+    @property
+    def knows_row(self) -> bool:
+        return self.ahead is not None
+
+    def row(self) -> tuple[int | None, Origin]:
+        return self.find_row(0 if (ahead := self.ahead) is None else ahead())
+
+
 @dataclass(frozen=True)
 class _Job:
     function: Callable[[], Any]
     interrupt: Callable[[], None] | None
+    find_row: RowFinder
     done: asyncio.Future[Outcome]
 
 
@@ -48,25 +81,40 @@ def charge_elsewhere(counters: OpCounters, cost: Cost) -> None:
     _this_worker.counters.lend(counters, cost)
 
 
+@contextmanager
+def working_through(ahead: Callable[[], int] | None, stack: Callable[[], Stack]) -> Iterator[None]:
+    """Have the watchdog look at the worker that this thread is waiting for. See `Underway`."""
+    call: Underway = _this_worker.underway
+    own, (call.ahead, call.stack) = (call.ahead, call.stack), (ahead, stack)
+    try:
+        yield
+    finally:
+        call.ahead, call.stack = own
+
+
 class Workers:
     """Up to `limit` threads, started as needed, that take jobs in the order given."""
 
     def __init__(self, name: str, limit: int, counters: OpCounters) -> None:
         self.limit = limit
         self.threads: list[threading.Thread] = []
+        self.underway: set[Underway] = set()
         self._name = name
         self._counters = counters
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._unfinished: dict[asyncio.Future[Outcome], _Job] = {}
         self._serving = 0
-        self._closed = False
+        self.closed = False
 
     def submit(
-        self, function: Callable[[], Any], interrupt: Callable[[], None] | None = None
+        self,
+        function: Callable[[], Any],
+        interrupt: Callable[[], None] | None = None,
+        find_row: RowFinder = _no_row,
     ) -> asyncio.Future[Outcome]:
         """Queue a job. One with an `interrupt` is told to stop, or never starts, on closing."""
         done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        job = self._unfinished[done] = _Job(function, interrupt, done)
+        job = self._unfinished[done] = _Job(function, interrupt, find_row, done)
         self._counters.working.begin()
         done.add_done_callback(self._forget)
         if self._serving < min(self.limit, len(self._unfinished)):
@@ -86,7 +134,7 @@ class Workers:
 
     def close(self) -> None:
         """Let each thread end after the row in hand. Safe from any thread, and never waits."""
-        self._closed = True
+        self.closed = True
         for job in list(self._unfinished.values()):
             if job.interrupt is not None:
                 job.interrupt()
@@ -111,18 +159,23 @@ class Workers:
     def _serve(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
         _this_worker.counters = self._counters
         while (job := jobs.get()) is not None:
-            if job.interrupt is None or not (self._closed or job.done.cancelled()):
+            if job.interrupt is None or not (self.closed or job.done.cancelled()):
                 self._run(job)
             del job  # An idle thread should not keep the last job's rows alive.
         jobs.put(None)  # Passes the word on to the next thread.
 
     def _run(self, job: _Job) -> None:
         value = error = None
+        stack = functools.partial(stack_of_thread, threading.get_ident())
+        _this_worker.underway = Underway(job.find_row, stack)
+        self.underway.add(_this_worker.underway)
         began = Cost.now()
         try:
             value = job.function()
         except BaseException as caught:
             error = caught
+        self.underway.discard(_this_worker.underway)
+        del _this_worker.underway
         cost = began.until_now()
         outcome = Outcome(value, error, cost.seconds, cost.cpu)
         self._counters.charge(cost)

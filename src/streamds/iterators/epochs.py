@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamds.core.randomness import fresh_seed
 from streamds.core.settings import Settings
 from streamds.engine.request import Epoch
+from streamds.resume.state import Position
 
 # Unseeded ranks cannot draw a seed and still agree on how rows are shared out.
 _UNSEEDED_AGREED_SEED = 0
@@ -16,11 +17,16 @@ _calls_to_set_epoch = itertools.count(1)
 
 @dataclass
 class Tally:
-    """How many epochs a dataset's iterators have used since its seed or epoch was last set."""
+    """How many epochs a dataset's iterators have used since its seed or epoch was last set.
+
+    Attributes:
+        step: How many rows, across epochs, iterators pass over until one has been used.
+    """
 
     seed: int | None
     first: int
     used: int = 0
+    step: int = 0
 
     def next_epoch(self) -> Epoch:
         if self.seed is None:
@@ -28,7 +34,24 @@ class Tally:
         return Epoch(self.seed, self.first + self.used, self.seed, self.first)
 
     def mark_used(self, epoch: int) -> None:
-        self.used = max(self.used, epoch + 1 - self.first)
+        self.used, self.step = max(self.used, epoch + 1 - self.first), 0
+
+    def follow(self, position: Position) -> None:
+        """Have later iterators go on from a restored one, as they would have from the saved one."""
+        epoch = position.epoch
+        self.first = max(epoch.agreed_number - position.epochs_done, 0)
+        self.used, self.step = epoch.number - self.first, 0
+        if epoch.seed == epoch.agreed_seed:
+            self.seed = epoch.seed
+
+    def position_at_step(self, epoch_rows: int | None, *, is_one_of_many: bool) -> Position:
+        """Where `step` rows leave one iterator, or the latest of many with an epoch each."""
+        epochs, rows = divmod(self.step, epoch_rows) if epoch_rows else (0, self.step)
+        first = self.next_epoch()
+        epoch = replace(first, number=first.number + epochs)
+        if is_one_of_many:
+            return Position(epoch, 0, rows)
+        return Position(replace(epoch, agreed_number=first.agreed_number + epochs), epochs, rows)
 
 
 class EpochClock:
@@ -41,19 +64,24 @@ class EpochClock:
         self._tally = Tally(None, 0)
         self._tally_began: tuple[int, int] | None = None
 
-    def set(self, epoch: int) -> None:
-        self._lineage[0].epoch = epoch
-        self._lineage[0].when = next(_calls_to_set_epoch)
+    def set(self, epoch: int, step: int = 0) -> None:
+        own = self._lineage[0]
+        own.epoch, own.step, own.when = epoch, step, next(_calls_to_set_epoch)
+
+    @property
+    def latest(self) -> "_Setting":
+        return max(self._lineage, key=lambda setting: setting.when)
 
     def tally(self, settings: Settings) -> Tally:
-        latest = max(self._lineage, key=lambda setting: setting.when)
+        latest = self.latest
         if self._tally_began != (settings.seed_version, latest.when):
             self._tally_began = (settings.seed_version, latest.when)
-            self._tally = Tally(settings.seed, latest.epoch)
+            self._tally = Tally(settings.seed, latest.epoch, step=latest.step)
         return self._tally
 
 
 @dataclass(eq=False)
 class _Setting:
     epoch: int = 0
+    step: int = 0
     when: int = 0

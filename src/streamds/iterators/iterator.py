@@ -6,19 +6,27 @@ import threading
 import time
 import weakref
 from collections import deque
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from streamds.core import checks, settings
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError, PipelineError
+from streamds.core.tolerance import BadRow
 from streamds.engine import sizes
 from streamds.engine.node import Node
 from streamds.engine.observers import announce
 from streamds.engine.outlet import Signal
 from streamds.engine.run import Run
+from streamds.engine.stage import Stage
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.progress import Progress
 from streamds.iterators.rows import RowFormat
+from streamds.resume.passes import restore_passes
+from streamds.resume.state import Position
+
+if TYPE_CHECKING:
+    from streamds.resume.bookmark import Bookmark
 
 RowT = TypeVar("RowT")
 
@@ -42,6 +50,7 @@ class DatasetIterator(Generic[RowT]):
 
     def __init__(
         self,
+        graph: Node,
         root: Node,
         clock: EpochClock,
         row_format: RowFormat,
@@ -49,23 +58,34 @@ class DatasetIterator(Generic[RowT]):
         *,
         stays_exhausted: bool = False,
     ) -> None:
+        """`graph` is the dataset's, and `root` has the iterator's own ops on top of that."""
         if checks.is_integer(num_epochs) and num_epochs == 0:
             raise InputError("num_epochs must be -1 (no limit) or at least 1, got 0")
-        current = settings.current()
-        self._run = Run(root, current, checks.count_or_all("num_epochs", num_epochs))
-        self._progress = Progress(self._run, clock.tally(current))
+        epochs, current = checks.count_or_all("num_epochs", num_epochs), settings.current()
+        self._graph = graph
+        self._tally = clock.tally(current)
         self._format = row_format
         self._stays_exhausted = stays_exhausted
-        self._rows: deque[RowT] = deque()
         self._starting = threading.Lock()
+        self._turn_began = 0.0
+        self._closed = False
+        self._bookmark: Bookmark | None = None
+        self._use(Run(root, current, epochs))
+        if self._tally.step:
+            rows = None if graph.endless else sizes.count(graph, self._tally.next_epoch())
+            self._go_to(self._tally.position_at_step(rows, is_one_of_many=epochs == 1))
+
+    def _use(self, run: Run) -> None:
+        self._run = run
+        self._progress = Progress(run, self._tally)
+        self._rows: deque[RowT] = deque()
         self._is_async: bool | None = None
         self._pid = 0
-        self._turn_began = 0.0
         self._error: PipelineError | None = None
-        self._closed = False
-        weakref.finalize(self, self._progress.end).atexit = False
-        self._run.handed_over = self._rows
-        announce(self._run)
+        self._finalizer = weakref.finalize(self, self._progress.end)
+        self._finalizer.atexit = False
+        run.handed_over = self._rows
+        announce(run)
 
     def __iter__(self) -> Self:
         return self
@@ -101,7 +121,7 @@ class DatasetIterator(Generic[RowT]):
                 self._turn_began = time.perf_counter()
             while not self._rows:
                 if not self._has_more() or not self._accept(await run.outlet.aget(), asked):
-                    if self._progress.is_finished:
+                    if self._progress.is_finished and self._progress.started:
                         await run.ajoin()
                     raise StopAsyncIteration
             return self._observed_row(asked) if asked else self._rows.popleft()
@@ -118,6 +138,35 @@ class DatasetIterator(Generic[RowT]):
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def skipped(self) -> list[BadRow]:
+        """The rows that failed and were skipped or replaced, up to each op's latest 100,000.
+
+        In the middle of an epoch it may include some that have only been prefetched.
+        """
+        return self._progress.bad_rows()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the iterator stands, as JSON data. Rows that are only prefetched do not count.
+
+        The first call looks at the source's files, and may block. Later ones are quick.
+        """
+        return self._bookmarks().save(self._progress.delivered(len(self._rows)))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Do from now on what the iterator that gave `state` would have done next.
+
+        A state from another pipeline, or from other files, is a ValueError that names the
+        difference. Workers, executors and the device may differ.
+        """
+        if self._closed:
+            raise RuntimeError("this iterator is closed; create a new one")
+        self._check_process()
+        accepted = self._bookmarks().accept(state)
+        self._go_to(accepted.position)
+        restore_passes(self._graph_stage(), accepted)
+        self._tally.follow(accepted.position)
 
     def close(self) -> None:
         """Stop the pipeline. After a plain ``for``, wait up to a second for it to clean up."""
@@ -144,11 +193,37 @@ class DatasetIterator(Generic[RowT]):
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; create one from the dataset")
 
-    def _start(self, *, is_async: bool) -> None:
+    def _graph_stage(self) -> Stage:
+        return next(stage for stage in self._run.stages if stage.node is self._graph)
+
+    def _bookmarks(self) -> "Bookmark":
+        from streamds.resume.bookmark import Bookmark
+
+        self._bookmark = self._bookmark or Bookmark(self._graph_stage())
+        return self._bookmark
+
+    def _go_to(self, position: Position) -> None:
+        run = self._run
+        if run.epochs is not None and position.epochs_done > run.epochs:
+            raise InputError(
+                f"{position.epochs_done} epoch(s) have been done, which is more than this "
+                f"iterator's num_epochs of {run.epochs}"
+            )
+        if self._is_async is not None:
+            self._finalizer()
+            run.join()
+            self._use(Run(run.root.node, run.root.settings, run.epochs))
+            self._bookmark = None
+        self._progress.position = position
+
+    def _check_process(self) -> None:
         if self._pid not in (0, os.getpid()):
             raise RuntimeError(
                 "this iterator was started in another process; create a new one after forking"
             )
+
+    def _start(self, *, is_async: bool) -> None:
+        self._check_process()
         with self._starting:
             if self._is_async is None and not self._closed:
                 self._progress.start(on_this_loop=is_async)
@@ -175,8 +250,10 @@ class DatasetIterator(Generic[RowT]):
     def _accept(self, item: Chunk | Signal, asked: float) -> bool:
         """Take in what came from the outlet. False at the end of an epoch."""
         if isinstance(item, Chunk):
-            self._progress.has_rows = True
-            self._rows.extend(self._format.rows(item, self._run.columns))
+            rows, count = self._format.rows(item, self._run.columns), len(item)
+            # With no call between these two, a signal handler that saves sees both or neither.
+            self._rows += rows
+            self._progress.received += count
             return True
         self._progress.end_epoch(asked)
         return False
@@ -194,9 +271,10 @@ class DatasetIterator(Generic[RowT]):
     def _stop(self) -> bool:
         """True if there is a run in this process to wait for."""
         self._closed = True
+        self._progress.end(for_good=True)
+        self._progress.received -= len(self._rows)
         self._rows.clear()
-        self._progress.end()
-        if self._pid != os.getpid():
+        if self._pid != os.getpid() or not self._progress.started:
             return False
         self._run.outlet.discard()
         return True

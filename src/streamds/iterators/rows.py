@@ -22,7 +22,7 @@ class RowFormat:
     do_copy: bool
     transfer: Transfer | None = None
 
-    def rows(self, chunk: Chunk, names: Names) -> Iterable[Any]:
+    def rows(self, chunk: Chunk, names: Names) -> list[Any]:
         if self.transfer is not None:
             cells = self.transfer.receive(chunk)
             return [dict(zip(names, cells, strict=True)) if self.as_dict else cells]

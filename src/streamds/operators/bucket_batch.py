@@ -14,10 +14,10 @@ from streamds.core.errors import InputError
 from streamds.engine.node import Chunks, Names, Node, require_columns
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
+from streamds.executors.steps import Steps
 from streamds.operators.collate import collate
 from streamds.operators.padding import PadInfo, checked_pad_info
 from streamds.operators.per_row import PerRow
-from streamds.operators.steps import Steps
 
 _LENGTH = ""  # No real column can have this name.
 

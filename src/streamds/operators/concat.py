@@ -27,6 +27,7 @@ _MOST_NESTED = 16
 class Concat(Node):
     name = "Concat"
     inline = True
+    seeks_by_length = True
     separates_passes = True
 
     def __init__(self, parts: Sequence[Node], sampler: Any = None) -> None:
@@ -67,6 +68,9 @@ class Concat(Node):
     @property
     def counts_by_reading(self) -> bool:
         return self.size_follows_chance
+
+    def fewest_inputs(self, rows: int) -> int:
+        return 0
 
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):

@@ -16,14 +16,15 @@ from streamds.engine.node import Chunks, Names, Node, Size, require_columns
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import split_row
 from streamds.engine.stage import Stage
-from streamds.operators.batch import batched_size
+from streamds.executors.placement import ExecutorChoice
+from streamds.executors.steps import Steps
+from streamds.operators.batch import batched_size, rows_in_batches
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.collate import collate
 from streamds.operators.cursor import Cursor
-from streamds.operators.padding import checked_pad_info
+from streamds.operators.padding import PadInfo, checked_pad_info
 from streamds.operators.per_row import PerRow, columns_after
 from streamds.operators.stacking import stack
-from streamds.operators.steps import Steps
 
 
 class _Group:
@@ -50,6 +51,10 @@ class CustomBatch(PerRow):
         input_columns: str | Sequence[str] | None = None,
         output_columns: str | Sequence[str] | None = None,
         pad_info: Mapping[str, Any] | None = None,
+        *,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
+        python_multiprocessing: bool = False,
     ) -> None:
         super().__init__(source)
         if callable(batch_size) and not accepts(batch_size, 1):
@@ -64,20 +69,21 @@ class CustomBatch(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.pad_info = None if pad_info is None else checked_pad_info(pad_info)
         self.steps = Steps(self._steps())
+        self.place(executor, executor_options, python_multiprocessing)
 
     def _steps(self) -> list[Callable[..., Any]]:
         function, taken = self.per_batch_map, self.input_columns
         if function is None:
             if taken or self.output_columns:
                 raise ValueError("input_columns and output_columns need a per_batch_map")
-            return [_Collate(self)]
+            return [_Collate(self.pad_info)]
         if taken and not accepts(checks.function("per_batch_map", function), len(taken) + 1):
             raise ValueError(
                 f"per_batch_map must take {len(taken) + 1} arguments: "
                 f"a list for each of {list(taken)}, then a BatchInfo"
             )
         kind = _AwaitBatchMap if is_async(checks.function("per_batch_map", function)) else _BatchMap
-        return [kind(self, function)]
+        return [kind(function, taken, self.output_columns)]
 
     @property
     def counts_by_reading(self) -> bool:
@@ -87,13 +93,12 @@ class CustomBatch(PerRow):
         return -1 if callable(self.batch_size) else self.batch_size
 
     def columns(self, inputs: list[Names]) -> Names:
-        taken, made = self.taken_and_made(inputs[0])
+        taken, made = _taken_and_made(self.input_columns, self.output_columns, inputs[0])
         require_columns([*taken, *(self.pad_info or ())], inputs[0])
         return columns_after(inputs[0], taken, made)
 
-    def taken_and_made(self, before: Names) -> tuple[Names, Names]:
-        taken = self.input_columns or before
-        return taken, self.output_columns or taken
+    def fewest_inputs(self, rows: int) -> int:
+        return rows if callable(self.batch_size) else rows_in_batches(rows, self.batch_size)
 
     @property
     def picks_by_order(self) -> bool:
@@ -134,19 +139,25 @@ class CustomBatch(PerRow):
             raise stage.failure(error, info.get_batch_num(), during="batch_size") from None
 
 
+def _taken_and_made(taken: Names | None, made: Names | None, before: Names) -> tuple[Names, Names]:
+    return taken or before, made or taken or before
+
+
 class _Collate:
     __name__ = "stacking"
 
-    def __init__(self, node: CustomBatch) -> None:
-        self._pad_info = node.pad_info
+    def __init__(self, pad_info: PadInfo | None) -> None:
+        self._pad_info = pad_info
 
     def __call__(self, group: _Group) -> tuple[Cell, ...]:
         return tuple(collate(Chunk.join(group.pieces), group.after, self._pad_info).values())
 
 
 class _BatchMap:
-    def __init__(self, node: CustomBatch, function: Callable[..., Any]) -> None:
-        self._node = node
+    def __init__(
+        self, function: Callable[..., Any], taken: Names | None, made: Names | None
+    ) -> None:
+        self._named = taken, made
         self._function = function
         self.__name__ = name_of(function)
 
@@ -154,12 +165,12 @@ class _BatchMap:
         return self._row(group, self._function(*self._arguments(group)))
 
     def _arguments(self, group: _Group) -> list[Any]:
-        taken, _ = self._node.taken_and_made(group.before)
+        taken, _ = _taken_and_made(*self._named, group.before)
         columns = ([c for p in group.pieces for c in cells_of(p.columns[name])] for name in taken)
         return [*columns, group.info]
 
     def _row(self, group: _Group, result: Any) -> tuple[Cell, ...]:
-        _, made = self._node.taken_and_made(group.before)
+        _, made = _taken_and_made(*self._named, group.before)
         untouched = [name for name in group.after if name not in made]
         rows = Chunk.join(
             [p.with_columns({n: p.columns[n] for n in untouched}) for p in group.pieces]

@@ -1,8 +1,9 @@
 """Reading several passes one after another, as concat and repeat do."""
 
 from streamds.engine.node import Chunks
+from streamds.engine.notes import PassNote
 from streamds.engine.request import Request
-from streamds.engine.sizes import exact_input_rows
+from streamds.engine.sizes import certain_rows, extent
 from streamds.engine.stage import Stage
 
 
@@ -27,15 +28,19 @@ class EndToEnd:
         rows, size = self._wanted.shifted(-self.offset), None
         if rows.start and not last:
             # Later rows are numbered from this pass's length: it must be known, or else seen.
-            size = await self._size(index)
-            rows = rows.from_the_top() if size is None else rows.before(size)
+            known = await self._extent(request, index)
+            if known.ended:
+                rows = rows.before(size := known.reached)
+            elif known.reached <= rows.start:
+                rows = rows.from_at_most(max(known.reached - 1, 0))
         seen = 0
         async for chunk in self._stage.read(request.of(rows, request.hints), index):
             seen = chunk.end
             yield chunk.shifted(self.offset)
         self.offset += seen if size is None else size
 
-    async def _size(self, index: int) -> int | None:
+    async def _extent(self, request: Request, index: int) -> PassNote:
+        source = self._stage.inputs[index]
         if index not in self._sizes:
-            self._sizes[index] = await exact_input_rows(self._stage, index)
-        return self._sizes[index]
+            self._sizes[index] = await self._stage.call(certain_rows, source)
+        return extent(source, request, self._sizes[index])

@@ -12,8 +12,8 @@ from streamds.core.selection import Selection
 from streamds.engine.node import Chunks, Names, Node, require_columns
 from streamds.engine.request import Hints, Request
 from streamds.engine.stage import Stage
+from streamds.executors.steps import Steps
 from streamds.operators.per_row import PerRow
-from streamds.operators.steps import Steps
 
 _VERDICT = ""  # No real column can have this name.
 

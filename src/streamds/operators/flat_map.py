@@ -40,6 +40,9 @@ class FlatMap(Node):
     def functions(self) -> list[str]:
         return [name_of(self.func)]
 
+    def fewest_inputs(self, rows: int) -> int:
+        return 0
+
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
@@ -75,10 +78,14 @@ class FlatMap(Node):
         if stage.guest is not None:
             for finished in stage.guest.walk():
                 finished.workers.close()
+                if finished.helpers is not None:
+                    finished.helpers.close(even_lingering=True)
                 done = finished.counters.statistics()
                 stage.counters.charge(Cost(done.work, done.cpu, done.system))
         settings = replace(stage.settings, memory_budget=stage.work_bytes)
         guest = plan(self._graph_of(result), settings, host=stage.place)
+        for each in guest.walk():
+            each.share_reports_of(stage)
         await stage.call(resolve_columns, guest)
         if guest.columns != self.names:
             raise InputError(

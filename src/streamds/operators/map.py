@@ -1,16 +1,22 @@
 """map: functions and transforms applied to some columns of every row."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.settings import Settings
+from streamds.core.tolerance import ErrorSamplesMode, Tolerance
+from streamds.engine.bad_rows import tolerating
 from streamds.engine.node import Chunks, Names, Node, Size, require_columns
 from streamds.engine.request import Hints, Request
 from streamds.engine.stage import Stage
+from streamds.executors.placement import ExecutorChoice
+from streamds.executors.retries import Retries
+from streamds.executors.steps import Steps
 from streamds.operators.callbacks import checked_callbacks
 from streamds.operators.hooks import Hooks
 from streamds.operators.per_row import PerRow, columns_after
-from streamds.operators.steps import Steps
 
 
 class Map(PerRow):
@@ -25,6 +31,15 @@ class Map(PerRow):
         output_columns: str | Sequence[str] | None = None,
         num_parallel_workers: int | None = None,
         callbacks: Any = None,
+        *,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
+        python_multiprocessing: bool = False,
+        error_samples_mode: ErrorSamplesMode | None = None,
+        error_budget: int | None = None,
+        retries: int = 0,
+        retry_backoff: float | None = None,
+        timeout: float | None = None,
     ) -> None:
         super().__init__(source)
         self.steps = Steps(operations)
@@ -33,6 +48,21 @@ class Map(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.callbacks = checked_callbacks(callbacks)
+        self.place(executor, executor_options, python_multiprocessing)
+        self.error_samples_mode = error_samples_mode
+        if error_samples_mode is not None:
+            checks.member("error_samples_mode", error_samples_mode, ErrorSamplesMode)
+        self.error_budget = checks.optional_integer("error_budget", error_budget, 0)
+        if error_budget is not None and not error_samples_mode:
+            raise ValueError(
+                "error_budget needs an error_samples_mode of SKIP or REPLACE beside it"
+            )
+        self.tries = Retries.checked(retries, retry_backoff)
+        self.retries, self.retry_backoff = self.tries.count, retry_backoff
+        self.timeout = None if timeout is None else checks.positive("timeout", timeout, 1e6)
+
+    def tolerance(self, settings: Settings) -> Tolerance | None:
+        return settings.tolerance(self.error_samples_mode, self.error_budget)
 
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = self._taken_and_made(inputs[0])
@@ -56,6 +86,9 @@ class Map(PerRow):
         await stage.state.end_epoch(stage)
 
     def chunks(self, stage: Stage, request: Request) -> Chunks:
+        return tolerating(stage, request, functools.partial(self._mapped, stage))
+
+    def _mapped(self, stage: Stage, request: Request) -> Chunks:
         taken, made = self._taken_and_made(stage.inputs[0].columns)
         kept = tuple(name for name in stage.columns if name not in made)
         hints = request.hints

@@ -13,6 +13,7 @@ from streamds.operators.end_to_end import EndToEnd
 class Repeat(Node):
     name = "Repeat"
     inline = True
+    seeks_by_length = True
 
     def __init__(self, source: Node, count: int | None) -> None:
         super().__init__(source)
@@ -25,6 +26,9 @@ class Repeat(Node):
     @property
     def counts_by_reading(self) -> bool:
         return self.size_follows_chance
+
+    def fewest_inputs(self, rows: int) -> int:
+        return 0
 
     def laps(self) -> int:
         return self.count or -1

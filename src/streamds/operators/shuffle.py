@@ -6,17 +6,20 @@ import numpy as np
 
 from streamds.core import checks
 from streamds.core.chunk import Chunk, Row
+from streamds.core.errors import InputError
 from streamds.core.selection import Selection
 from streamds.core.twister import mt19937_64
 from streamds.engine import sizing
 from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.notes import PassNote
 from streamds.engine.request import Hints, Request
-from streamds.engine.sizes import exact_input_rows
+from streamds.engine.sizes import certain_rows, extent
 from streamds.engine.stage import Stage
 
 
 class Shuffle(Node):
     name = "Shuffle"
+    seeks_by_length = True
 
     def __init__(self, source: Node, buffer_size: int) -> None:
         super().__init__(source)
@@ -27,10 +30,14 @@ class Shuffle(Node):
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         seed, wanted = _seed(stage, request), request.rows
-        total = await exact_input_rows(stage) if wanted.start else None
-        needed = Selection()
-        if total is not None:
-            needed = await stage.call(_Order(seed, self.buffer_size).inputs_of, wanted, total)
+        known, (source,) = PassNote(), stage.inputs
+        if wanted.start:
+            known = extent(source, request, await stage.call(certain_rows, source))
+        total, needed = known.reached if known.ended else None, Selection()
+        # Until its input ends, the draws are the same for any length.
+        if known.ended or known.reached >= wanted.start + self.buffer_size - 1:
+            order = _Order(seed, self.buffer_size)
+            needed = await stage.call(order.inputs_of, wanted, known.reached)
         if wanted.end is not None:
             needed = needed.before(wanted.end + self.buffer_size - 1)
 
@@ -122,6 +129,8 @@ class _Buffer:
                 break
             self._emitted += 1
             if output >= self._start or output in self._earlier:
+                if source not in self._held:
+                    raise InputError("its input has fewer rows than when the state was saved")
                 rows.append(self._held.pop(source))
                 positions.append(output)
             else:

@@ -1,8 +1,11 @@
 """From JSON to a graph. A name in it can pick only one of this package's own classes."""
 
+import importlib
+import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from streamds import sources
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset, graph_of
@@ -43,6 +46,8 @@ def load_graph(document: Any, supplied: Mapping[str, Any]) -> Node:
 
 def source_classes() -> dict[str, type]:
     """Each public source by its ``op_type``."""
+    for module in pkgutil.iter_modules(sources.__path__):  # Most are imported only on use.
+        importlib.import_module(f"{sources.__name__}.{module.name}")
     renamed: dict[type, str] = {MindDataset: MindRecord.op_type}
     return {renamed.get(k, k.__name__): k for k in _subclasses(Dataset, "streamds.sources.")}
 

@@ -20,6 +20,7 @@ class Keys:
         is_rerun: Whether this rank has used `agreed` before, for an earlier iterator.
         labels: Gives each item's value in a label column.
         is_query: Whether the order is made only to learn about it.
+        dealt: How many items of the order were used before this pass, by ranks that have gone.
     """
 
     own: int
@@ -27,6 +28,7 @@ class Keys:
     is_rerun: bool
     labels: Callable[[str], Array]
     is_query: bool
+    dealt: int = 0
 
 
 class Picker(Protocol):

@@ -48,6 +48,8 @@ class SamplerChain:
             yield from _streamed(among, last.indices(among.length, keys), rows, step)
             return
         order = self.order(count, keys)
+        if not last.shard:  # A shard leaves out what was dealt before it takes its share.
+            order = order.after(keys.dealt)
         for positions in rows.before(order.length).positions(step):
             yield positions, order.at(positions)
 
@@ -57,6 +59,8 @@ class SamplerChain:
             link_keys = replace(keys, labels=_labels_in(order, keys))
             if any(later.shard for later in self._links[index + 1 :]):
                 link_keys = replace(link_keys, own=keys.agreed, is_rerun=False)
+            if link is not self._links[-1]:
+                link_keys = replace(link_keys, dealt=0)
             if index:
                 own, agreed = bits(link_keys.own, index), bits(link_keys.agreed, index)
                 link_keys = replace(link_keys, own=own, agreed=agreed)

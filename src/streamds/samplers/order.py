@@ -42,6 +42,9 @@ class Order:
     def first(self, count: int | None) -> Self:
         return self if count is None else type(self)(min(count, self.length), self.at)
 
+    def after(self, count: int) -> Self:
+        return type(self)(max(self.length - count, 0), lambda positions: self.at(positions + count))
+
     def picked_by(self, picks: "Order") -> Self:
         """The items at the positions that `picks` lists."""
         return type(self)(picks.length, lambda positions: self.at(picks.at(positions)))

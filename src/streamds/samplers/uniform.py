@@ -102,15 +102,16 @@ class DistributedSampler(BuiltinSampler):
         return self._share(count).length
 
     def order(self, count: int, keys: Keys) -> Order:
+        share = self._share(count, keys.dealt)
         if not self.shuffle:
-            return self._share(count)
-        order = Order.shuffled(count, keys.agreed).picked_by(self._share(count))
+            return share
+        order = Order.shuffled(count, keys.agreed).picked_by(share)
         return order.picked_by(Order.shuffled(order.length, keys.own)) if keys.is_rerun else order
 
-    def _share(self, count: int) -> Order:
+    def _share(self, count: int, dealt: int = 0) -> Order:
         step = self.num_shards
-        first = (self.shard_id - max(self.offset, 0)) % step
-        length = len(range(0 if self.offset < 0 else first, count, step))
+        first = dealt + (self.shard_id - max(self.offset, 0)) % step
+        length = len(range(dealt if self.offset < 0 else first, count, step))
         return Order(length, lambda at: (first + at * step) % count).first(self.num_samples)
 
 

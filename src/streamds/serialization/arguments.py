@@ -36,3 +36,12 @@ def arguments_of(built: object, but: Collection[str] = ()) -> dict[str, Any]:
         for name in inspect.signature(kind).parameters
         if name not in but
     }
+
+
+def without_default_keywords(kind: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    """So that an op's JSON does not change when it gains an option."""
+    parameters = inspect.signature(kind).parameters.values()
+    unset = {
+        p.name for p in parameters if p.kind is p.KEYWORD_ONLY and arguments[p.name] is p.default
+    }
+    return {name: value for name, value in arguments.items() if name not in unset}

@@ -17,7 +17,12 @@ from streamds.samplers.base import Sampler
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.user import IterableSampler
 from streamds.serialization import vocabulary as words
-from streamds.serialization.arguments import Source, Supplied, arguments_of
+from streamds.serialization.arguments import (
+    Source,
+    Supplied,
+    arguments_of,
+    without_default_keywords,
+)
 from streamds.serialization.vocabulary import Json
 
 _SAMPLER_NAMES = {kind: name for name, kind in words.SAMPLERS.items()}
@@ -31,6 +36,7 @@ class Description:
 
     Attributes:
         json: The root op.
+        ops: Each node's part of that.
         supplied: The objects that `json` only names. Names are given in the order that rows flow.
     """
 
@@ -38,12 +44,12 @@ class Description:
         self.supplied: dict[str, Any] = {}
         self._names: dict[Hashable, str] = {}
         self._namesakes: Counter[str] = Counter()
-        self._ops: dict[Node, Json] = {}
+        self.ops: dict[Node, Json] = {}
         self._ids: dict[Node, int] = {}
         self.json: Json = {words.VERSION_KEY: words.VERSION, **self._op(root)}
 
     def _op(self, node: Node) -> Json:
-        if (first := self._ops.get(node)) is not None:
+        if (first := self.ops.get(node)) is not None:
             first["id"] = self._ids.setdefault(node, len(self._ids) + 1)
             return {words.OP: first[words.OP], "same_as": first["id"]}
         children = list(map(self._op, node.inputs))
@@ -52,8 +58,9 @@ class Description:
         else:
             name = node.name
             arguments = arguments_of(node, but=[*_INPUTS, *words.UNSAVED.get(name, ())])
-        self._ops[node] = {words.OP: name, **self._arguments(name, arguments), "children": children}
-        return self._ops[node]
+            arguments = without_default_keywords(type(node), arguments)
+        self.ops[node] = {words.OP: name, **self._arguments(name, arguments), "children": children}
+        return self.ops[node]
 
     def _arguments(self, owner: str, arguments: Mapping[str, Any]) -> Json:
         described = {}

@@ -20,6 +20,7 @@ from streamds.samplers.indices import index_array
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.samplers.subset import SubsetRandomSampler, SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
+from streamds.serialization.arguments import Supplied
 from streamds.transforms.base import Transform
 
 Json: TypeAlias = dict[str, Any]
@@ -118,8 +119,13 @@ def _read_indices(indices: Any) -> Any:
 _COUNT = Form("count", lambda count: -1 if count is None else count)
 _INDICES = Form("indices", np.ndarray.tolist, _read_indices)
 _PAD_INFO = Form("pad_info", read=_read_pad_info)
+# A runtime_env may hold credentials, and says what to install and run.
+_RAY_OPTIONS = Form(
+    "executor_options", lambda given: Supplied(given) if "runtime_env" in given else given
+)
 
 FORMS: dict[tuple[str, str], Form] = {
+    **{(op, "executor_options"): _RAY_OPTIONS for op in ("Batch", "GeneratorDataset", "Map")},
     ("Batch", "pad_info"): _PAD_INFO,
     ("BucketBatchByLength", "pad_info"): _PAD_INFO,
     ("DistributedSampler", "shuffle"): Form(

@@ -1,7 +1,6 @@
 """What every source's node has."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from streamds.engine.node import Node
@@ -18,10 +17,6 @@ class SourceNode(Node):
     @abstractmethod
     def saved_arguments(self) -> dict[str, Any]:
         """The arguments that make its public class build it again."""
-
-    def data_files(self) -> Sequence[str]:
-        """The files that it reads, in a stable order, for `formats.storage`. It may block."""
-        return ()
 
 
 def saved_location(name: str, paths: str | list[str]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """GeneratorDataset: rows from your own Python code."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.cells import DType, to_dtype
 from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Names, Node
+from streamds.executors.placement import ExecutorChoice, Placement
+from streamds.executors.steps import Steps
 from streamds.formats.schema import layout_of
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.balancing import PKSampler
@@ -29,13 +31,16 @@ class GeneratorDataset(Dataset):
         column_types: Types to check each row against. Nothing is converted.
         schema: A `Schema` or its file, in place of the two above. Its shapes are not checked.
         num_samples: At most this many rows, drawn without replacement.
-        num_parallel_workers: Threads that call an indexable, or async calls in flight. It has no
+        num_parallel_workers: Workers that call an indexable, or async calls in flight. It has no
             effect on the other kinds, which have one reader.
         shuffle: Whether each pass over an indexable has a new random order. By default it does.
             It has no effect on the other kinds; use `Dataset.shuffle` for those.
         sampler: Picks the rows of an indexable, in place of shuffle, num_samples and the shard.
         num_shards, shard_id: Read one of several equally long shares.
-        python_multiprocessing, max_rowsize: No effect: workers are threads.
+        python_multiprocessing: Whether several workers are processes, each with its own copy of
+            the source. If not they are threads, and the source must be safe for that.
+        max_rowsize: No effect: shared memory grows to fit the rows.
+        executor, executor_options: As for `Dataset.map`, for an indexable.
         batch_sampler, collate_fn: Must be None.
 
     Example:
@@ -62,10 +67,14 @@ class GeneratorDataset(Dataset):
         max_rowsize: int | None = None,
         batch_sampler: None = None,
         collate_fn: None = None,
+        *,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
     ) -> None:
         checks.unsupported("batch_sampler", batch_sampler, "use sampler, then Dataset.batch")
         checks.unsupported("collate_fn", collate_fn, "use Dataset.batch with a per_batch_map")
-        checks.process_options(python_multiprocessing, max_rowsize)
+        checks.max_rowsize(max_rowsize)
+        checks.flag("python_multiprocessing", python_multiprocessing)
         names, types = _declared_columns(column_names, column_types, schema)
         workers = checks.workers(num_parallel_workers)
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
@@ -75,7 +84,14 @@ class GeneratorDataset(Dataset):
 
         node: Node
         if _is_indexable(source):
-            node = UserIndexable(source, names, types, sampling, workers)
+            where = executor, executor_options, python_multiprocessing
+            placement = Placement.checked(Steps(source.__getitem__), *where)
+            node = UserIndexable(source, names, types, sampling, workers, placement)
+        elif executor not in (None, "thread") or executor_options is not None:
+            raise ValueError(
+                "an executor needs a source with __getitem__ and __len__; have the generator yield "
+                "keys, and do the work in a map with that executor"
+            )
         elif sampling.shard or sampler is not None:
             raise ValueError(
                 "sampler and num_shards need a source with __getitem__ and __len__; "

@@ -12,6 +12,7 @@ from streamds.core.cells import Array, Unread
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
+from streamds.core.tolerance import Tolerance
 from streamds.dataset import Dataset
 from streamds.engine.awaiting import AwaitedWork
 from streamds.engine.counters import Cost
@@ -147,6 +148,9 @@ class ImageFolder(IndexedSource):
     def threads(self, settings: Settings) -> int:
         return (None if self._is_fetched else self.num_parallel_workers) or settings.threads
 
+    def tolerance(self, settings: Settings) -> Tolerance | None:
+        return settings.tolerance()
+
     def calls(self, settings: Settings) -> int | None:
         if not self._is_fetched:
             return None
@@ -164,13 +168,12 @@ class ImageFolder(IndexedSource):
         pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
         if self._is_fetched:
             return self._fetch(stage, request, pieces)
-        if "image" in request.hints.unread and not (
-            self.num_parallel_workers or self.decode or self.decrypt
-        ):
+        reads_itself = self.num_parallel_workers or self.decode or self.decrypt or stage.tolerance
+        if "image" in request.hints.unread and not reads_itself:
             return self._leave_unread(stage, pieces)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
-            call_per_row(self._load, [piece.origins["file"]], piece, key, rows)
+            call_per_row(self._load, [piece.origins["file"]], piece.positions, key, rows)
 
         return OrderedWork(stage, request, work, ("image",), kept=("label",)).over(pieces)
 

@@ -11,6 +11,7 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.engine import sizing
+from streamds.engine.bad_rows import tolerating
 from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
@@ -68,6 +69,9 @@ class IndexedSource(SourceNode):
         subset = {} if self.subset is None else {"subset": self.subset.indices.tolist()}
         return {**self.own_arguments(), **subset, "sampler": self.samplers}
 
+    def data_summary(self) -> dict[str, Any]:
+        return {"length": self.count()}
+
     def restore_sampling(self, samplers: Sequence[Sampler], subset: Sequence[int] | None) -> None:
         """Take back the two `saved_arguments` that no public class accepts as they are."""
         self.samplers = tuple(samplers)
@@ -117,7 +121,9 @@ class IndexedSource(SourceNode):
         return Size(self.run_state().order(self.count(), self._keys(0)).length)
 
     def chunks(self, stage: Stage, request: Request) -> Chunks:
-        return self.read(stage, request, stage.closing(self._pieces(stage, request)))
+        return tolerating(
+            stage, request, lambda r: self.read(stage, r, stage.closing(self._pieces(stage, r)))
+        )
 
     async def _pieces(self, stage: Stage, request: Request) -> Chunks:
         keys = Keys(
@@ -126,6 +132,7 @@ class IndexedSource(SourceNode):
             stage.order_epoch(request)[1] != request.epoch.agreed_number,
             self._required_labels,
             request.is_query,
+            request.dealt,
         )
         step = self.piece_rows or sizing.MAX_ROWS
         if step > request.hints.batch_size:

@@ -1,5 +1,6 @@
 """NumpySlicesDataset: rows sliced from arrays in memory."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
@@ -18,6 +19,9 @@ from streamds.engine.stage import Stage
 from streamds.samplers.arguments import Sampling
 from streamds.serialization.arguments import Supplied
 from streamds.sources.indexed import IndexedSource, items_of
+
+_MOST_ROWS_COMPARED = 1024
+_PLAIN = (np.ndarray, np.generic, str, bytes, int, float)
 
 
 class NumpySlicesDataset(Dataset):
@@ -74,6 +78,15 @@ class Slices(IndexedSource):
             "column_names": self.names,
             "num_parallel_workers": self.num_parallel_workers,
         }
+
+    def data_summary(self) -> dict[str, Any]:
+        items = range(0, self.count(), -(-self.count() // _MOST_ROWS_COMPARED))
+        cells = (column[item] for column in self._columns for item in items)
+        arrays = [np.asarray(cell) for cell in cells if isinstance(cell, _PLAIN)]
+        digest = hashlib.sha256()
+        for array in (each for each in arrays if each.dtype.kind != "O"):
+            digest.update(f"{array.dtype}{array.shape}".encode() + array.flat[:1024].tobytes())
+        return {**super().data_summary(), "digest of the data": digest.hexdigest()[:12]}
 
     def count(self) -> int:
         return len(self._columns[0])

@@ -1,20 +1,21 @@
 """A user's object with ``__getitem__`` and ``__len__``, as a source."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from streamds.core.callables import is_async
 from streamds.core.cells import DType
 from streamds.core.chunk import Chunk
+from streamds.core.columns import Column
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
-from streamds.engine.awaiting import AwaitedWork
+from streamds.core.tolerance import Tolerance
 from streamds.engine.node import Chunks, Names
-from streamds.engine.ordered import OrderedWork, call_per_row
 from streamds.engine.request import Request
-from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
+from streamds.executors.calls import Calls
+from streamds.executors.placement import Placement
+from streamds.executors.steps import Steps
 from streamds.samplers.arguments import Sampling
 from streamds.sources.declared_types import generator_arguments, with_declared_types
 from streamds.sources.indexed import ROW_TYPES, IndexedSource, items_of
@@ -30,17 +31,21 @@ class UserIndexable(IndexedSource):
         types: Mapping[str, DType],
         sampling: Sampling,
         num_parallel_workers: int | None,
+        placement: Placement,
     ) -> None:
         super().__init__(names, sampling)
         self.source = source
         self.types = types
-        # A user's object is never made concurrent unasked.
-        self.num_parallel_workers = num_parallel_workers or 1
+        self.num_parallel_workers = num_parallel_workers
+        self.placement = placement
         self._one_at_a_time = CopyableLock()  # A zip, or two iterators, have a thread each.
 
     def own_arguments(self) -> dict[str, Any]:
-        arguments = generator_arguments(self.source, self.names, self.types)
-        return {**arguments, "num_parallel_workers": self.num_parallel_workers}
+        return {
+            **generator_arguments(self.source, self.names, self.types),
+            "num_parallel_workers": self.num_parallel_workers,
+            **self.placement.arguments(prefers_processes_by_default=True),
+        }
 
     @property
     def waits_for_consumer(self) -> bool:
@@ -50,25 +55,30 @@ class UserIndexable(IndexedSource):
         return len(self.source)
 
     def threads(self, settings: Settings) -> int:
-        return self.num_parallel_workers
+        if self.placement.executor in (None, "thread"):
+            return self.num_parallel_workers or 1  # A user's object is never shared unasked.
+        return self.num_parallel_workers or self.placement.executor_workers or settings.threads
 
     def calls(self, settings: Settings) -> int | None:
-        return self.num_parallel_workers if is_async(self.source.__getitem__) else None
+        return self.threads(settings) if self._steps.is_async else None
+
+    def executor_kind(self, settings: Settings) -> str:
+        return self.placement.kind(self._steps, self.threads(settings), settings)
+
+    def tolerance(self, settings: Settings) -> Tolerance | None:
+        return settings.tolerance()
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        get, key = self.source.__getitem__, stage.row_key(request)
+        def guard() -> AbstractContextManager[Any]:
+            return self._one_at_a_time if stage.concurrency == 1 else nullcontext()
 
-        def work(piece: Chunk, rows: RowBuffer) -> None:
-            with self._one_at_a_time if self.num_parallel_workers == 1 else nullcontext():
-                call_per_row(get, _indices(piece), piece, key, rows)
+        calls = Calls(self._steps, self.placement, _indices, self.names, (), ROW_TYPES, guard=guard)
+        return with_declared_types(stage, calls.over(stage, request, pieces), self.types)
 
-        if is_async(get):
-            awaited = AwaitedWork(stage, request, get, self.names, splits=ROW_TYPES)
-            chunks = awaited.over(pieces, _indices)
-        else:
-            chunks = OrderedWork(stage, request, work, self.names, splits=ROW_TYPES).over(pieces)
-        return with_declared_types(stage, chunks, self.types)
+    @property
+    def _steps(self) -> Steps:
+        return Steps(self.source.__getitem__)
 
 
-def _indices(piece: Chunk) -> list[list[int]]:
+def _indices(piece: Chunk) -> list[Column]:
     return [items_of(piece).tolist()]

@@ -89,6 +89,8 @@ class UserStream(SourceNode):
             yield chunk
         if must_have_rows and not count:
             raise InputError(_READ_ONCE)
+        if count < stage.notes.of(request).reached:
+            raise InputError(f"the source gave {count} rows, fewer than when the state was saved")
         claimed = await stage.call(self.size, [])
         if claimed is not None and claimed.rows != count:
             message = f"{stage}: the source gave {count} rows, but its len() is {claimed.rows}"

@@ -36,6 +36,10 @@ class Steps:
         self.names = [step.name for step in self._steps]
         self.is_async = any(is_async(step.function) for step in self._steps)
         self.uses_opencv = any_uses_opencv(step.function for step in self._steps)
+        self.has_python_code = any(_is_python_code(step.function) for step in self._steps)
+        self.has_stacked_form = all(
+            is_builtin(step.function) and step.function.has_stacked_form for step in self._steps
+        )
         self.name = self.names[-1] if self.names else None
         """The step to blame for a result that does not fit the columns."""
 
@@ -49,22 +53,24 @@ class Steps:
         yield seconds
         stage.counters.charge_steps(seconds)
 
-    def writing_to(self, rows: RowBuffer, seconds: Seconds) -> Step:
+    def function(self, seconds: Seconds, rows: RowBuffer | None = None) -> Step:
         """The function of one row. A last step that can write straight into `rows` does so."""
         steps = self._steps
-        if steps and is_builtin(last := steps[-1].function):
+        if rows is not None and steps and is_builtin(last := steps[-1].function):
             steps = [*steps[:-1], _Named(steps[-1].name, last.writing_to(rows.slot))]
         return steps[0].function if len(steps) == 1 else functools.partial(_run, steps, seconds)
 
-    def apply_stacked(self, column: Column, random: ChunkRandom, seconds: Seconds) -> Array | None:
-        """Every row at once, or None if the rows must go one by one."""
+    def apply_stacked(
+        self, columns: list[Column], random: ChunkRandom, seconds: Seconds
+    ) -> Array | None:
+        """Every row at once, if `has_stacked_form`. None if the rows must go one by one."""
+        if len(columns) != 1 or not isinstance(column := columns[0], np.ndarray):
+            return None
         stacked = [
             _Named(name, functools.partial(function.apply_stacked, random=random))
             for name, function in self._steps
-            if is_builtin(function) and function.has_stacked_form
+            if is_builtin(function)
         ]
-        if not isinstance(column, np.ndarray) or len(stacked) < len(self._steps):
-            return None
         try:
             return np.ascontiguousarray(*_run(stacked, seconds, column))
         except StepError:  # Row by row, the same fault is met again, and at the right row.
@@ -89,6 +95,11 @@ class Steps:
             return values
 
         return run
+
+
+def _is_python_code(step: Step) -> bool:
+    """Whether it is the user's, or a transform that holds some of the user's."""
+    return not is_builtin(step) or any(map(_is_python_code, getattr(step, "transforms", ())))
 
 
 def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, ...]:

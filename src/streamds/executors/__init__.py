@@ -1,0 +1,1 @@
+"""Where and how an op calls its functions: on threads, in processes, on an Executor or on Ray."""

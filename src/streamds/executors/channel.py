@@ -1,0 +1,97 @@
+"""Messages between a worker process and its parent. Large arrays go through shared memory."""
+
+import mmap
+import os
+import pickle
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+_SHARE_FROM_BYTES = 16 * 1024
+_ALIGNMENT = 64
+
+
+def nameless_file() -> int:
+    """Memory that can be shared by descriptor. With no name, not even a kill can leave it over."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("streamds")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def reserve(descriptor: int, size: int) -> None:
+    """Take the pages now. A shortage found only on writing would be a SIGBUS."""
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, 0, size)
+    else:
+        os.ftruncate(descriptor, size)
+
+
+class Channel:
+    """The two ends take turns, so one slot of memory serves both directions.
+
+    Args:
+        on_shortage: Given at the one end that may enlarge the slot. It is told the bytes wanted
+            and the error, if that fails.
+    """
+
+    def __init__(
+        self, socket: int, slot: int, on_shortage: Callable[[int, OSError], None] | None = None
+    ) -> None:
+        self.connection = Connection(socket)
+        self._slot = slot
+        self._on_shortage = on_shortage
+        self._memory = np.empty(0, np.uint8)
+
+    def send(self, message: Any) -> None:
+        spans: list[tuple[int, int]] = []
+        used = wanted = 0
+
+        def stays_in_pipe(buffer: pickle.PickleBuffer) -> bool:
+            nonlocal used, wanted
+            data = np.frombuffer(buffer.raw(), np.uint8)
+            if len(data) < _SHARE_FROM_BYTES:
+                return True
+            padded = len(data) + -len(data) % _ALIGNMENT
+            wanted += padded
+            if used + padded > len(self._memory):
+                return True
+            self._memory[used : used + len(data)] = data
+            spans.append((used, used + len(data)))
+            used += padded
+            return False
+
+        pickled = pickle.dumps(message, protocol=5, buffer_callback=stays_in_pipe)
+        self._make_room(wanted)
+        self.connection.send((len(self._memory), wanted, spans, pickled))
+
+    def receive(self) -> Any:
+        """Its large arrays are views of the slot, which hold only until the next `send`."""
+        size, wanted, spans, pickled = self.connection.recv()
+        if size > len(self._memory):
+            self._map(size)
+        self._make_room(wanted)
+        return pickle.loads(pickled, buffers=[self._memory[a:b].data for a, b in spans])
+
+    def close(self) -> None:
+        self.connection.close()
+        self._memory = np.empty(0, np.uint8)
+        os.close(self._slot)
+
+    def _make_room(self, wanted: int) -> None:
+        """For the next message of that size."""
+        if wanted <= len(self._memory) or self._on_shortage is None:
+            return
+        size = wanted + wanted // 4
+        try:
+            reserve(self._slot, size)
+            self._map(size)
+        except OSError as error:
+            report, self._on_shortage = self._on_shortage, None
+            report(size, error)
+
+    def _map(self, size: int) -> None:
+        self._memory = np.frombuffer(mmap.mmap(self._slot, size), np.uint8)

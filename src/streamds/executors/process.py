@@ -1,0 +1,140 @@
+"""One worker process, as its parent sees it.
+
+It is a fresh interpreter: forking would copy locks that other threads hold, and multiprocessing's
+spawn would run the user's script again.
+"""
+
+import contextlib
+import mmap
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from traceback import FrameSummary
+from typing import Any
+
+from streamds.core.stacks import Stack, stuck_at
+from streamds.executors.channel import Channel, nameless_file
+from streamds.executors.child import ROW_BYTES, STACK_SIGNAL
+from streamds.executors.runner import WorkerDied
+from streamds.executors.timeouts import timed_out
+
+_BOOT = """import sys
+descriptors, sys.path[:] = map(int, sys.argv[1:5]), sys.argv[5:]
+del sys.argv[1:]
+from streamds.executors.child import serve
+serve(*descriptors)"""
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_POLL_SECONDS = 0.1
+
+
+class WorkerProcess:
+    """Used by one thread at a time, though any may `kill` it or ask for its `stack`.
+
+    Attributes:
+        digest: That of the steps which it has.
+    """
+
+    def __init__(self, on_shortage: Callable[[int, OSError], None] | None) -> None:
+        self.digest: bytes | None = None
+        with contextlib.ExitStack() as on_failure:
+            ours, theirs = map(on_failure.enter_context, socket.socketpair())
+            slot = nameless_file()
+            on_failure.callback(os.close, slot)
+            self._status = status = nameless_file()
+            on_failure.callback(os.close, status)
+            os.write(status, bytes(ROW_BYTES))
+            passed = theirs.fileno(), slot, status
+            flags = [f"-{'O' * sys.flags.optimize}"] if sys.flags.optimize else []
+            arguments = map(str, (os.getpid(), *passed, *sys.path))
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", *flags, "-c", _BOOT, *arguments],
+                stdin=subprocess.PIPE,
+                pass_fds=passed,
+                start_new_session=True,  # Ctrl-C is for the parent alone.
+            )
+            on_failure.pop_all()
+        theirs.close()
+        self._channel = Channel(ours.detach(), slot, on_shortage)
+        self.end = weakref.finalize(self, _end, os.getpid(), self._process, self._channel, status)
+
+    @property
+    def is_alive(self) -> bool:
+        return self.end.alive and self._process.poll() is None
+
+    def ask(self, message: Any, timeout: float | None = None) -> Any:
+        """Its answer. If it dies or takes too long, it is ended and that is raised."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        os.pwrite(self._status, bytes(ROW_BYTES), 0)
+        try:
+            self._channel.send(message)
+            # Its own children may keep the socket open after it has died.
+            while not self._channel.connection.poll(min(timeout or 1, _POLL_SECONDS)):
+                if not self.is_alive:
+                    raise EOFError
+                if deadline is not None and time.monotonic() > deadline:
+                    break
+            else:
+                return self._channel.receive()
+        except (EOFError, OSError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)  # For its own exit code, before it is given ours.
+            self.end()
+            raise WorkerDied(f"its worker process {_fate(self._process.returncode)}") from None
+        assert timeout is not None
+        where = stuck_at(self.stack())
+        self.end()
+        raise timed_out(timeout, where)
+
+    def row_in_hand(self) -> int:
+        """Its index in the job."""
+        return int.from_bytes(os.pread(self._status, ROW_BYTES, 0), sys.byteorder)
+
+    def stack(self) -> Stack:
+        """Where it is. The handler is in C, so that it answers whoever holds the GIL."""
+        if self.digest is None:  # Too young to have the handler.
+            return []
+        start = os.fstat(self._status).st_size
+        self._process.send_signal(STACK_SIGNAL)
+        text = ""
+        for _ in range(50):
+            time.sleep(0.01)
+            text = os.pread(self._status, 16 * mmap.PAGESIZE, start).decode(errors="replace")
+            if text.endswith(("in <module>\n", "...\n")):
+                break
+        frames = [FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(text)]
+        return frames[::-1]
+
+    def kill(self) -> None:
+        if self.end.alive:
+            _kill(self._process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)  # With whatever it has started.
+
+
+def _end(parent: int, process: subprocess.Popen[bytes], channel: Channel, status: int) -> None:
+    if os.getpid() != parent:
+        return
+    _kill(process)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(1)
+    assert process.stdin is not None
+    process.stdin.close()
+    channel.close()
+    os.close(status)
+
+
+def _fate(code: int | None) -> str:
+    if code is None or code >= 0:
+        return f"exited with code {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
+    return f"was killed by {name}{hint}"

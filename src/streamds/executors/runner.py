@@ -1,0 +1,56 @@
+"""What every place other than a stage's own threads offers."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import ClassVar
+
+from streamds.engine.request import Epoch
+from streamds.engine.stage import Stage
+from streamds.executors.jobs import Job, Result
+from streamds.executors.steps import Steps
+
+
+class WorkerDied(RuntimeError):
+    """The job is lost, and another worker may be tried."""
+
+
+class Unavailable(Exception):
+    """No job can be run, through no fault of any row. Its ``__cause__`` says why."""
+
+    def __init__(self, cause: BaseException) -> None:
+        self.__cause__ = cause
+
+
+class Runner(ABC):
+    """Serves one stage for a whole run. Each of the stage's threads runs one job at a time."""
+
+    stretch: ClassVar[int] = 1
+    """How many times as long as a thread's its jobs should be, to pay for sending them."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.prepared_for: Epoch | None = None
+        self.is_closed = False
+
+    @abstractmethod
+    def prepare(self, steps: Steps) -> None:
+        """Take the steps as they are now, for the jobs to come. It may block."""
+
+    @abstractmethod
+    def run(self, job: Job) -> AbstractContextManager[Result]:
+        """The result's arrays may be read only, and only within the block."""
+
+    def most_rows(self, job_timeout: float | None) -> int | None:
+        """The limit on the rows of one job, if there is one."""
+        return None
+
+    def linger(self) -> None:  # noqa: B027
+        """See `Helpers`."""
+
+    def close(self, *, even_lingering: bool) -> None:
+        """See `Helpers`."""
+        self.is_closed = True
+
+    def check_wanted(self) -> None:
+        if self.is_closed:
+            raise Unavailable(RuntimeError("the pipeline has stopped"))

@@ -1,0 +1,93 @@
+"""A user's functions, pickled for another process."""
+
+import hashlib
+import io
+import mmap
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from streamds.core.cells import Array, DType
+from streamds.core.errors import InputError, describe
+
+
+class CannotTravel(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """The `digest` lets a worker keep the copy that it has, with whatever that has opened."""
+
+    digest: bytes
+    payload: bytes
+
+
+def pack(value: Any) -> Shipment:
+    file = io.BytesIO()
+    try:
+        _Pickler(file).dump(value)
+    except Exception as error:
+        raise CannotTravel(
+            f"its code cannot be sent to another process ({describe(error)}); open files, locks "
+            "and connections on first use, inside the function"
+        ) from error
+    payload = file.getvalue()
+    return Shipment(hashlib.sha256(payload).digest(), payload)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
+            # cloudpickle would send a copy of the contents in its place.
+            raise TypeError(f"cannot pickle the open file {getattr(value, 'name', value)!r}")
+        if type(value) in (np.ndarray, np.memmap) and (mapped := _mapped_file(value)) is not None:
+            offset = mapped.offset + value.ctypes.data - mapped.ctypes.data
+            place = mapped.filename, "r" if mapped.mode == "r" else "r+", offset
+            return _map_again, (*place, value.shape, value.dtype, value.strides)
+        if isinstance(value, CodeType):  # cloudpickle drops the file, which tracebacks need.
+            return _code_in_file, (value.co_filename, *self.dispatch_table[CodeType](value))
+        if isinstance(value, FunctionType | type):
+            module = sys.modules.get(value.__module__)
+            if module is not None and not _is_importable(module):
+                cloudpickle.register_pickle_by_value(module)
+        return super().reducer_override(value)
+
+
+def _code_in_file(file: str, build: Callable[..., CodeType], arguments: Any) -> CodeType:
+    return build(*arguments).replace(co_filename=file)
+
+
+def _mapped_file(array: Array) -> "np.memmap[Any, Any] | None":
+    """The memmap that an array is a view of, if another process can map the same bytes."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    if not isinstance(array, np.memmap) or not isinstance(array.base, mmap.mmap):
+        return None
+    is_shared = array.mode != "c" and array.filename and os.path.isfile(array.filename)
+    return array if is_shared else None
+
+
+def _map_again(
+    path: str,
+    mode: Any,
+    offset: int,
+    shape: tuple[int, ...],
+    dtype: DType,
+    strides: tuple[int, ...],
+) -> Array:
+    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, mode), offset, strides)
+
+
+def _is_importable(module: ModuleType) -> bool:
+    """False for one that was loaded from a path, as plugins and some test runners' modules are."""
+    if not str(getattr(module, "__file__", "")).endswith(".py") or module.__name__ == "__main__":
+        return True
+    package = module.__name__.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)

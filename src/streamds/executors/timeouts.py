@@ -1,0 +1,59 @@
+"""Giving up on a blocking call. A thread cannot be stopped, so one that overruns is left behind."""
+
+import contextvars
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any
+
+from streamds.core.randomness import draws, row_in_hand
+from streamds.core.stacks import stack_of_thread, stuck_at
+
+_Order = tuple[Callable[[], Any], Future[Any]]
+
+_this_thread = threading.local()
+
+
+def timed_out(seconds: float, where: str | None) -> TimeoutError:
+    return TimeoutError(f"it took more than {seconds:g} s" + (f", {where}" if where else ""))
+
+
+def with_timeout(function: Callable[..., Any], seconds: float | None) -> Callable[..., Any]:
+    if seconds is None:
+        return function
+
+    def call(*values: Any) -> Any:
+        context, done = contextvars.copy_context(), Future[Any]()
+        # A call that is left behind must not go on to draw for later rows.
+        context.run(row_in_hand.set, draws().pinned())
+        _this_thread.deputy = getattr(_this_thread, "deputy", None) or _Deputy()
+        _this_thread.deputy.orders.put((lambda: context.run(function, *values), done))
+        if not wait([done], seconds).done:
+            where = stuck_at(stack_of_thread(_this_thread.deputy.thread.ident))
+            del _this_thread.deputy
+            raise timed_out(seconds, where)
+        return done.result()
+
+    return call
+
+
+class _Deputy:
+    """A thread that makes another's calls, and ends when that one drops it or ends."""
+
+    def __init__(self) -> None:
+        self.orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
+        name = f"{threading.current_thread().name}-timed"
+        self.thread = threading.Thread(target=_serve, args=[self.orders], name=name, daemon=True)
+        self.thread.start()
+        weakref.finalize(self, self.orders.put, None)
+
+
+def _serve(orders: queue.SimpleQueue[_Order | None]) -> None:
+    for call, done in iter(orders.get, None):
+        try:
+            done.set_result(call())
+        except BaseException as error:
+            done.set_exception(error)
+        del call, done

@@ -1,0 +1,1 @@
+"""Saved positions of iterators, and whether a pipeline may take one up."""

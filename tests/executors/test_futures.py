@@ -1,0 +1,53 @@
+import multiprocessing
+import os
+import threading
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import streamds as ds
+from tests.support import numbers, rows_then_error, values
+
+
+def noisy(data, executor):
+    ds.config.set_seed(1)
+    return values(data.map(lambda x: x + ds.row_rng().integers(10**9), executor=executor))
+
+
+class Recording(Executor):
+    def __init__(self, pool):
+        self.pool, self.payloads = pool, 0
+
+    def submit(self, function, *arguments):
+        self.payloads += callable(arguments[1])
+        return self.pool.submit(function, *arguments)
+
+
+def test_any_executor_gives_the_rows_that_threads_do_and_stays_open():
+    expected = noisy(numbers(300), "thread")
+    spawn = multiprocessing.get_context("spawn")
+    with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(1, spawn) as processes:
+        wrapped = Recording(processes)
+        for executor in (threads, wrapped, processes):
+            assert noisy(numbers(300), executor) == expected
+        assert 1 <= wrapped.payloads <= ds.config.get_num_parallel_workers()
+
+        dying = numbers(9).map(
+            lambda x: os._exit(1), executor=processes, error_samples_mode=ds.ErrorSamplesMode.SKIP
+        )
+        assert "BrokenProcessPool" in str(rows_then_error(dying)[1])
+
+
+def test_a_pool_of_threads_takes_what_cannot_be_pickled_and_leaves_global_draws_alone():
+    lock, before = threading.Lock(), np.random.get_state()[1].copy()
+    with ThreadPoolExecutor(2, "mine") as pool:
+        data = numbers(9).map(lambda x: lock and threading.current_thread().name[:4], executor=pool)
+        assert set(values(data)) == {"mine"}
+    assert np.array_equal(np.random.get_state()[1], before)
+    assert "shutdown" in str(rows_then_error(data)[1])
+
+
+def test_ray_without_its_library_or_a_cluster_says_what_is_missing():
+    with pytest.raises(ds.PipelineError, match=r"streamds\[ray\]|ray\.init"):
+        values(numbers(1).map(abs, executor="ray"))

@@ -1,0 +1,294 @@
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import streamds as ds
+from streamds import vision
+from tests.support import (
+    async_values,
+    eventually,
+    numbers,
+    stream,
+    values,
+    write_image_folder,
+)
+
+SKIP = ds.ErrorSamplesMode.SKIP
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def state_after(data, count, num_epochs=1):
+    with data.create_tuple_iterator(num_epochs=num_epochs) as iterator:
+        for _ in range(count):
+            next(iterator)
+        return json.loads(json.dumps(iterator.state_dict()))
+
+
+def restored(data, state, num_epochs=1, **options):
+    iterator = data.create_tuple_iterator(num_epochs=num_epochs, **options)
+    iterator.load_state_dict(state)
+    return iterator
+
+
+NOISY = """
+import streamds as ds
+data = ds.NumpySlicesDataset(list(range(200))).shuffle(32)
+data = data.map(lambda x: x + ds.row_rng().random()).batch(4)
+"""
+RESTORE_EACH = """
+import json, sys
+for state in json.load(sys.stdin):
+    iterator = data.create_tuple_iterator(num_epochs=1, output_numpy=True)
+    iterator.load_state_dict(state)
+    print("".join(x.tobytes().hex() for (x,) in iterator))
+"""
+
+
+def test_an_unseeded_run_with_full_queues_resumes_in_a_new_process_after_any_batch():
+    exec(NOISY, names := {})
+    iterator = names["data"].create_tuple_iterator(num_epochs=1, output_numpy=True)
+    states, batches = [iterator.state_dict()], []
+    for (batch,) in iterator:
+        eventually(lambda: iterator._run.root.counters.rows == 50)
+        batches.append(batch.tobytes().hex())
+        states.append(iterator.state_dict())
+    command = [sys.executable, "-c", NOISY + RESTORE_EACH]
+    output = subprocess.check_output(command, input=json.dumps(states), text=True)
+    assert output.splitlines() == ["".join(batches[k:]) for k in range(51)]
+    assert len(json.dumps(states[20])) < 1000
+
+
+def test_states_on_either_side_of_an_epochs_end_give_the_same_later_epochs():
+    data = ds.NumpySlicesDataset(np.arange(10))
+    iterator = data.create_tuple_iterator(num_epochs=3)
+    values(itertools.islice(iterator, 10))
+    before = iterator.state_dict()
+    assert values(iterator) == []
+    after, later = iterator.state_dict(), [values(iterator), values(iterator)]
+
+    again = restored(data, before, 3)
+    assert [values(again) for _ in range(3)] == [[], *later]
+    again = restored(data, after, 3)
+    assert [values(again) for _ in range(2)] == later
+    for finished in (again, restored(data, again.state_dict(), 3)):
+        with pytest.raises(RuntimeError, match="has given its 3 epoch"):
+            next(finished)
+    with pytest.raises(ValueError, match="num_epochs of 2"):
+        restored(data, again.state_dict(), 2)
+
+
+def test_a_restored_iterator_can_be_saved_again_and_a_running_one_rewound():
+    iterator = restored(stream(99), at_ten := state_after(stream(99), 10))
+    assert iterator.state_dict() == at_ten
+    values(itertools.islice(iterator, 15))
+    assert values(restored(stream(99), iterator.state_dict()))[0] == 25
+    iterator.load_state_dict(at_ten)
+    assert values(iterator) == list(range(10, 99))
+
+
+def test_later_iterators_of_the_dataset_carry_on_from_a_restored_one():
+    ds.config.set_seed(4)
+    data = ds.NumpySlicesDataset(np.arange(20))
+    epochs = [values(data) for _ in range(4)]
+    ds.config.set_seed(4)
+    values(data)
+    state = state_after(data, 5)
+    ds.config.set_seed(99)
+    assert [values(restored(data, state)), values(data), values(data)] == [
+        epochs[1][5:],
+        *epochs[2:],
+    ]
+
+
+async def test_a_state_passes_between_plain_async_and_device_iterators():
+    class Lists(ds.Device):
+        def put(self, array):
+            return array.copy()
+
+    data = ds.NumpySlicesDataset({"x": np.arange(30), "y": np.arange(30)}).batch(3)
+    plain = data.create_tuple_iterator(num_epochs=1)
+    next(plain)
+    async with restored(data, plain.state_dict(), -1, device=Lists(), columns="x") as ahead:
+        second = (await anext(ahead))[0].tolist()
+        state = ahead.state_dict()
+    assert [second, *await async_values(restored(data, state))] == values(plain)
+
+
+def test_a_state_can_be_taken_after_closing_or_failing():
+    data = numbers(9).map(lambda x: 1 // int(x != 6))
+    with iter(data) as iterator:
+        next(iterator)
+    assert iterator.state_dict()["rows"] == 1
+    with pytest.raises(ds.PipelineError):
+        list(iterator := iter(data))
+    assert len(values(restored(numbers(9).map(lambda x: x), iterator.state_dict()))) == 3
+
+
+class Counting:
+    def __init__(self, length):
+        self.length, self.asked = length, []
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        self.asked.append(index)
+        return index
+
+
+def test_resuming_late_in_a_million_rows_reads_none_of_those_consumed():
+    def pipeline(source):
+        return ds.GeneratorDataset(source, "x").map(abs).shuffle(64).batch(100)
+
+    state = state_after(pipeline(Counting(10**6)), 0) | {"rows": 9995}
+    batches = values(restored(pipeline(source := Counting(10**6)), state))
+    assert sorted(source.asked) == sorted(itertools.chain(*batches))
+    assert len(source.asked) == 500
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+@pytest.mark.parametrize("make", [numbers, stream])
+def test_consumed_rows_are_not_mapped_again_even_if_lengths_are_unknown(make):
+    def pipeline(seen):
+        def note(x):
+            seen.append(int(x))
+            return x // int(x % 10 > 0)
+
+        return make(1000).map(lambda x: note(int(x)), error_samples_mode=SKIP).shuffle(16).repeat(3)
+
+    iterator = iter(pipeline([]))
+    values(itertools.islice(iterator, 2600))
+    rest = values(restored(pipeline(seen := []), iterator.state_dict()))
+    assert rest == values(iterator)
+    assert len(rest) == 100 and len(seen) < 120
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_rows_keep_their_places_when_other_rows_fail_after_a_restore():
+    def pipeline(bad):
+        return numbers(20).map(lambda x: int(x) // (int(x) not in bad), error_samples_mode=SKIP)
+
+    iterator = iter(pipeline({2, 12}))
+    values(itertools.islice(iterator, 5))
+    eventually(lambda: iterator._run.root.counters.rows == 18)
+    again = restored(pipeline({15}), iterator.state_dict())
+    assert values(again) == [6, 7, 8, 9, 10, 11, 13, 14, 14, 16, 17, 18, 19]
+    assert [(row.row, row.replaced) for row in again.skipped] == [(12, False), (15, True)]
+
+
+def test_a_generator_that_has_become_too_short_is_an_error():
+    state = state_after(stream(100).batch(10), 5)
+    with pytest.raises(ds.PipelineError, match="30 rows, fewer than when the state was saved"):
+        values(restored(stream(30).batch(10), state))
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        (
+            lambda root: photo_job(root, batch=3),
+            r"Batch\(id=0\), batch_size was 2, and here it is 3",
+        ),
+        (lambda root: photo_job(root, size=9), r"operations\[1\].Resize.size.* was 8"),
+        (lambda root: photo_job(root).repeat(2), "here they are .* -> Batch -> Repeat"),
+        (lambda root: photo_job(root, shuffle=False), "RandomSampler.*SequentialSampler"),
+        (lambda root: ds.config.set_error_samples_mode(SKIP), "error_samples_mode was not set"),
+        (lambda root: (root / "cat" / "01.jpg").unlink(), r"were 6.*5; \['cat/01.jpg'\] missing"),
+        (lambda root: (root / "dog" / "01.jpg").write_bytes(b""), "dog/01.jpg' has changed"),
+    ],
+)
+def test_another_pipeline_is_refused_with_the_difference_named(tmp_path, change, difference):
+    state = state_after(photo_job(write_image_folder(tmp_path, {"cat": 3, "dog": 3})), 1)
+    with pytest.raises(ValueError, match=difference):
+        restored(change(tmp_path) or photo_job(tmp_path), state)
+
+
+def photo_job(root, batch=2, size=8, workers=None, **options):
+    steps = [vision.Decode(), vision.Resize((size, size))]
+    return ds.ImageFolderDataset(root, **options).map(steps, "image", None, workers).batch(batch)
+
+
+def test_the_one_changed_file_among_many_is_named_and_other_arrays_are_noticed(tmp_path):
+    for number in range(50):
+        (tmp_path / f"{number}.txt").write_text(f"line {number}\n")
+    state = state_after(ds.TextFileDataset(str(tmp_path / "*")), 3)
+    (tmp_path / "31.txt").write_text("line 13\n")
+    with pytest.raises(ValueError, match=r"31\.txt' has changed"):
+        restored(ds.TextFileDataset(str(tmp_path / "*")), state)
+    with pytest.raises(ValueError, match="digest of the data"):
+        restored(ds.NumpySlicesDataset([1, 2]), state_after(ds.NumpySlicesDataset([1, 3]), 1))
+
+
+def test_the_data_may_move_and_the_workers_change(tmp_path):
+    iterator = iter(photo_job(write_image_folder(tmp_path / "here", {"cat": 3, "dog": 3})))
+    next(iterator)
+    state, rest = iterator.state_dict(), values(iterator)
+    moved = shutil.move(tmp_path / "here", tmp_path / "there")
+    assert values(restored(photo_job(moved, workers=3, num_parallel_workers=2), state)) == rest
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_damaged_state_is_refused_or_runs_cleanly(data):
+    dataset = ds.NumpySlicesDataset(np.arange(9), num_shards=2, shard_id=1).batch(2)
+    part = state = state_after(dataset, 0) | {"passes": [[0, [], False, 1, [], []]]}
+    while True:
+        key = data.draw(st.sampled_from(list(part if isinstance(part, dict) else range(len(part)))))
+        if not (part[key] and isinstance(part[key], dict | list) and data.draw(st.booleans())):
+            break
+        part = part[key]
+    part[key] = data.draw(json_values)
+    try:
+        iterator = restored(dataset, state)
+    except ValueError as error:
+        assert "state" in str(error) or "num_epochs" in str(error)
+    else:
+        assert state["epochs_done"] == 1 or len(values(iterator)) <= 3
+
+
+def stored_pipeline():
+    def sevens_are_bad(x):
+        return int(x) // int(x % 7 > 0) + 100 * ds.row_rng().bit_generator.random_raw() % 1000
+
+    data = ds.NumpySlicesDataset(np.arange(30, dtype=np.int64), num_shards=2, shard_id=1)
+    return data.map(sevens_are_bad, error_samples_mode=SKIP).shuffle(4).repeat(2).batch(3)
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_a_stored_state_of_format_1_gives_the_rows_that_followed_it():
+    stored = json.loads((STORED / "iterator_state_format_1.json").read_text())
+    iterator = restored(stored_pipeline(), stored["state"], 2)
+    assert [values(iterator), values(iterator)] == stored["rest"]
+
+
+@pytest.mark.parametrize("step", [0, 3, 5, 7, 15])
+def test_set_init_step_starts_where_that_many_steps_would_have_led(step):
+    ds.config.set_seed(2)
+    data = ds.NumpySlicesDataset(np.arange(10)).map(lambda x: x + ds.row_rng().random()).batch(2)
+    iterator = data.create_tuple_iterator(num_epochs=4)
+    everything = [batch for _ in range(4) for batch in values(iterator)]
+
+    data.set_init_step(step)
+    assert data.get_init_step() == data.take(9).get_init_step() == step
+    iterator = data.create_tuple_iterator(num_epochs=4)
+    assert [b for _ in range(4 - step // 5) for b in values(iterator)] == everything[step:]
+    with pytest.raises(RuntimeError, match="has given"):
+        next(iterator)
+
+    data.set_init_step(step)
+    assert [b for _ in range(4 - step // 5) for b in values(data)] == everything[step:]
