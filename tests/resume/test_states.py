@@ -292,3 +292,10 @@ def test_set_init_step_starts_where_that_many_steps_would_have_led(step):
 
     data.set_init_step(step)
     assert [b for _ in range(4 - step // 5) for b in values(data)] == everything[step:]
+
+
+@pytest.mark.parametrize("start", [311, 312, 700, 1450, 1999])
+def test_leaping_through_two_shuffles_lands_on_the_same_rows(start):
+    ds.config.set_seed(8)
+    data = ds.NumpySlicesDataset(np.arange(2000), shuffle=False).shuffle(50).shuffle(90)
+    assert values(data.skip(start)) == values(data)[start:]

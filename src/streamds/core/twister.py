@@ -1,27 +1,37 @@
 """MT19937-64, which NumPy lacks and which `shuffle` needs to give MindSpore's order."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from streamds.core.cells import Array
 
-_WORDS = 312
+WORDS = 312
 _HALF = 156
 _u64 = np.uint64
 
 
 def mt19937_64(seed: int) -> Iterator[int]:
     """The outputs of C++'s ``std::mt19937_64(seed)``."""
+    return one_by_one(blocks_of_outputs(seed))
+
+
+def one_by_one(blocks: Iterator[Array]) -> Iterator[int]:
+    return itertools.chain.from_iterable(block.tolist() for block in blocks)
+
+
+def blocks_of_outputs(seed: int) -> Iterator[Array]:
+    """The same outputs, `WORDS` at a time."""
     words = [seed]
-    for index in range(1, _WORDS):
+    for index in range(1, WORDS):
         words.append((6364136223846793005 * (words[-1] ^ (words[-1] >> 62)) + index) % 2**64)
     state = np.array(words, _u64)
     while True:
         low = state[_HALF:] ^ _twist(state[:_HALF], state[1 : _HALF + 1])
         high = low ^ _twist(state[_HALF:], np.append(state[_HALF + 1 :], low[0]))
         state = np.concatenate([low, high])
-        yield from _temper(state).tolist()
+        yield _temper(state)
 
 
 def _twist(words: Array, following: Array) -> Array:

@@ -1,5 +1,7 @@
 """shuffle: a random order within a sliding buffer of rows."""
 
+import copy
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +10,7 @@ from streamds.core import checks
 from streamds.core.chunk import Chunk, Row
 from streamds.core.errors import InputError
 from streamds.core.selection import Selection
-from streamds.core.twister import mt19937_64
+from streamds.core.twister import WORDS, blocks_of_outputs, one_by_one
 from streamds.engine import sizing
 from streamds.engine.node import Chunks, Names, Node, Size
 from streamds.engine.notes import PassNote
@@ -34,16 +36,14 @@ class Shuffle(Node):
         if wanted.start:
             known = extent(source, request, await stage.call(certain_rows, source))
         total, needed = known.reached if known.ended else None, Selection()
+        order = _Order(seed, self.buffer_size)
         # Until its input ends, the draws are the same for any length.
         if known.ended or known.reached >= wanted.start + self.buffer_size - 1:
-            order = _Order(seed, self.buffer_size)
-            needed = await stage.call(order.inputs_of, wanted, known.reached)
+            needed = await stage.call(order.seek, wanted, known.reached)
         if wanted.end is not None:
             needed = needed.before(wanted.end + self.buffer_size - 1)
 
-        buffer = _Buffer(
-            _Order(seed, self.buffer_size), wanted, stage.columns, stage.sizer.max_bytes
-        )
+        buffer = _Buffer(order, wanted, stage.columns, stage.sizer.max_bytes)
         async for chunk in stage.read(request.of(needed, Hints(request.hints.unread))):
             for shuffled in await stage.call(buffer.add, chunk):
                 yield shuffled
@@ -65,7 +65,9 @@ class _Order:
 
     def __init__(self, seed: int, buffer_size: int) -> None:
         self.arrived = 0
-        self._draws = mt19937_64(seed)
+        self.passed_over = 0
+        self._blocks = blocks_of_outputs(seed)
+        self._draws = one_by_one(self._blocks)
         self._buffer_size = buffer_size
         self._slots: list[int] = []
 
@@ -82,12 +84,24 @@ class _Order:
         while self._slots:
             yield self._draw()
 
-    def inputs_of(self, wanted: Selection, total: int) -> Selection:
-        """The input rows that make up the wanted output rows."""
-        earlier = set(wanted.earlier.tolist())
-        leaving = zip(range(wanted.start), self.finish(total), strict=False)
-        held = [source for output, source in leaving if output in earlier] + self._slots
-        return Selection(self.arrived, sorted(held))
+    def seek(self, wanted: Selection, total: int) -> Selection:
+        """Leap toward the first wanted row, and give the input rows that make up the wanted."""
+        self._leap(min(int(wanted.earlier.min(initial=wanted.start)), total - self._buffer_size))
+        scout, earlier = copy.copy(self), set(wanted.earlier.tolist())
+        scout._slots, (self._draws, scout._draws) = [*self._slots], itertools.tee(self._draws)
+        leaving = zip(range(self.passed_over, wanted.start), scout.finish(total), strict=False)
+        held = [source for output, source in leaving if output in earlier] + scout._slots
+        return Selection(scout.arrived, sorted(held))
+
+    def _leap(self, most_rows: int) -> None:
+        """From the start. With a full buffer, each row that arrives takes the drawn row's slot."""
+        if most_rows < WORDS:
+            return
+        slots, self.arrived = np.arange(self._buffer_size), self._buffer_size - 1
+        for draws in itertools.islice(self._blocks, most_rows // WORDS):
+            slots[draws % np.uint64(len(slots))] = np.arange(self.arrived, self.arrived + WORDS)
+            self.arrived, self.passed_over = self.arrived + WORDS, self.passed_over + WORDS
+        self._slots = slots[:-1].tolist()
 
     def _draw(self) -> int:
         slots = self._slots
@@ -108,7 +122,7 @@ class _Buffer:
         self._names = names
         self._max_bytes = max_bytes
         self._held: dict[int, Row] = {}
-        self._emitted = 0
+        self._emitted = order.passed_over
         self._chunk_rows = 1
 
     def add(self, chunk: Chunk) -> list[Chunk]:

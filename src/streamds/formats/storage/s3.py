@@ -17,7 +17,7 @@ _PIECE_BYTES = 2**20
 
 class S3Client(Client):
     def __init__(self, scheme: str, options: dict[str, Any]) -> None:
-        import aiobotocore.session  # type: ignore[import-not-found,unused-ignore]
+        import aiobotocore.session
 
         config = {
             "max_pool_connections": _CONNECTIONS,
