@@ -175,6 +175,16 @@ def test_other_sources_save_their_urls(name, local, web):
     assert "storage_options" not in ds.serialize(SOURCES[name](local, storage_options=options))
 
 
+def test_a_state_shows_no_credentials_and_resumes(guarded):
+    with iter(ds.ImageFolderDataset(**guarded)) as first:
+        next(first)
+        state, (rest, _) = json.dumps(first.state_dict()), next(first)
+    assert SECRET not in state
+    with iter(ds.ImageFolderDataset(**guarded)) as second:
+        second.load_state_dict(json.loads(state))
+        assert [image.tolist() for image, _ in second] == [rest.tolist()]
+
+
 def test_profiles_show_no_credentials(guarded, tmp_path_factory):
     folder = tmp_path_factory.mktemp("profile")
     profiler = ds.Profiler(output_path=folder)

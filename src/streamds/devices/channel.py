@@ -66,6 +66,11 @@ class Channel:
                 resumed = self._resumed = asyncio.get_running_loop().create_future()
             await resumed
 
+    def forget_rows(self) -> None:
+        """For when the pipeline starts afresh."""
+        with self._lock:
+            self._under_way, self.latest = 0, None
+
     def deliver(self, receipt: Receipt) -> None:
         with self._lock:
             self._under_way -= 1

@@ -1,13 +1,22 @@
 """One iterator with a device, read as a single stream of rows that can be paused."""
 
 from collections import deque
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 from streamds.core.cells import DType
 from streamds.devices.channel import Channel, Receipt
 from streamds.iterators.iterator import DatasetIterator
+from streamds.resume.state import Position
 
 DataInfo: TypeAlias = tuple[list[DType], list[list[int]]]
+
+
+class _Held(NamedTuple):
+    row: list[Any]
+    receipt: Receipt | None
+    after: Position  # The iterator's, once it had delivered the row.
 
 
 class Feed:
@@ -30,7 +39,7 @@ class Feed:
     ) -> None:
         self.iterator = iterator
         self.channel = channel
-        self.held: deque[tuple[list[Any], Receipt | None]] = deque()
+        self.held: deque[_Held] = deque()
         self.rows_in_epoch = 0
         self.latest: Receipt | None = None
         self._epochs = epochs
@@ -67,13 +76,30 @@ class Feed:
                 self._check_has_rows()
 
     def take(self) -> list[Any]:
+        self._check_not_released()
         self.fill()
-        row, self.latest = self.held.popleft()
+        row, self.latest, _ = self.held.popleft()
         return row
 
     def next_receipt(self) -> Receipt | None:
+        self._check_not_released()
         self.fill()
-        return self.held[0][1]
+        return self.held[0].receipt
+
+    def state_dict(self) -> dict[str, Any]:
+        """The iterator's state, from before the rows that are held."""
+        position = self.iterator._position()
+        if self.held:
+            position = replace(self.held[0].after, rows=self.held[0].after.rows - 1)
+        return self.iterator._bookmarks().save(position)
+
+    def load_state_dict(self, state: Mapping[str, Any], taken: int) -> None:
+        self.iterator.load_state_dict(state)
+        position = self.iterator._position()
+        self.held.clear()
+        self.channel.forget_rows()
+        self._epochs_done, self.rows_in_epoch = position.epochs_done, position.rows
+        self._rows, self.latest, self._was_empty = taken, None, False
 
     def release(self) -> None:
         self._forget_rows()
@@ -85,7 +111,9 @@ class Feed:
 
     def _forget_rows(self) -> None:
         self._is_released = True
-        self.held.clear()
+        self.held = deque(
+            each._replace(row=[]) for each in self.held
+        )  # A state needs their places.
 
     def _accept(self, row: list[Any] | None) -> bool:
         if row is None:
@@ -94,12 +122,15 @@ class Feed:
             return False
         self._rows += 1
         self.rows_in_epoch += 1
-        self.held.append((row, self.channel.latest))
+        self.held.append(_Held(row, self.channel.latest, self.iterator._position()))
         return True
 
-    def _check_has_more(self) -> None:
+    def _check_not_released(self) -> None:
         if self._is_released:
             raise RuntimeError("the device queue has been released")
+
+    def _check_has_more(self) -> None:
+        self._check_not_released()
         has_done_epochs = self._epochs is not None and self._epochs_done >= self._epochs
         if has_done_epochs and self._rows >= self._fewest_rows:
             self.iterator.close()

@@ -152,7 +152,7 @@ class DatasetIterator(Generic[RowT]):
 
         The first call looks at the source's files, and may block. Later ones are quick.
         """
-        return self._bookmarks().save(self._progress.delivered(len(self._rows)))
+        return self._bookmarks().save(self._position())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Do from now on what the iterator that gave `state` would have done next.
@@ -192,6 +192,9 @@ class DatasetIterator(Generic[RowT]):
 
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; create one from the dataset")
+
+    def _position(self) -> Position:
+        return self._progress.delivered(len(self._rows))
 
     def _graph_stage(self) -> Stage:
         return next(stage for stage in self._run.stages if stage.node is self._graph)

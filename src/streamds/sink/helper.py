@@ -1,10 +1,11 @@
 """DatasetHelper: a training loop's view of one iterator."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Self
 
 from streamds.core import checks
 from streamds.core.cells import DType
+from streamds.core.errors import InputError
 from streamds.dataset import Dataset
 from streamds.devices.channel import Channel
 from streamds.iterators.feed import DataInfo, Feed, data_info
@@ -55,6 +56,8 @@ class DatasetHelper:
         self._steps_per_call = 1
         self._epoch_size: int | None = None
         self._taken_before_step: int | None = None  # None outside a loop.
+        self._taken_before_loop: int | None = None  # The same.
+        self._is_restored = False
         channel, epochs = Channel(), checks.count_or_all("epoch_num", epoch_num)
         if self._is_sink:
             self._settle_steps()
@@ -69,9 +72,9 @@ class DatasetHelper:
         self._feed = Feed(iterator, channel, epochs, (epochs or 0) * (self._steps or 0))
 
     def __iter__(self) -> Iterator[Any]:
-        feed = self._feed
+        feed, done = self._feed, self._begin_loop()
         if self._network is not None:
-            for _ in range(self._steps_per_loop() // self._steps_per_call):
+            for _ in range(done, self._steps_per_loop(), self._steps_per_call):
                 yield self._empty_step()
             if self._is_at_end_of_epoch():
                 feed.fetch()
@@ -79,16 +82,16 @@ class DatasetHelper:
             while feed.held or feed.fetch():
                 yield self._row_step()
         else:
-            for _ in range(self._steps):
+            for _ in range(done, self._steps):
                 yield self._row_step()
-        self._taken_before_step = None
+        self._taken_before_step = self._taken_before_loop = None
 
     async def __aiter__(self) -> AsyncIterator[Any]:
-        feed = self._feed
+        feed, done = self._feed, self._begin_loop()
         if self._network is not None:
             if self._steps is None and self._epoch_size is None:
                 self._epoch_size = await self._dataset.aget_dataset_size()
-            for _ in range(self._steps_per_loop() // self._steps_per_call):
+            for _ in range(done, self._steps_per_loop(), self._steps_per_call):
                 await feed.afill(self._steps_per_call)  # So that calling the network never blocks.
                 yield self._empty_step()
             if self._is_at_end_of_epoch():
@@ -97,10 +100,26 @@ class DatasetHelper:
             while feed.held or await feed.afetch():
                 yield self._row_step()
         else:
-            for _ in range(self._steps):
+            for _ in range(done, self._steps):
                 await feed.afill()
                 yield self._row_step()
-        self._taken_before_step = None
+        self._taken_before_step = self._taken_before_loop = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """As an iterator's. It counts the rows that the loops or the network have taken."""
+        taken, began = self._feed.taken, self._taken_before_loop
+        sink = {"taken": taken, "in_loop": 0 if began is None else taken - began}
+        return self._feed.state_dict() | {"sink": sink}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Carry on from a helper's state. The next loop has the steps that its loop had left."""
+        sink = state.get("sink") if isinstance(state, Mapping) else None
+        if not isinstance(sink, Mapping):
+            raise InputError("this is not the state of a DatasetHelper")
+        taken = checks.integer("the state's taken", sink.get("taken"), 0, checks.INT64_MAX)
+        in_loop = checks.integer("the state's in_loop", sink.get("in_loop"), 0, taken)
+        self._feed.load_state_dict(state, taken)
+        self._taken_before_loop, self._is_restored = taken - in_loop, True
 
     def sink_size(self) -> int:
         """The steps in a loop. For an epoch's, it may read the dataset to count them."""
@@ -139,6 +158,13 @@ class DatasetHelper:
 
     async def __aexit__(self, *_: object) -> None:
         await self._feed.arelease()
+
+    def _begin_loop(self) -> int:
+        """How many of its steps were done before the state was saved."""
+        if not self._is_restored or self._taken_before_loop is None:
+            self._taken_before_loop = self._feed.taken
+        self._is_restored = False
+        return self._feed.taken - self._taken_before_loop
 
     def _sink(self, needed_by: str) -> Feed:
         if not self._is_sink:
