@@ -52,9 +52,13 @@ $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@
 
+# In steps, and with the boto3 that suits s3fs, or pip searches old releases for many minutes.
 $(ALL_VENV)/.installed-all: pyproject.toml
 	$(PYTHON) -m venv $(ALL_VENV)
-	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,ray,s3]" $(TORCH) "moto[server]"
+	$(ALL_VENV)/bin/python -m pip install -q $(TORCH)
+	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,ray,s3]"
+	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
+		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
 	touch $@
 
 $(ORACLE_VENV)/.installed-oracle: pyproject.toml
