@@ -238,6 +238,11 @@ class Readable:
     def __repr__(self) -> str:
         return f"<Dataset {_outline(self._node)}>"
 
+    def _repr_html_(self) -> str | None:
+        from streamds.display import render_graph
+
+        return render_graph(self._node)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
