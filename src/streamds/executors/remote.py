@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from streamds.core.columns import Column, cells_of
-from streamds.engine.counters import Cost
 from streamds.engine.row_buffer import RowBuffer
 from streamds.executors.jobs import Job, Result
 from streamds.executors.runner import Runner, Unavailable, WorkerDied
@@ -43,7 +42,7 @@ def work_remotely(
             stage.warn_once("death", f"{died}; its rows are being redone, and none is lost")
             size, is_searching = max(len(job.positions) // _PARTS, 1), True
             continue
-        stage.counters.charge(Cost(0.0, cost.cpu, cost.system))
+        runner.charge(cost)
         seconds, deaths = seconds + cost.seconds / runner.stretch, 0
         if error is not None and took_all:
             raise error.unpack()

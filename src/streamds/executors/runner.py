@@ -1,9 +1,11 @@
 """What every place other than a stage's own threads offers."""
 
+import threading
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
+from streamds.engine.counters import Cost
 from streamds.engine.request import Epoch
 from streamds.engine.stage import Stage
 from streamds.executors.jobs import Job, Result
@@ -31,6 +33,8 @@ class Runner(ABC):
         self.stage = stage
         self.prepared_for: Epoch | None = None
         self.is_closed = False
+        self.spent = Cost(0.0)  # By the workers alone, without travel and queueing.
+        self._spending = threading.Lock()
 
     @abstractmethod
     def prepare(self, steps: Steps) -> None:
@@ -39,6 +43,12 @@ class Runner(ABC):
     @abstractmethod
     def run(self, job: Job) -> AbstractContextManager[Result]:
         """The result's arrays may be read only, and only within the block."""
+
+    def charge(self, cost: Cost) -> None:
+        """Count a job's cost to its worker. The thread that waited for it has counted the time."""
+        self.stage.counters.charge(Cost(0.0, cost.cpu, cost.system))
+        with self._spending:
+            self.spent = Cost._make(map(sum, zip(self.spent, cost, strict=True)))
 
     def most_rows(self, job_timeout: float | None) -> int | None:
         """The limit on the rows of one job, if there is one."""
