@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from streamds.persistence.api import compare, deserialize, serialize, show
     from streamds.profiler.manager import ProfilingManager
     from streamds.profiler.profiler import Profiler
+    from streamds.samplers.ranks import this_shard
     from streamds.sink.helper import DatasetHelper
     from streamds.sink.mindspore_adapter import to_mindspore
     from streamds.sink.network import connect_network_with_dataset
@@ -94,6 +95,7 @@ __all__ = [
     "row_rng",
     "serialize",
     "show",
+    "this_shard",
     "to_mindspore",
     "transforms",
     "vision",
@@ -124,6 +126,7 @@ _HOMES = {
     "deserialize": "persistence.api",
     "serialize": "persistence.api",
     "show": "persistence.api",
+    "this_shard": "samplers.ranks",
     "to_mindspore": "sink.mindspore_adapter",
     "transforms": "transforms",
     "vision": "vision",
