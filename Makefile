@@ -1,14 +1,16 @@
 # Each target creates the environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
-TORCH_PYTHON ?= .venv-torch/bin/python
 ORACLE_VENV ?= .venv-oracle
 ALL_VENV ?= .venv-all
+LOWEST_VENV ?= .venv-lowest
 # For a smaller download, add the index of PyTorch's CPU builds to pip's configuration.
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
+PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
-.PHONY: demo test test-all test-integration test-mindspore test-oracle lint bench bench-profiler
+.PHONY: demo test test-all test-integration test-mindspore test-oracle test-lowest lint
+.PHONY: docs api dist bench bench-profiler soak
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
@@ -26,9 +28,11 @@ test-mindspore: $(ORACLE_VENV)/.installed-oracle
 	$(ORACLE_VENV)/bin/python -m pytest -q -W default -p tests.no_skips \
 		tests/integration/test_mindspore*.py tests/oracle/test_sink.py
 
-# MindSpore needs older NumPy and OpenCV, so this also tests our lower bounds on them.
 test-oracle: $(ORACLE_VENV)/.installed-oracle
 	$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
+
+test-lowest: $(LOWEST_VENV)/.installed-lowest
+	$(LOWEST_VENV)/bin/python -m pytest -q
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -36,16 +40,33 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed $(TORCH_PYTHON)
-	$(BIN)/python benchmarks/run.py --torch-python $(TORCH_PYTHON) $(if $(FOLDER),--photos "$(FOLDER)")
+docs: $(VENV)/.installed
+	$(BIN)/python -m tools.reference
+
+api: $(VENV)/.installed
+	$(BIN)/python -m tools.api_listing
+
+dist: $(VENV)/.installed-dist
+	$(BIN)/python -m build
+
+bench: $(VENV)/.installed
+	$(BIN)/python benchmarks/run.py $(PHOTOS)
+	$(BIN)/python benchmarks/overheads.py $(PHOTOS)
 
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py
-	$(BIN)/python benchmarks/profiling.py $(if $(FOLDER),--photos "$(FOLDER)")
+	$(BIN)/python benchmarks/profiling.py $(PHOTOS)
+
+soak: $(VENV)/.installed
+	$(BIN)/python benchmarks/soak.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.installed-dist: $(VENV)/.installed
+	$(BIN)/python -m pip install -q build
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
@@ -56,7 +77,7 @@ $(VENV)/.installed-%: $(VENV)/.installed
 $(ALL_VENV)/.installed-all: pyproject.toml
 	$(PYTHON) -m venv $(ALL_VENV)
 	$(ALL_VENV)/bin/python -m pip install -q $(TORCH)
-	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,ray,s3]"
+	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,notebooks,ray,s3]" build jedi mypy
 	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
 		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
 	touch $@
@@ -67,6 +88,8 @@ $(ORACLE_VENV)/.installed-oracle: pyproject.toml
 		"numpy==1.26.*" "opencv-python-headless<4.12" "pyarrow<21"
 	touch $@
 
-.venv-torch/bin/python:
-	$(PYTHON) -m venv .venv-torch
-	$@ -m pip install -q torch torchvision || { rm -r .venv-torch; exit 1; }
+$(LOWEST_VENV)/.installed-lowest: pyproject.toml tools/lowest.py
+	$(PYTHON) -m venv $(LOWEST_VENV)
+	$(PYTHON) tools/lowest.py > $(LOWEST_VENV)/lowest.txt
+	$(LOWEST_VENV)/bin/python -m pip install -q -c $(LOWEST_VENV)/lowest.txt -e ".[test]"
+	touch $@
