@@ -19,6 +19,8 @@ def existing_file(text: str) -> str:
 def picture_path(text: str) -> str:
     if not text.lower().endswith(".png") or not os.path.isdir(os.path.dirname(text) or "."):
         raise argparse.ArgumentTypeError(f"{text!r} is not a .png file in an existing folder")
+    if os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is a folder")
     return text
 
 
