@@ -5,20 +5,15 @@ advice, the pipeline is built again with the change that the advice's code shows
 """
 
 import asyncio
-import contextlib
 import hashlib
-import multiprocessing
 import re
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-
 import streamds as ds
-from streamds.formats.image_folder import read_file
+from streamds.formats.storage import read_file
 
 SECONDS = 1.5
 BATCH = 4
@@ -87,35 +82,32 @@ def unchanged(*row):
 class Plan:
     """One pipeline, with `work` planted at `place`, and perhaps with a verdict's advice taken."""
 
-    def __init__(self, place, work, folder, verdict=None, pool=None):
-        self.place, self.work, self.folder, self.pool = place, work, folder, pool
+    def __init__(self, place, work, folder, verdict=None):
+        self.place, self.work, self.folder = place, work, folder
         self.advice = verdict.advice if verdict else ""
         workers = re.search(r"num_parallel_workers=(\d+)", self.advice)
         self.workers = int(workers[1]) if workers else 1
+        executor = re.search(r'\(.*executor="(\w+)"\)', self.advice, re.DOTALL)
+        self.executor = executor[1] if executor else None
 
     def step(self, place, result=None):
-        """The function for a place, and its number of workers."""
+        """The function for a place, and the arguments that say where it runs."""
         if place != self.place:
-            return (unchanged if result is None else lambda *_: result), 1
-        slow = Slow(self.work, result)
-        if "ProcessPoolExecutor" in self.advice:
-
-            async def in_process(*row):
-                return await asyncio.wrap_future(self.pool.submit(slow, *row))
-
-            return in_process, None
-        return (slow.awaited if self.work is awaiting else slow), self.workers
+            return (unchanged if result is None else lambda *_: result), {"num_parallel_workers": 1}
+        slow, where = Slow(self.work, result), {"num_parallel_workers": self.workers}
+        where |= {"executor": self.executor} if self.executor else {}
+        return (slow.awaited if self.work is awaiting else slow), where
 
     def source(self):
-        function, workers = self.step(self.place)
+        function, where = self.step(self.place)
         if self.place not in ("generator", "indexable"):
             return ds.GeneratorDataset(range(10**9), "x", shuffle=False)
         if "keys" in self.advice:
             keys = ds.GeneratorDataset(range(10**9), "x", shuffle=False)
-            return keys.map(function, num_parallel_workers=workers)
+            return keys.map(function, **where)
         if self.place == "indexable":
             items = type("SlowItems", (Items,), {"__getitem__": staticmethod(function)})()
-            return ds.GeneratorDataset(items, "x", num_parallel_workers=workers)
+            return ds.GeneratorDataset(items, "x", **where)
 
         def plain():
             yield from map(function, range(10**9))
@@ -128,8 +120,8 @@ class Plan:
 
     def build(self):
         def mapped(data, place):
-            function, workers = self.step(place)
-            return data.map(function, num_parallel_workers=workers)
+            function, where = self.step(place)
+            return data.map(function, **where)
 
         data = ds.NumpySlicesDataset([0], "x") + mapped(self.source(), "concat branch")
         if self.place == "file reads":
@@ -138,10 +130,14 @@ class Plan:
             data = files.map(len, num_parallel_workers=1).project("image")
         for place in ("map 1", "map 2", "map 3"):
             data = mapped(data, place)
-        predicate, workers = self.step("filter", True)
-        data = data.filter(predicate, num_parallel_workers=workers)
-        function, workers = self.step("batch")
-        return data.batch(BATCH, False, workers, per_batch_map=function)
+        predicate, where = self.step("filter", True)
+        if '"keep"' in self.advice:
+            data = data.map(lambda x: (x, predicate(x)), "x", ["x", "keep"], **where)
+            data = data.filter(bool, "keep").project("x")
+        else:
+            data = data.filter(predicate, **where)
+        function, where = self.step("batch")
+        return data.batch(BATCH, per_batch_map=function, **where)
 
     def run(self):
         """Batches per second, after the first."""
@@ -150,7 +146,7 @@ class Plan:
             self.work()
             return read_file(path)
 
-        slow_files = mock.patch("streamds.sources.image_folder.read_file", slow_read)
+        slow_files = mock.patch("streamds.formats.storage.read_file", slow_read)
         with slow_files, iter(self.build()) as batches:
             next(batches)
             began, count = time.perf_counter(), 0
@@ -170,11 +166,8 @@ def cases():
 
 
 def main():
-    context = multiprocessing.get_context("spawn")
-    with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        pool = stack.enter_context(ProcessPoolExecutor(mp_context=context))
-        list(pool.map(Slow(python), np.arange(8)))  # Starts the processes.
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
         (scratch / "files" / "a").mkdir(parents=True)
         for number in range(FILES):
             (scratch / "files" / "a" / str(number)).write_bytes(b"data")
@@ -190,7 +183,7 @@ def main():
                 right, gain = verdict.kind == "consumer", ""
             else:
                 right = (verdict.op_id, verdict.cause) == (OP_IDS[place], CAUSES[work])
-                gains.append(Plan(place, work, scratch / "files", verdict, pool).run() / before)
+                gains.append(Plan(place, work, scratch / "files", verdict).run() / before)
                 gain = f"{gains[-1]:.1f}x"
             rights.append(right)
             named = f"{verdict.op} {verdict.op_id}" if verdict.op else verdict.kind

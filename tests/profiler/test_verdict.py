@@ -44,7 +44,7 @@ def slow_map(gil=0, cores=4, **options):
         ({"work": 10, "cpu": 4, "gil": 60}, "cpu", "num_parallel_workers=4"),
         ({"work": 40, "cpu": 39, "workers": 4}, "cpu", "Make f cheaper"),
         ({"work": 160, "cpu": 39, "workers": 16}, "cpu", "Make f cheaper"),
-        ({"work": 40, "cpu": 10, "workers": 4, "gil": 99}, "gil", "pool.submit(f, *row)"),
+        ({"work": 40, "cpu": 10, "workers": 4, "gil": 99}, "gil", 'executor="process"'),
         ({"work": 10, "on_loop": 9.9, "is_async": True}, "io", "Not async def"),
     ],
 )
@@ -83,6 +83,12 @@ def test_an_op_that_waits_for_busy_child_processes_is_short_of_cpu():
     pipeline = ten_seconds(op(0, "Map", [], workers=16, is_async=True, busy=10, work=160, cpu=0.1))
     pipeline.children_cpu = 38
     assert judge(pipeline, 4).cause == "cpu"
+
+
+def test_an_op_that_shares_the_gil_with_others_is_still_bound_by_it():
+    slow = op(0, "Map", [1], busy=10, work=10, cpu=4)
+    pipeline = ten_seconds(slow, op(1, "Generator", [], busy=6, work=6, cpu=5.5), gil=95)
+    assert judge(pipeline, 4).cause == "gil"
 
 
 def test_the_holder_of_the_gil_is_named_not_the_op_that_it_slows():

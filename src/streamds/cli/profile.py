@@ -13,8 +13,8 @@ from typing import Any
 
 import streamds as ds
 from streamds.cli.options import existing_file, positive_int
-from streamds.core.errors import InputError
-from streamds.profiler.profile import FORMAT_KEY, Profile
+from streamds.profiler.merged import MergedReport, merge_profiles
+from streamds.profiler.profile import FORMAT_KEY, Profile, refusing_damage
 from streamds.profiler.report import Report, write_report
 from streamds.serialization.documents import read_document
 
@@ -34,15 +34,21 @@ def add_command(commands: Any) -> None:
     )
     parser.add_argument(
         "target",
-        type=existing_file,
+        type=_file_or_folder,
         metavar="FILE",
-        help="a Python script, a pipeline's JSON, or a saved profile to show again",
+        help="a Python script, a pipeline's JSON, a saved profile to show again, or a folder with "
+        "the profiles of several ranks to compare",
     )
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
     parser.set_defaults(run=run, usage_error=parser.error)
 
 
 def run(options: argparse.Namespace) -> int:
+    if os.path.isdir(options.target):
+        if options.arguments or options.seconds is not None:
+            options.usage_error("a folder of profiles takes no arguments and no --seconds")
+        show(merge_profiles(options.target, os.path.join(options.output, "profiler")))
+        return 0
     if not options.target.lower().endswith(".json"):
         if options.seconds is not None:
             options.usage_error("--seconds is for a saved pipeline; stop a script with Ctrl-C")
@@ -63,17 +69,19 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def show(report: Report) -> None:
+def show(report: Report | MergedReport) -> None:
     print(f"\n{report}\n\nReport: {report.html_path}")
 
 
 def _show_again(document: dict[str, Any], folder: str) -> Report:
     profile = Profile.from_dict(document)
     os.makedirs(folder, exist_ok=True)
-    try:
+    with refusing_damage():
         return write_report(profile, folder)
-    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
-        raise InputError(f"the profile is damaged: {error!r}") from None
+
+
+def _file_or_folder(text: str) -> str:
+    return text if os.path.isdir(text) else existing_file(text)
 
 
 def _profile_script(options: argparse.Namespace) -> int:

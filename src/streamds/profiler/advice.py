@@ -13,13 +13,6 @@ _REASONS = {
     "cpu": "It is short of CPU.",
     "gil": "It is Python code that holds the GIL, so more threads cannot help.",
 }
-_IN_PROCESSES = """\
-pool = ProcessPoolExecutor({workers}, multiprocessing.get_context("spawn"))
-
-async def in_process(*row):
-    return await asyncio.wrap_future(pool.submit({function}, *row))
-
-"""
 
 
 class Advice(NamedTuple):
@@ -31,12 +24,12 @@ class Advice(NamedTuple):
 def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice:
     if op.name == Transfer.name:
         return _for_transfer(op)
-    reason, function = _REASONS[cause], _slowest_function(op)
+    reason, function = _REASONS[cause], slowest_function(op)
     if cause != "io" and cores_free < 0.5:
         busy = f"{reason} All {cores} usable core(s) are busy."
         return Advice(busy, f"# Make {function} cheaper, or run on more cores.")
     workers = max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
-    if op.name == "Generator" and (cause == "gil" or not op.is_parallel):
+    if op.name == "Generator" and not op.is_parallel:
         return _move_into_map(reason, cause, workers)
     if op.name == "FlatMap":
         reason += " It reads one dataset at a time, so have those give keys, and load in a map."
@@ -45,17 +38,30 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
         )
     if not op.is_parallel:
         return Advice(reason, _serial_advice(op, cores))
-    call = _CALLS.get(op.name, f"ds.{op.name}Dataset")
+    call = call_of(op)
     if cause == "gil":
         return _in_processes(op, reason, call, function, cores)
     if op.is_async and op.steady.on_loop > 0.5 * op.steady.busy:
         reason += " It does so without awaiting, which holds up the event loop."
         workers = 16 if cause == "io" else cores
-        code = f"def {function}(...):  # Not async def, so that it runs on threads.\n    ...\n\n"
-        return Advice(reason, f"{code}{call}(..., num_parallel_workers={workers})", workers)
+        code = _made_plain(function, "threads") + _on_threads(op, workers)
+        return Advice(reason, code, workers)
     if op.name == "Generator":
         reason += " Its __getitem__ must be safe to call concurrently."
-    return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
+    if op.is_async:
+        return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
+    return Advice(reason, _on_threads(op, workers), workers)
+
+
+def _on_threads(op: OpProfile, workers: int) -> str:
+    # An indexable's workers are processes unless it is told otherwise.
+    where = ', executor="thread"' if op.name == "Generator" and op.executor == "thread" else ""
+    note = "  # With an Executor of that size." if op.executor == "thread pool" else ""
+    return f"{call_of(op)}(..., num_parallel_workers={workers}{where}){note}"
+
+
+def _made_plain(function: str, place: str) -> str:
+    return f"def {function}(...):  # Not async def, so that it can run in {place}.\n    ...\n\n"
 
 
 def _for_transfer(op: OpProfile) -> Advice:
@@ -71,36 +77,47 @@ def _for_transfer(op: OpProfile) -> Advice:
     )
 
 
-def _slowest_function(op: OpProfile) -> str:
+def call_of(op: OpProfile) -> str:
+    return _CALLS.get(op.name, f"ds.{op.name}Dataset")
+
+
+def slowest_function(op: OpProfile) -> str:
     """Its name, without the place where it is defined."""
     names = sorted(op.functions, key=lambda name: -op.step_seconds.get(name, 0))
-    return names[0].partition(" (")[0].replace("<lambda>", "your_function") if names else op.label
+    if not names:
+        return "__getitem__" if op.name == "Generator" and op.is_parallel else op.label
+    return names[0].partition(" (")[0].replace("<lambda>", "your_function")
 
 
 def _move_into_map(reason: str, cause: Cause, workers: int) -> Advice:
     reason += " Have the source yield only keys, and do the slow part in a map."
     source = 'ds.GeneratorDataset(keys, "key")'
-    if cause == "gil":
-        pool = _IN_PROCESSES.format(workers=workers, function="load")
-        return Advice(reason, f'{pool}{source}.map(in_process, "key", columns)', workers)
-    code = f'{source}.map(load, "key", columns, num_parallel_workers={workers})'
+    where = ', executor="process"' if cause == "gil" else ""
+    code = f'{source}.map(load, "key", columns, num_parallel_workers={workers}{where})'
     return Advice(reason, code, workers)
 
 
 def _in_processes(op: OpProfile, reason: str, call: str, function: str, cores: int) -> Advice:
-    if not op.children:
+    if not op.children and op.name != "Generator":
         return Advice(
             reason, "# Store the rows in a format that is quicker to parse, such as Parquet."
         )
-    # Sending a row to a process and back costs about this much.
-    if op.steady.cpu < 0.0005 * max(op.steady.rows, 1) and op.name == "Map":
+    # Below this, sending a row to a process and back costs a good part of what it saves.
+    if op.steady.cpu < 0.00005 * max(op.steady.rows, 1) and op.name == "Map":
         reason += " Each call is short, so make one call for a whole batch."
         return Advice(
             reason, f".batch(...).map({function}, ...)  # With NumPy, over the first axis."
         )
-    argument = "..., per_batch_map=in_process" if op.name == "Batch" else "in_process, ..."
-    code = _IN_PROCESSES.format(workers=cores, function=function) + f"{call}({argument})"
-    return Advice(reason + " Run it in processes.", code, cores)
+    where = f'num_parallel_workers={cores}, executor="process"'
+    code = f"{call}(..., {where})"
+    if op.name == "Filter":
+        reason += " A filter takes no executor, so have a map make its decision."
+        code = (
+            f'.map(lambda *row: (*row, {function}(*row)), columns, [*columns, "keep"],\n'
+            f'     {where})\n.filter(bool, "keep").project(columns)'
+        )
+    plain = _made_plain(function, "processes") if op.is_async else ""
+    return Advice(reason + " Run it in processes.", plain + code, cores)
 
 
 def _serial_advice(op: OpProfile, cores: int) -> str:

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.profiler.mindspore_files import rank, write_mindspore_files
 from streamds.profiler.recorder import Recorder
 from streamds.profiler.trace import Trace
 from streamds.profiler.windows import Window, epoch_window, step_window, time_window
@@ -41,7 +40,6 @@ class ProfilingManager:
         """Forget what was recorded, and wait for the next iterator."""
         if self._recorder is not None and (self._recorder.is_running or not self._was_started):
             raise RuntimeError("the profiler is set up already; stop it before calling init again")
-        rank()
         self._recorder, self._was_started = Recorder(), False
 
     def start(self) -> None:
@@ -64,8 +62,8 @@ class ProfilingManager:
         folder = checks.path("path", path)
         if not os.path.isdir(folder):
             raise InputError(f"path must be an existing folder, and {folder!r} is not one")
-        if self._recorder is not None and self._recorder.trace is not None:
-            write_mindspore_files(folder, self._recorder.trace, self._recorder.interval)
+        if self._recorder is not None:
+            self._recorder.save_mindspore_files(folder)
 
     def is_profiling_enabled(self) -> bool:
         """Whether it is recording."""

@@ -30,25 +30,17 @@ _KINDS = {"user": "user", "sys": "system"}
 _Intervals = list[tuple[Sample, Sample]]
 
 
-def rank() -> int:
-    """The number in file names."""
-    given = os.environ.get("RANK_ID") or "0"
-    if not given.isdecimal():
-        raise ValueError(f"RANK_ID must be a whole number, got {given!r}")
-    return int(given)
-
-
-def write_mindspore_files(folder: str, trace: Trace, interval: int) -> None:
+def write_mindspore_files(folder: str, trace: Trace, interval: int, rank: int) -> None:
     intervals = trace.intervals(until=milliseconds())
     for name, content in [
         ("pipeline_profiling", _queues(trace, intervals)),
         ("minddata_cpu_utilization", _cpu(trace, intervals)),
     ]:
-        with write_atomically(os.path.join(folder, f"{name}_{rank()}.json")) as file:
+        with write_atomically(os.path.join(folder, f"{name}_{rank}.json")) as file:
             file.write(json.dumps(content | {"sampling_interval": interval}).encode())
     has_device = trace.channel is not None
     for name, applies in [("dataset_iterator", not has_device), ("device_queue", has_device)]:
-        steps_path = os.path.join(folder, f"{name}_profiling_{rank()}.txt")
+        steps_path = os.path.join(folder, f"{name}_profiling_{rank}.txt")
         if applies and len(trace.steps):
             with write_atomically(steps_path) as file:
                 file.writelines(_step_lines(trace))

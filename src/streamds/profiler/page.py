@@ -1,7 +1,7 @@
 """A profile as one self-contained HTML page."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
 
@@ -21,20 +21,38 @@ _HEAD = """<!doctype html>
 
 
 def render_page(pipelines: Sequence[PipelineProfile], verdicts: Sequence[Bottleneck]) -> str:
-    sections = map(_section, itertools.count(1), pipelines, verdicts)
+    titles = (f"Pipeline {number}" for number in itertools.count(1))
+    return document("".join(map(section, titles, pipelines, verdicts)) or "<p>No pipeline ran.</p>")
+
+
+def document(body: str) -> str:
     head = _HEAD.format(style=Path(__file__).with_name("page.css").read_text())
-    return head + ("".join(sections) or "<p>No pipeline ran.</p>") + "</body></html>\n"
+    return f"{head}{body}</body></html>\n"
 
 
-def _section(number: int, pipeline: PipelineProfile, verdict: Bottleneck) -> str:
+def framed(page: str) -> str:
+    """For a notebook, so that its styles and the page's leave each other alone."""
+    style = "border:0;height:900px;width:100%"
+    return f'<iframe sandbox srcdoc="{escape(page)}" style="{style}"></iframe>'
+
+
+def table(headings: Iterable[str], rows: str) -> str:
+    return f"<table><tr>{''.join(f'<th>{each}</th>' for each in headings)}</tr>{rows}</table>"
+
+
+def table_row(escaped_cells: Iterable[str], is_slow: bool) -> str:
+    row = "".join(f"<td>{cell}</td>" for cell in escaped_cells)
+    return f'<tr class="slow">{row}</tr>' if is_slow else f"<tr>{row}</tr>"
+
+
+def section(title: str, pipeline: PipelineProfile, verdict: Bottleneck) -> str:
     advice = "" if verdict.advice is None else f"<pre>{escape(verdict.advice)}</pre>"
-    headings = "".join(f"<th>{heading}</th>" for heading in HEADINGS)
     rows = "".join(_row(pipeline, op, op.id == verdict.op_id) for op in pipeline.ops)
     return (
-        f'<section><h2>Pipeline {number}</h2><p class="summary">{escape(summary(pipeline))}</p>'
+        f'<section><h2>{title}</h2><p class="summary">{escape(summary(pipeline))}</p>'
         f'<div class="verdict {verdict.kind}">{escape(verdict.explanation)}{advice}</div>'
         f"{charts.graph(pipeline, verdict.op_id, verdict.kind == 'consumer')}"
-        f"<table><tr>{headings}</tr>{rows}</table>"
+        f"{table(HEADINGS, rows)}"
         f'<div class="charts">{_timelines(pipeline)}</div></section>\n'
     )
 
@@ -42,8 +60,7 @@ def _section(number: int, pipeline: PipelineProfile, verdict: Bottleneck) -> str
 def _row(pipeline: PipelineProfile, op: OpProfile, is_slow: bool) -> str:
     first, *rest = map(escape, cells(pipeline, op))
     first += "".join(f'<p class="functions">{escape(line)}</p>' for line in function_lines(op))
-    row = "".join(f"<td>{cell}</td>" for cell in [first, *rest])
-    return f'<tr class="slow">{row}</tr>' if is_slow else f"<tr>{row}</tr>"
+    return table_row([first, *rest], is_slow)
 
 
 def _timelines(pipeline: PipelineProfile) -> str:

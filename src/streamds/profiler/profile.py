@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +12,10 @@ from streamds.engine.counters import OpStatistics, Span
 
 FORMAT = 1
 FORMAT_KEY = "streamds_profile_format"
+
+_FEWEST_STEPS = 4
+_FEWEST_SECONDS = 0.05
+_MOST_RANKS = 2**20
 
 NOTHING = OpStatistics._make([0] * len(OpStatistics._fields))
 
@@ -21,6 +27,9 @@ class OpProfile:
     Attributes:
         steady: As `total`, without the start-up before the pipeline's first row.
         step_seconds: The time in each of its functions, where it has several.
+        executor: "thread", "process", "ray", or for a user's own, "thread pool" or "executor".
+        away_seconds, away_cpu: The parts of `steady`'s work and CPU that were its workers' own,
+            if those are not its threads.
     """
 
     id: int
@@ -36,10 +45,23 @@ class OpProfile:
     steady: OpStatistics = NOTHING
     step_seconds: dict[str, float] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
+    executor: str = "thread"
+    away_seconds: float = 0.0
+    away_cpu: float = 0.0
 
     @property
     def label(self) -> str:
         return f"{self.name}(id={self.id})"
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        """Whether its functions run outside this process, and so outside its GIL."""
+        return self.executor not in ("thread", "thread pool")
+
+    @property
+    def cpu_here(self) -> float:
+        """The part of `steady`'s CPU that this process used."""
+        return max(self.steady.cpu - self.away_cpu * self.runs_elsewhere, 0)
 
 
 class Moment(NamedTuple):
@@ -91,6 +113,10 @@ class PipelineProfile:
     def seconds(self) -> float:
         return self.waited + self.consumed
 
+    @property
+    def is_too_short(self) -> bool:
+        return self.steps - 1 < _FEWEST_STEPS or self.seconds < _FEWEST_SECONDS
+
     def op(self, op_id: int) -> OpProfile:
         return self.ops[op_id - self.ops[0].id]
 
@@ -99,21 +125,37 @@ class PipelineProfile:
 class Profile:
     cores: int
     pipelines: list[PipelineProfile]
+    rank: int = 0
+    ranks: int = 1
 
     def to_json(self) -> str:
         return json.dumps({FORMAT_KEY: FORMAT, **dataclasses.asdict(self)})
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Profile":
+    def from_dict(cls, saved: Any) -> "Profile":
+        if not isinstance(saved, dict):
+            raise InputError("the profile is damaged: it is not a JSON object")
         if saved.get(FORMAT_KEY) != FORMAT:
             raise InputError(
                 f"the profile has format {saved.get(FORMAT_KEY)!r}, and this version of streamds "
                 f"reads format {FORMAT}; upgrade streamds"
             )
-        try:
-            return cls(saved["cores"], list(map(_pipeline_from, saved["pipelines"])))
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"the profile is damaged: {error!r}") from None
+        with refusing_damage():
+            rank, ranks = saved.get("rank", 0), saved.get("ranks", 1)
+            if not all(type(each) is int and 0 <= each <= _MOST_RANKS for each in (rank, ranks)):
+                raise ValueError("its rank is not a whole number")  # It goes into file names.
+            return cls(saved["cores"], list(map(_pipeline_from, saved["pipelines"])), rank, ranks)
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """For code that works on a saved profile, whose values may be of any type."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise InputError(f"the profile is damaged: {error!r}") from None
 
 
 def _pipeline_from(saved: dict[str, Any]) -> PipelineProfile:

@@ -5,8 +5,8 @@ import os
 from typing import Self
 
 from streamds.core import checks
-from streamds.profiler.mindspore_files import rank, write_mindspore_files
-from streamds.profiler.recorder import Recorder
+from streamds.profiler.merged import MergedReport, merge_profiles
+from streamds.profiler.recorder import Recorder, rank_and_ranks
 from streamds.profiler.report import Report, write_report
 
 
@@ -38,7 +38,7 @@ class Profiler:
         )
         checks.flag("start_profile", start_profile)
         # Any fault in these should show now, and not after the run.
-        rank()
+        rank_and_ranks()
         os.makedirs(self._folder, exist_ok=True)
         self._pid = os.getpid()
         self._recorder: Recorder | None = None
@@ -65,10 +65,14 @@ class Profiler:
         if self._report is None:
             self.stop()
             os.makedirs(self._folder, exist_ok=True)
-            if self._recorder.trace is not None:
-                write_mindspore_files(self._folder, self._recorder.trace, self._recorder.interval)
+            self._recorder.save_mindspore_files(self._folder)
             self._report = write_report(self._recorder.profile(), self._folder)
         return self._report
+
+    @staticmethod
+    def merge(output_path: str | os.PathLike[str] = "./data") -> MergedReport:
+        """Compare the ranks that have written their profiles there, and name the straggler."""
+        return merge_profiles(checks.path("output_path", output_path))
 
     def __enter__(self) -> Self:
         self.start()

@@ -8,13 +8,16 @@ import weakref
 
 from streamds.core import settings
 from streamds.core.cores import usable_cores
+from streamds.core.errors import InputError
 from streamds.engine import observers
 from streamds.engine.observers import Listener
 from streamds.engine.run import Run
 from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
+from streamds.profiler.mindspore_files import write_mindspore_files
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
 from streamds.profiler.watch import Ledger, Watch, describe
+from streamds.samplers.ranks import this_shard, whole_number
 
 _PROBE_SECONDS = 0.025
 _COLLECT_SECONDS = 0.1
@@ -22,14 +25,26 @@ _COLLECT_SECONDS = 0.1
 _MOST_TOLD_APART = 32
 
 
+def rank_and_ranks() -> tuple[int, int]:
+    """RANK_ID comes first, as in MindSpore, where it may be set alone just to number files."""
+    if (rank := whole_number("RANK_ID")) is None:
+        shard = this_shard()
+        return shard["shard_id"], shard["num_shards"]
+    with contextlib.suppress(InputError):
+        return rank, this_shard()["num_shards"]
+    return rank, 1
+
+
 class Recorder:
     """Hears of new iterators from its creation, and records between `start` and `stop`.
 
     Attributes:
         trace: That of the first iterator created or, failing one, of the first to give a row.
+        rank, ranks: As they were while pipelines ran. A process group may be gone by the end.
     """
 
     def __init__(self) -> None:
+        self.rank, self.ranks = rank_and_ranks()
         read_machine()  # Imports psutil now, so that no run is charged for it.
         self.trace: Trace | None = None
         self.interval = settings.current().sampling_interval
@@ -70,6 +85,7 @@ class Recorder:
         sampler, self._sampler = self._sampler, None
         if sampler is None:
             return
+        self._note_rank()
         threads, stop = sampler
         stop.set()
         for thread in threads:
@@ -84,10 +100,21 @@ class Recorder:
     def profile(self) -> Profile:
         with self._lock:
             self._collect()
-            return Profile(usable_cores(), [ledger.snapshot() for ledger in self._ledgers.values()])
+            pipelines = [ledger.snapshot() for ledger in self._ledgers.values()]
+            return Profile(usable_cores(), pipelines, self.rank, self.ranks)
+
+    def save_mindspore_files(self, folder: str) -> None:
+        if self.trace is not None:
+            write_mindspore_files(folder, self.trace, self.interval, self.rank)
+
+    def _note_rank(self) -> None:
+        with contextlib.suppress(InputError):  # Profiling must not fail a run that has begun.
+            if self.ranks == 1:
+                self.rank, self.ranks = rank_and_ranks()
 
     def _on_new_run(self, run: Run) -> None:
         with self._lock:
+            self._note_rank()
             if self.trace is None:
                 self.trace, self._traced = Trace(run), weakref.ref(run)
             if self.is_running:

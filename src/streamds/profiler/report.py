@@ -1,12 +1,10 @@
 """The Report: verdicts on a profile, and its views."""
 
 import os
-from html import escape
 
 from streamds.core.files import write_atomically
 from streamds.profiler.chrome_trace import render_trace
-from streamds.profiler.mindspore_files import rank
-from streamds.profiler.page import render_page
+from streamds.profiler.page import framed, render_page
 from streamds.profiler.profile import Profile
 from streamds.profiler.table import render_table
 from streamds.profiler.verdict import Bottleneck, judge
@@ -34,8 +32,8 @@ class Report:
         ranked = zip(profile.pipelines, self.bottlenecks, strict=True)
         longest = max(ranked, key=lambda pair: pair[0].seconds, default=None)
         self.bottleneck = longest[1] if longest else Bottleneck("unknown", "No pipeline ran.")
-        self.html_path = os.path.join(folder, f"streamds_report_{rank()}.html")
-        self.trace_path = os.path.join(folder, f"streamds_trace_{rank()}.json")
+        self.html_path = os.path.join(folder, f"streamds_report_{profile.rank}.html")
+        self.trace_path = os.path.join(folder, f"streamds_trace_{profile.rank}.json")
 
     def __str__(self) -> str:
         tables = map(render_table, self._profile.pipelines, self.bottlenecks)
@@ -45,9 +43,7 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the page's styles and the notebook's leave each other alone.
-        page = escape(self._page())
-        return f'<iframe sandbox srcdoc="{page}" style="border:0;height:900px;width:100%"></iframe>'
+        return framed(self._page())
 
     def _page(self) -> str:
         return render_page(self._profile.pipelines, self.bottlenecks)
@@ -58,7 +54,7 @@ def write_report(profile: Profile, folder: str) -> Report:
     for path, text in [
         (report.html_path, report._page()),
         (report.trace_path, render_trace(profile)),
-        (os.path.join(folder, f"streamds_profile_{rank()}.json"), profile.to_json()),
+        (os.path.join(folder, f"streamds_profile_{profile.rank}.json"), profile.to_json()),
     ]:
         with write_atomically(path) as file:
             file.write(text.encode(errors="backslashreplace"))

@@ -7,6 +7,12 @@ from streamds.profiler.profile import OpProfile, PipelineProfile
 from streamds.profiler.verdict import Bottleneck
 
 HEADINGS = ("Op", "Workers", "Rows", "Busy", "Starved", "Blocked", "User s", "Sys s", "Queue")
+_PLACES = {
+    "process": " in processes",
+    "ray": " on Ray",
+    "executor": " on an Executor",
+    "thread pool": " on an Executor",
+}
 
 
 def summary(pipeline: PipelineProfile) -> str:
@@ -29,7 +35,7 @@ def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
     fullness = [m.rows[index] / max(m.capacity[index], 1) for m in pipeline.timeline]
     return [
         op.label,
-        f"{op.workers}{' tuned' if op.is_tuned else ''}",
+        f"{op.workers}{' tuned' if op.is_tuned else _PLACES.get(op.executor, '')}",
         f"{done.rows:,}",
         *(f"{part / seconds:.0%}" for part in (done.busy, done.starved, done.blocked)),
         f"{max(done.cpu - done.system, 0):.2f}",
@@ -42,29 +48,33 @@ def function_lines(op: OpProfile) -> Iterator[str]:
     """The time per row in each of an op's functions, and in reading files for it."""
     rows = max(op.total.rows, 1)
     times = op.step_seconds or dict.fromkeys(op.functions[:1], op.total.work)
+    if op.runs_elsewhere and op.steady.rows:
+        scale = rows / op.steady.rows  # Starting the workers is no part of a row's time.
+        times = op.step_seconds or dict.fromkeys(op.functions[:1], op.away_seconds * scale)
+        times = times | {"travelling or queueing": max(op.steady.work - op.away_seconds, 0) * scale}
     if op.total.borrowed:
         times = {"reading files, on the next op's threads": op.total.borrowed}
     return (f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items())
 
 
-def render_table(pipeline: PipelineProfile, verdict: Bottleneck) -> str:
-    grid = [list(HEADINGS), *(cells(pipeline, op) for op in pipeline.ops)]
+def aligned(grid: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in grid)
+    return ["  ".join(row).rstrip() for row in padded]
 
-    def line(row: list[str], mark: str = " ") -> str:
-        padded = [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]
-        return f"{mark} {'  '.join(padded)}".rstrip()
 
-    lines = [summary(pipeline), "", line(grid[0])]
-    for op, row in zip(pipeline.ops, grid[1:], strict=True):
-        lines.append(line(row, ">" if op.id == verdict.op_id else " "))
+def render_table(pipeline: PipelineProfile, verdict: Bottleneck) -> str:
+    heading, *rows = aligned([list(HEADINGS), *(cells(pipeline, op) for op in pipeline.ops)])
+    lines = [summary(pipeline), "", f"  {heading}"]
+    for op, row in zip(pipeline.ops, rows, strict=True):
+        lines.append(f"{'>' if op.id == verdict.op_id else ' '} {row}")
         lines += (f"      {text}" for text in function_lines(op))
     lines += ["", *textwrap.wrap(verdict.explanation, 96)]
     if verdict.advice is not None:
         lines += ["", *textwrap.indent(verdict.advice, "    ").split("\n")]
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """A name could otherwise carry escape codes to the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

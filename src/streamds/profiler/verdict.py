@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamds.profiler.advice import Cause, advise
+from streamds.profiler.elsewhere import judge_elsewhere
 from streamds.profiler.profile import OpProfile, PipelineProfile
 
-_FEWEST_STEPS = 4
-_FEWEST_SECONDS = 0.05
+_SHORT_START_SECONDS = 0.05
 _FEWEST_PROBES = 3
 _NEGLIGIBLE_WAIT = 0.1
 
@@ -43,7 +43,7 @@ class Bottleneck:
 
 
 def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
-    if pipeline.steps - 1 < _FEWEST_STEPS or pipeline.seconds < _FEWEST_SECONDS:
+    if pipeline.is_too_short:
         return Bottleneck(
             "unknown",
             f"{pipeline.steps} step(s) in {pipeline.seconds:.3f} s after start-up are too few to "
@@ -51,7 +51,7 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
         )
     waiting = pipeline.waited / pipeline.seconds
     if waiting < _NEGLIGIBLE_WAIT:
-        if pipeline.startup > max(pipeline.seconds, _FEWEST_SECONDS):
+        if pipeline.startup > max(pipeline.seconds, _SHORT_START_SECONDS):
             return Bottleneck(
                 "unknown",
                 f"Most of the time, {pipeline.startup:.2f} s, passed before the first row, and "
@@ -67,11 +67,11 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
     op = max(pipeline.ops, key=lambda each: blame[each.id])
     # Whoever holds the GIL slows every other op, which may then look like the slow one.
     if _gil_share(pipeline) > 0.5 and 0.8 < pipeline.process_cpu / observed < 1.35:
-        hungriest = max(pipeline.ops, key=lambda each: each.steady.cpu)
-        if hungriest.steady.cpu > 0.6 * pipeline.process_cpu:
+        hungriest = max(pipeline.ops, key=lambda each: each.cpu_here)
+        if hungriest.cpu_here > 0.6 * pipeline.process_cpu:
             op = hungriest
         elif (
-            sum(each.steady.cpu for each in pipeline.ops) < 0.3 * pipeline.process_cpu
+            sum(each.cpu_here for each in pipeline.ops) < 0.3 * pipeline.process_cpu
             and waiting < 0.5
         ):
             return Bottleneck(
@@ -80,9 +80,12 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
                 f"the pipeline little of it. It waits {waiting:.0%} of the time.",
                 cause="gil",
             )
-    cause = _cause(op, pipeline, cores)
-    cores_free = cores - (pipeline.process_cpu + pipeline.children_cpu) / observed
-    advice = advise(op, cause, cores, cores_free)
+    if op.runs_elsewhere:
+        cause, advice = judge_elsewhere(op, pipeline, cores)
+    else:
+        cause = _cause(op, pipeline, cores)
+        cores_free = cores - (pipeline.process_cpu + pipeline.children_cpu) / observed
+        advice = advise(op, cause, cores, cores_free)
     calling = f", which runs {', '.join(op.functions)}," if op.functions else ""
     explanation = (
         f"{op.label}{calling} sets the pace, and the consumer waits {waiting:.0%} of the time. "
@@ -134,6 +137,10 @@ def _cause(op: OpProfile, pipeline: PipelineProfile, cores: int) -> Cause:
     # Most of the time that it was active, the GIL was taken, and mostly by this op.
     holds_gil = _gil_share(pipeline) * observed > 0.5 * active and own_cores > 0.45
     if holds_gil and own_cores < 1.3:
+        return "gil"
+    # It may share the GIL with ops that are filling their queues, or its core with other programs.
+    is_one_core = _gil_share(pipeline) > 0.85 and pipeline.process_cpu < 1.15 * observed
+    if is_one_core and done.cpu > 0.3 * pipeline.process_cpu > 0:
         return "gil"
     # Native code waits to take the GIL back, so less of its time is CPU when others hold that.
     computing = max(0.5 * (1 - _gil_share(pipeline)), 0.15)

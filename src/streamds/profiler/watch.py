@@ -7,11 +7,13 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
-from streamds.engine.counters import Span
+from streamds.engine.counters import Cost, Span
 from streamds.engine.queues import Occupancy
 from streamds.engine.run import Run
 from streamds.engine.stage import Stage
+from streamds.executors.runner import Runner
 from streamds.profiler.machine import resident_megabytes
 from streamds.profiler.profile import Moment, OpProfile, PipelineProfile
 from streamds.profiler.thinned import Thinned
@@ -52,7 +54,17 @@ def describe(stage: Stage) -> OpProfile:
         is_async=stage.calls is not None,
         is_tuned=stage.is_tuned,
         workers=stage.concurrency,
+        executor=_executor_of(stage),
     )
+
+
+def _executor_of(stage: Stage) -> str:
+    executor = getattr(getattr(stage.node, "placement", None), "executor", None)
+    return "thread pool" if isinstance(executor, ThreadPoolExecutor) else stage.executor
+
+
+def _spent_away(stage: Stage) -> Cost:
+    return stage.helpers.spent if isinstance(stage.helpers, Runner) else Cost(0.0)
 
 
 class Ledger:
@@ -95,6 +107,7 @@ class Watch:
         self._worst_wait = 0.0
         self._seen = [stage.counters.statistics() for stage in self.probes.stages]
         self._seen_steps = [stage.counters.step_seconds() for stage in self.probes.stages]
+        self._seen_away = list(map(_spent_away, self.probes.stages))
         self._seen_at = time.monotonic(), time.process_time()
 
     @property
@@ -182,8 +195,12 @@ class Watch:
             done = self._seen[index].since(before)
             was_busy = was_busy or done.busy > 0
             op.total, op.workers = op.total.plus(done), stage.concurrency
+            op.executor = _executor_of(stage)  # It may have fallen back on a thread.
+            away, self._seen_away[index] = self._seen_away[index], _spent_away(stage)
             if self._steady:
                 op.steady = op.steady.plus(done)
+                op.away_seconds += self._seen_away[index].seconds - away.seconds
+                op.away_cpu += self._seen_away[index].cpu - away.cpu
             earlier, self._seen_steps[index] = self._seen_steps[index], counters.step_seconds()
             for name, seconds in self._seen_steps[index].items():
                 op.step_seconds[name] = (
