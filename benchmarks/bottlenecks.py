@@ -84,7 +84,7 @@ class Plan:
 
     def __init__(self, place, work, folder, verdict=None):
         self.place, self.work, self.folder = place, work, folder
-        self.advice = verdict.advice if verdict else ""
+        self.advice = (verdict and verdict.advice) or ""
         workers = re.search(r"num_parallel_workers=(\d+)", self.advice)
         self.workers = int(workers[1]) if workers else 1
         executor = re.search(r'\(.*executor="(\w+)"\)', self.advice, re.DOTALL)
