@@ -1,5 +1,7 @@
 """Telling someone who ports a script that a MindSpore name is missing here, not misspelled."""
 
+import opcode
+import sys
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -10,7 +12,9 @@ def explain_absence(module_name: str, names: str) -> Callable[[str], NoReturn]:
 
     def __getattr__(name: str) -> NoReturn:
         if name in absent:
-            raise AttributeError(absence_message(f"{module_name}.{name}"))
+            # `from ... import` would replace an AttributeError's message with its own.
+            error = ImportError if _is_asked_by_import() else AttributeError
+            raise error(absence_message(f"{module_name}.{name}"))
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     return __getattr__
@@ -21,3 +25,11 @@ def absence_message(name: str) -> str:
         f"{name} is absent: MindSpore has it, but it is not supported in streamds. "
         "docs/migration.md lists what to use instead"
     )
+
+
+def _is_asked_by_import() -> bool:
+    """Whether the nearest caller outside this package is at a ``from ... import``."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["IMPORT_FROM"]
