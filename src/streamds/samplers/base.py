@@ -54,6 +54,11 @@ class Sampler:
     It is called for each pass, once the consumer asks for that epoch, with `dataset_size` set to
     the number of items to choose from. Define ``__len__`` too, and the size is known without it.
 
+    Attributes:
+        dataset_size: How many items there are to choose from.
+        num_samples: The most indices that are used, or None for all.
+        child_sampler: What `add_child` was given, or None.
+
     Example:
         >>> class Backwards(ds.Sampler):
         ...     def __iter__(self):
