@@ -9,6 +9,7 @@ from streamds.core.errors import InputError
 from streamds.core.tolerance import ErrorSamplesMode
 from streamds.engine import queries
 from streamds.engine.node import Node
+from streamds.engine.sizes import may_skip
 from streamds.executors.placement import ExecutorChoice
 from streamds.operators.batch import Batch
 from streamds.operators.batch_info import BatchInfo
@@ -280,7 +281,8 @@ class Dataset(Readable):
         if self._node.endless or any(node.shard for node in self._node.walk()):
             raise InputError("a sharded or endless dataset cannot be split; split it before that")
         epoch = self._next_epoch()
-        if any(node.size_follows_content for node in self._node.walk()):
+        skips = may_skip(self._node) and self._node.parts([], 0, False) is None
+        if skips or any(node.size_follows_content for node in self._node.walk()):
             # Counted in the order that the parts will hold still, which may give another size.
             total = sum(map(len, queries.read(self._node, epoch, frozen_seed=epoch.agreed_seed)))
         else:

@@ -122,3 +122,9 @@ def test_an_indexable_source_and_the_graphs_of_a_flat_map_skip_too():
     assert [(row.item, row.reason[:17]) for row in iterator.skipped] == [
         (0, "ZeroDivisionError")
     ] * 2
+
+
+def test_a_bad_row_on_one_side_of_a_zip_says_that_the_sides_no_longer_match():
+    left = numbers(3).map(failing_on({1}), error_samples_mode=SKIP)
+    with pytest.warns(RuntimeWarning, match="one side of a zip"):
+        assert values(left.zip(numbers(3, name="y"))) == [0, 2]

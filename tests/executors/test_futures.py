@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import os
 import threading
@@ -51,3 +52,8 @@ def test_a_pool_of_threads_takes_what_cannot_be_pickled_and_leaves_global_draws_
 def test_ray_without_its_library_or_a_cluster_says_what_is_missing():
     with pytest.raises(ds.PipelineError, match=r"streamds\[ray\]|ray\.init"):
         values(numbers(1).map(abs, executor="ray"))
+
+
+def test_a_copy_of_a_dataset_shares_its_executor():
+    with ThreadPoolExecutor(1) as pool:
+        assert values(copy.deepcopy(numbers(2).map(abs, executor=pool))) == [0, 1]

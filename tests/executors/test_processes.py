@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import streamds as ds
-from streamds.executors import channel, process_pool, shipment
+from streamds.executors import link, process_pool, shipment
 from tests.support import async_values, eventually, numbers, rows, rows_then_error, values
 
 LOCK = threading.Lock()
@@ -203,8 +203,8 @@ def through_a_worker():
 
 
 def test_large_arrays_travel_in_one_slot_of_shared_memory(monkeypatch):
-    piped, send = [], channel.Connection.send
-    monkeypatch.setattr(channel.Connection, "send", lambda c, m: piped.append(m[-1]) or send(c, m))
+    piped, send = [], link.Connection.send
+    monkeypatch.setattr(link.Connection, "send", lambda c, m: piped.append(m[-1]) or send(c, m))
     check_large(through_a_worker())
     assert sum(len(message) > 2**20 for message in piped) <= 2  # While the slot grows.
 
@@ -213,7 +213,7 @@ def test_a_shortage_of_shared_memory_is_one_warning_and_the_same_data(monkeypatc
     def reserve(descriptor, size):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(channel, "reserve", reserve)
+    monkeypatch.setattr(link, "reserve", reserve)
     with pytest.warns(RuntimeWarning, match=r"5,\d{3},\d{3} bytes.*No space.*pipes") as caught:
         check_large(through_a_worker())
     assert len(caught) == 1
@@ -326,3 +326,37 @@ def test_an_executor_is_refused_where_it_would_do_nothing():
     ):
         with pytest.raises(ValueError, match="executor"):
             build()
+
+
+def test_generators_that_travel_with_the_code_are_seeded_for_each_row():
+    def draws(count):
+        ds.config.set_seed(3)
+        return values(in_processes(numbers(40), lambda _: [draw() for draw in sources], count))
+
+    sources = [random.random, np.random.random, random.Random(0).random]
+    sources += [np.random.default_rng(0).random, np.random.RandomState(0).random]
+    first = draws(1)
+    assert len(np.unique(first)) == 40 * 5 and first == draws(2)
+
+
+def test_a_change_between_epochs_reaches_workers_that_have_prefetched():
+    class Scale:
+        factor = 1
+
+        def __call__(self, x):
+            return self.factor
+
+    ds.config.set_prefetch_size(1)
+    data = in_processes(ds.NumpySlicesDataset(np.arange(20_000)), scale := Scale(), 1)
+    with data.create_tuple_iterator(num_epochs=2) as iterator:
+        assert set(values(iterator)) == {1}
+        eventually(lambda: iterator._run.root.counters.rows > 20_000)
+        scale.factor = 2
+        assert values(iterator)[::19_999] == [1, 2]
+
+
+def test_waiting_workers_are_not_used_once_the_environment_has_changed(monkeypatch):
+    data = in_processes(numbers(1), lambda _: os.environ["FLAVOUR"], 1)
+    for flavour in ("sweet", "sour"):
+        monkeypatch.setenv("FLAVOUR", flavour)
+        assert values(data) == [flavour]

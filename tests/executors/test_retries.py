@@ -111,3 +111,16 @@ def test_an_async_call_that_overruns_is_cancelled():
     _, error = rows_then_error(numbers(5).map(hang, timeout=0.02, retries=1, retry_backoff=0))
     assert (error.row, cancelled) == (2, [2, 2])
     assert "more than 0.02 s" in str(error)
+
+
+def test_a_call_that_hangs_costs_the_rows_behind_it_no_timeout():
+    async def fetch(x):
+        return x
+
+    release, skip = threading.Event(), ds.ErrorSamplesMode.SKIP
+    ds.config.set_num_parallel_workers(1)
+    steps = [fetch, lambda x: x if x else release.wait()]
+    data = numbers(8).map(steps, num_parallel_workers=8, timeout=0.5, error_samples_mode=skip)
+    with pytest.warns(RuntimeWarning, match="row 0"):
+        assert values(data) == list(range(1, 8))
+    release.set()

@@ -97,3 +97,9 @@ def test_a_rank_that_reshuffled_its_own_share_refuses_and_names_set_epoch():
     values(data := shard(40, 2, 0, 2))
     with pytest.raises(ValueError, match="set_epoch"):
         restored(shard(40, 4, 0, 1), state_after(data, 1))
+
+
+def test_every_rank_may_change_its_batch_size():
+    first, state = train(lambda rank: shard(24, 2, rank, 2), 2, None, 3)
+    rest, _ = train(lambda rank: shard(24, 2, rank, 3), 2, state, None)
+    assert sorted(itertools.chain(*first, *rest)) == list(range(24))

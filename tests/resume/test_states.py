@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -246,7 +247,7 @@ json_values = st.recursive(
 @given(st.data())
 def test_a_damaged_state_is_refused_or_runs_cleanly(data):
     dataset = ds.NumpySlicesDataset(np.arange(9), num_shards=2, shard_id=1).batch(2)
-    part = state = state_after(dataset, 0) | {"passes": [[0, [], False, 1, [], []]]}
+    part = state = state_after(dataset, 0) | {"passes": [[0, [], False, 1, [], [], []]]}
     while True:
         key = data.draw(st.sampled_from(list(part if isinstance(part, dict) else range(len(part)))))
         if not (part[key] and isinstance(part[key], dict | list) and data.draw(st.booleans())):
@@ -299,3 +300,80 @@ def test_leaping_through_two_shuffles_lands_on_the_same_rows(start):
     ds.config.set_seed(8)
     data = ds.NumpySlicesDataset(np.arange(2000), shuffle=False).shuffle(50).shuffle(90)
     assert values(data.skip(start)) == values(data)[start:]
+
+
+def test_a_shuffle_whose_input_has_not_yet_ended_loses_no_held_row():
+    def pipeline(gate):
+        def generate():
+            yield from range(10)
+            gate.wait()
+
+        return ds.GeneratorDataset(generate, "x").shuffle(3)
+
+    gate = threading.Event()
+    for seed in range(6):
+        ds.config.set_seed(seed)
+        gate.clear()
+        with iter(pipeline(gate)) as iterator:
+            first = values(itertools.islice(iterator, 8))
+            state = iterator.state_dict()
+            gate.set()
+        assert sorted(first + values(restored(pipeline(gate), state))) == list(range(10))
+
+
+def test_a_sampler_or_generator_that_replays_in_another_order_is_noticed():
+    class Rotating(ds.Sampler):
+        def __iter__(self):
+            return iter(np.roll(np.arange(40), next(turns)))
+
+    turns = itertools.count()
+    sampled = ds.NumpySlicesDataset(np.arange(40), sampler=Rotating())
+    with pytest.raises(ds.PipelineError, match="another order"):
+        values(restored(sampled, state_after(sampled, 25)))
+
+    generated = ds.GeneratorDataset(lambda: iter(Rotating()), "x")
+    with pytest.warns(RuntimeWarning, match="first row is not what it was"):
+        assert len(values(restored(generated, state_after(generated, 25)))) == 15
+
+
+def test_callbacks_count_on_and_wait_for_no_replayed_step():
+    class Following(ds.WaitedDSCallback):
+        def sync_step_begin(self, trainer, context):
+            pass
+
+        def ds_step_begin(self, context):
+            self.latest = context.cur_epoch_num, context.cur_step_num
+
+    def train(iterator, callback, steps):
+        for _ in itertools.islice(iterator, steps):
+            callback.step_end(None)
+
+    callbacks = Following(), Following()
+    first, second = (numbers(5).map(abs, callbacks=c).create_tuple_iterator() for c in callbacks)
+    train(first, callbacks[0], None)
+    train(first, callbacks[0], 3)
+    second.load_state_dict(first.state_dict())
+    train(second, callbacks[1], None)
+    assert callbacks[1].latest == (2, 10)
+
+
+def test_a_source_may_grow_between_epochs_but_a_list_may_not_be_reordered():
+    iterator = ds.GeneratorDataset(source := Counting(3), "x").create_tuple_iterator()
+    iterator.state_dict(), values(iterator)
+    source.length = 5
+    next(iterator)
+    again = restored(ds.GeneratorDataset(Counting(5), "x"), iterator.state_dict(), -1)
+    assert values(again) == values(iterator)
+    with pytest.raises(ValueError, match="digest of the data"):
+        restored(
+            ds.GeneratorDataset(["b", "a"], "x"),
+            state_after(ds.GeneratorDataset(["a", "b"], "x"), 1),
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_set_init_step_and_split_count_only_the_rows_that_are_delivered():
+    data = stream(7).map(lambda x: int(x) // int(x != 2), error_samples_mode=SKIP)
+    assert list(map(values, data.split([0.5, 0.5], randomize=False))) == [[0, 1, 3], [4, 5, 6]]
+    data.set_init_step(6 + 3)
+    assert values(data) == [4, 5, 6]

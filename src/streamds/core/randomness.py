@@ -78,6 +78,10 @@ class RowRandom:
     def chance(self, probability: float) -> bool:
         return self.uniform() < probability
 
+    @property
+    def row_key(self) -> int:
+        return bits(self._key, self.position())
+
     def pinned(self) -> "RowRandom":
         """This row's draws from their start, whichever row is in hand later."""
         position = self.position()

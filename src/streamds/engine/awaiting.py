@@ -4,9 +4,9 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from streamds.core.cells import Cell, cell_bytes, to_cell
 from streamds.core.chunk import Chunk, Origin
@@ -22,6 +22,9 @@ from streamds.engine.row_buffer import split_row
 from streamds.engine.stage import Stage, error_of
 from streamds.engine.tasks import is_interruption
 
+Arguments: TypeAlias = Callable[[Chunk], Sequence[Iterable[Any]]]
+"""Gives a piece's values for each of a function's parameters."""
+
 # Finished rows may wait behind a slow one, up to this many per call in flight. With none, one
 # slow reply would idle every other call.
 _WAITING_PER_CALL = 4
@@ -31,14 +34,22 @@ _WAITING_PER_CALL = 4
 class _Call:
     piece: Chunk
     index: int
+    values: tuple[Any, ...]
     cells: list[Cell] | None = None
     error: BaseException | None = None
     nbytes: int = 0
     coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
 
+    def position(self) -> int:
+        return int(self.piece.positions[self.index])
+
 
 class AwaitedWork:
-    """Awaits `function` once per row, ``stage.calls`` at a time. Otherwise as `OrderedWork`."""
+    """Awaits `function` once per row, ``stage.calls`` at a time. Otherwise as `OrderedWork`.
+
+    A task makes one call after another for as long as rows are at hand. A task for each row would
+    leave every place idle for two turns of the loop.
+    """
 
     def __init__(
         self,
@@ -48,6 +59,7 @@ class AwaitedWork:
         outputs: Names,
         kept: Names = (),
         splits: tuple[type, ...] = (tuple,),
+        step: str | None = None,
     ) -> None:
         self._stage = stage
         self._key = stage.row_key(request)
@@ -55,31 +67,30 @@ class AwaitedWork:
         self._outputs = outputs
         self._kept = kept
         self._splits = splits
+        self._step = step
+        self._coming: Iterator[_Call] = iter(())
         self._calls: deque[_Call] = deque()
-        self._in_flight = 0
+        self._newest: _Call | None = None
+        self._callers = 0
         self._waiting_bytes = 0
-        self._failed = False
+        self._is_stopped = False
         self._loop_thread = threading.get_ident()
         self._progress = asyncio.Event()
-        self._room = asyncio.Event()
+        self._all_started = asyncio.Event()
 
-    def over(self, pieces: Chunks, arguments: Callable[[Chunk], Sequence[Iterable[Any]]]) -> Chunks:
-        """`arguments` gives a piece's values for each of the function's parameters."""
+    def over(self, pieces: Chunks, arguments: Arguments) -> Chunks:
         return self._stage.closing(self._deliver(self._stage.closing(pieces), arguments))
 
-    async def _deliver(
-        self, pieces: Chunks, arguments: Callable[[Chunk], Sequence[Iterable[Any]]]
-    ) -> Chunks:
-        feeder = self._stage.spawn(self._feed(pieces, arguments))
-        feeder.add_done_callback(self._fed)
+    async def _deliver(self, pieces: Chunks, arguments: Arguments) -> Chunks:
+        feeder = self._stage.spawn_feeder(self._feed(pieces, arguments), self._progress)
         with self._stage.watching(self._find_watched, self._stack_of_watched):
             while self._calls or not feeder.done():
                 head = self._calls[0] if self._calls else None
                 if head is not None and head.error is not None:
                     cause, step = unwrap_step(head.error)
-                    self._stage.bad_row(cause, head.piece, head.index, step)
+                    self._stage.bad_row(cause, head.piece, head.index, step or self._step)
                     self._calls.popleft()
-                    self._room.set()
+                    self._add_callers()
                 elif head is not None and head.cells is not None:
                     yield self._take_finished(head)
                 else:
@@ -88,19 +99,91 @@ class AwaitedWork:
         if (error := error_of(feeder)) is not None:
             raise error
 
-    async def _feed(
-        self, pieces: Chunks, arguments: Callable[[Chunk], Sequence[Iterable[Any]]]
-    ) -> None:
+    async def _feed(self, pieces: Chunks, arguments: Arguments) -> None:
         async for piece in pieces:
-            for index, row in enumerate(zip(*arguments(piece), strict=True)):
-                while not self._has_room():
-                    self._room.clear()
-                    await self._room.wait()
-                call = _Call(piece, index)
-                self._calls.append(call)
-                self._in_flight += 1
-                call.coroutine = self._await(call, row)
-                self._stage.spawn(call.coroutine)
+            rows = enumerate(zip(*arguments(piece), strict=True))
+            self._coming = (_Call(piece, index, values) for index, values in rows)
+            self._all_started.clear()
+            self._add_callers()
+            await self._all_started.wait()
+
+    def _add_callers(self) -> None:
+        while self._callers < self._stage.concurrency and (call := self._next_call()):
+            self._callers += 1
+            self._stage.spawn(self._keep_calling(call))
+
+    def _next_call(self) -> _Call | None:
+        stage = self._stage
+        if (
+            self._is_stopped
+            or len(self._calls) >= stage.concurrency * _WAITING_PER_CALL
+            or self._waiting_bytes > stage.work_bytes
+            or (call := next(self._coming, None)) is None
+        ):
+            return None
+        self._calls.append(call)
+        if call.index + 1 == len(call.piece):
+            self._all_started.set()
+        return call
+
+    async def _keep_calling(self, call: _Call | None) -> None:
+        stage, task = self._stage, asyncio.current_task()
+        assert task is not None
+        try:
+            with stage.counters.working:
+                while call is not None:
+                    self._newest, call.coroutine = call, self._await(call)
+                    await call.coroutine
+                    if task.cancelling():  # The function swallowed that.
+                        return
+                    if self._newest is call:  # It may never have let the loop turn.
+                        await asyncio.sleep(0)
+                    call = self._next_call() if self._callers <= stage.concurrency else None
+        finally:
+            self._callers -= 1
+
+    async def _await(self, call: _Call) -> None:
+        row_in_hand.set(RowRandom(self._key, call.position))
+        counters, began = self._stage.counters, time.perf_counter()
+        try:
+            result = await (
+                counters.timing(self._call(call))
+                if counters.watchers
+                else self._function(*call.values)
+            )
+            call.cells = [to_cell(v) for v in split_row(result, self._outputs, self._splits)]
+            call.nbytes = sum(map(cell_bytes, call.cells))
+            self._waiting_bytes += call.nbytes
+        except BaseException as error:
+            call.error, self._is_stopped = error, self._stage.tolerance is None
+            if is_interruption(error):
+                raise
+        finally:
+            counters.charge(Cost(time.perf_counter() - began))
+            call.values, call.coroutine = (), None
+            if self._calls and call is self._calls[0]:
+                self._progress.set()
+
+    async def _call(self, call: _Call) -> Any:
+        return await self._function(*call.values)
+
+    def _take_finished(self, head: _Call) -> Chunk:
+        rows: list[list[Cell]] = []
+        nbytes, max_bytes = 0, self._stage.sizer.max_bytes
+        while self._calls and nbytes < max_bytes and len(rows) < sizing.MAX_ROWS:
+            call = self._calls[0]
+            if call.cells is None or call.piece is not head.piece:
+                break
+            rows.append(call.cells)
+            nbytes += self._calls.popleft().nbytes
+        self._waiting_bytes -= nbytes
+        self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
+        self._add_callers()
+        source = head.piece[head.index : head.index + len(rows)]
+        columns = {name: source.columns[name] for name in self._kept}
+        for name, cells in zip(self._outputs, zip(*rows, strict=True), strict=True):
+            columns[name] = stack_if_alike(list(cells))
+        return source.with_columns(columns)
 
     def _watched(self) -> _Call:
         """The call that holds up the loop or, failing one, the output. IndexError if none does."""
@@ -114,59 +197,3 @@ class AwaitedWork:
 
     def _stack_of_watched(self) -> Stack:
         return stack_of_coroutine(self._watched().coroutine, self._loop_thread)
-
-    def _fed(self, feeder: asyncio.Task[None]) -> None:
-        error_of(feeder)  # Marks it as seen, for when the pass ends before its turn.
-        self._progress.set()
-
-    def _has_room(self) -> bool:
-        return (
-            not self._failed
-            and self._in_flight < self._stage.concurrency
-            and len(self._calls) < self._stage.concurrency * _WAITING_PER_CALL
-            and self._waiting_bytes <= self._stage.work_bytes
-        )
-
-    async def _await(self, call: _Call, row: tuple[Any, ...]) -> None:
-        row_in_hand.set(RowRandom(self._key, lambda: int(call.piece.positions[call.index])))
-        counters, began = self._stage.counters, time.perf_counter()
-        try:
-            with counters.working:
-                result = await (
-                    counters.timing(self._call(row)) if counters.watchers else self._function(*row)
-                )
-            call.cells = [to_cell(v) for v in split_row(result, self._outputs, self._splits)]
-            call.nbytes = sum(map(cell_bytes, call.cells))
-            self._waiting_bytes += call.nbytes
-        except BaseException as error:
-            call.error, self._failed = error, self._stage.tolerance is None
-            if is_interruption(error):
-                raise
-        finally:
-            counters.charge(Cost(time.perf_counter() - began))
-            self._in_flight -= 1
-            call.coroutine = None
-            self._room.set()
-            if self._calls and call is self._calls[0]:
-                self._progress.set()
-
-    async def _call(self, row: tuple[Any, ...]) -> Any:
-        return await self._function(*row)
-
-    def _take_finished(self, head: _Call) -> Chunk:
-        rows: list[list[Cell]] = []
-        nbytes, max_bytes = 0, self._stage.sizer.max_bytes
-        while self._calls and nbytes < max_bytes and len(rows) < sizing.MAX_ROWS:
-            call = self._calls[0]
-            if call.cells is None or call.piece is not head.piece:
-                break
-            rows.append(call.cells)
-            nbytes += self._calls.popleft().nbytes
-        self._waiting_bytes -= nbytes
-        self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
-        self._room.set()
-        source = head.piece[head.index : head.index + len(rows)]
-        columns = {name: source.columns[name] for name in self._kept}
-        for name, cells in zip(self._outputs, zip(*rows, strict=True), strict=True):
-            columns[name] = stack_if_alike(list(cells))
-        return source.with_columns(columns)

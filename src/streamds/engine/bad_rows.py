@@ -1,6 +1,7 @@
 """Skipping or replacing the rows that fail, in a way that can be resumed."""
 
 import bisect
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -14,6 +15,10 @@ from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
+
+_UNPAIRED = (
+    " They are on one side of a zip, whose rows now DO NOT MATCH; if they must, map after the zip."
+)
 
 
 def tolerating(stage: Stage, request: Request, chunks: Callable[[Request], Chunks]) -> Chunks:
@@ -57,8 +62,8 @@ class _Pass:
     def _needed(self) -> Selection:
         """Where bad rows are known it can seek. From there on it must see every row."""
         wanted = self._request.rows
-        start = min(wanted.start, self._settled)
-        *earlier, start = self._inputs_of(np.append(wanted.earlier[wanted.earlier < start], start))
+        first = min(wanted.start, self._settled)
+        *earlier, start = self._inputs_of(np.append(wanted.earlier[wanted.earlier < first], first))
         replaced = set(self._note.replaced)
         borrowers = replaced.intersection(earlier)
         if self._tolerance.mode is ErrorSamplesMode.REPLACE or start in replaced:
@@ -90,9 +95,9 @@ class _Pass:
             bisect.insort(note.replaced if keeps_place else note.skipped, error.row)
         self._list(error.row, failure.origin, describe(error.__cause__))
         if not self._request.is_query:
-            self._stage.warn_once(
-                "bad row", f"bad rows are listed in the iterator's `skipped`. The first: {error}"
-            )
+            caution = _UNPAIRED if self._stage.place.is_paired else ""
+            listed = "bad rows are listed in the iterator's `skipped`."
+            self._stage.warn_once("bad row", f"{listed}{caution} The first: {error}")
 
     def _without_known(self, chunk: Chunk) -> Iterator[Chunk]:
         """A row that was bad before the state was saved stays bad, even if it works now."""
@@ -142,5 +147,5 @@ def _between(ascending: list[int], start: int, stop: int) -> list[int]:
 
 def _donor_for(position: int, bad: set[int]) -> int:
     """The good row before a position or, if there is none, the first one."""
-    before = (each for each in range(position - 1, -1, -1) if each not in bad)
-    return next(before, None) or next(each for each in range(len(bad) + 1) if each not in bad)
+    candidates = itertools.chain(range(position - 1, -1, -1), itertools.count(position))
+    return next(each for each in candidates if each not in bad)

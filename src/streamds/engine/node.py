@@ -55,6 +55,8 @@ class Node(ABC):
     """Whether its ``num_parallel_workers`` has an effect."""
     one_to_one: ClassVar[bool] = False
     """Whether each row is made from the input's row at the same position."""
+    pairs_rows: ClassVar[bool] = False
+    """Whether it puts its inputs' rows side by side."""
     seeks_by_length: ClassVar[bool] = False
     """Whether it can seek only if it knows how many rows its inputs have."""
 
@@ -135,10 +137,10 @@ class Node(ABC):
         """What its stage keeps, as ``stage.state``, from one pass to the next."""
         return None
 
-    async def epoch_begins(self, stage: "Stage") -> None:  # noqa: B027
+    async def epoch_begins(self, stage: "Stage", request: Request) -> None:  # noqa: B027
         """Called before the first pass of each epoch, though not for queries."""
 
-    async def epoch_ends(self, stage: "Stage") -> None:  # noqa: B027
+    async def epoch_ends(self, stage: "Stage", request: Request) -> None:  # noqa: B027
         """Called after the last pass of each epoch, though not for queries."""
 
     @property

@@ -16,12 +16,20 @@ class PassNote:
         ended: Whether `reached` is the pass's length.
         reached: How many rows the pass is known to have.
         skipped, replaced: The ascending input positions of its bad rows.
+        marks: Numbers of the op's own, such as digests that tell whether a replay is faithful.
     """
 
     ended: bool = False
     reached: int = 0
     skipped: list[int] = field(default_factory=list)
     replaced: list[int] = field(default_factory=list)
+    marks: list[int] = field(default_factory=list)
+
+    def agrees(self, index: int, mark: int) -> bool:
+        """Keep a mark, or compare it with the one that a saved state has."""
+        if index == len(self.marks):
+            self.marks.append(mark)
+        return self.marks[index] == mark
 
 
 class Notes:

@@ -107,14 +107,14 @@ class OrderedWork:
         self._blocks = BatchBlocks(hints, stage.settings.memory_budget)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
-        self._all_started = asyncio.Event()
+        self._running_low = asyncio.Event()
+        self._has_all_input = False
 
     def over(self, pieces: Chunks) -> Chunks:
         return self._stage.closing(self._deliver(self._stage.closing(pieces)))
 
     async def _deliver(self, pieces: Chunks) -> Chunks:
-        feeder = self._stage.spawn(self._feed(pieces))
-        feeder.add_done_callback(self._fed)
+        feeder = self._stage.spawn_feeder(self._feed(pieces), self._arrived)
         try:
             while self._jobs or not feeder.done():
                 if not self._jobs:
@@ -146,30 +146,33 @@ class OrderedWork:
 
     async def _feed(self, pieces: Chunks) -> None:
         async for piece in pieces:
-            self._all_started.clear()
+            self._running_low.clear()
             self._jobs.append(_Job(piece))
             self._start_jobs()
             self._arrived.set()
-            await self._all_started.wait()
-
-    def _fed(self, feeder: asyncio.Task[None]) -> None:
-        error_of(feeder)  # Marks it as seen, for when the pass ends before its turn.
-        self._arrived.set()
+            await self._running_low.wait()
+        self._has_all_input = True
 
     def _start_jobs(self) -> None:
-        index, window = 0, self._window()
+        index, window, threads = 0, self._window(), self._stage.workers.limit
+        waiting = sum(len(job.piece) for job in self._jobs if job.done is None)
         while index < min(window, len(self._jobs)):
             job = self._jobs[index]
             index += 1
             if job.done is not None:
                 continue
-            count = self._stage.sizer.rows_from(job.piece.start, self._batch_size)
+            # The last jobs get smaller, so that the threads finish together.
+            share = waiting // (2 * threads) if self._has_all_input and threads > 1 else None
+            count = self._stage.sizer.rows_from(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
                 self._jobs.insert(index, _Job(job.piece[count:]))
                 job.piece = job.piece[:count]
+            waiting -= len(job.piece)
             self._start(job)
-        if not self._jobs or self._jobs[-1].done is not None:
-            self._all_started.set()
+        # Asking a little early is what tells that the end is near.
+        pieces = sum(job.done is None for job in self._jobs)
+        if not pieces or (pieces == 1 and waiting <= 2 * threads * self._stage.sizer.rows):
+            self._running_low.set()
 
     def _start(self, job: _Job) -> None:
         piece, work = job.piece, self._work

@@ -14,6 +14,7 @@ class Place:
         shards: The shards of the ops at or below it.
         scope: Which isolated part of the graph `stream` and `use` count within.
         below_shard: Whether an op above it picks one rank's rows.
+        is_paired: Whether an op above it matches its rows with others by position.
     """
 
     id: int
@@ -22,6 +23,7 @@ class Place:
     shards: tuple[int, ...]
     scope: tuple[int, ...]
     below_shard: bool
+    is_paired: bool
 
     @property
     def salt(self) -> tuple[int, ...]:

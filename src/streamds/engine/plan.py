@@ -16,18 +16,19 @@ def plan(root: Node, settings: Settings, first_id: int = 0, host: Place | None =
     memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
     ids = itertools.count(first_id)
 
-    def build(node: Node, numbering: _Numbering, below_shard: bool) -> Stage:
+    def build(node: Node, numbering: _Numbering, below_shard: bool, is_paired: bool) -> Stage:
         stage_id = next(ids)
         branches = numbering.branches(node)
         below = (below_shard or bool(node.shard)) and not node.isolates_inputs
-        inputs = [build(n, branch, below) for n, branch in zip(node.inputs, branches, strict=True)]
+        pairs = is_paired or node.pairs_rows
+        inputs = [build(n, b, below, pairs) for n, b in zip(node.inputs, branches, strict=True)]
         shards = (*node.shard, *(number for each in inputs for number in each.place.shards))
         stream, use = numbering.number(node, branches)
-        place = Place(stage_id, stream, use, shards, numbering.scope, below_shard)
+        place = Place(stage_id, stream, use, shards, numbering.scope, below_shard, is_paired)
         return Stage(node, inputs, place, settings, memory)
 
     numbering = _Numbering(scope=() if host is None else host.salt)
-    return build(root, numbering, host is not None and host.below_shard)
+    return build(root, numbering, host is not None and host.below_shard, False)
 
 
 @dataclass

@@ -78,6 +78,8 @@ class Run:
         self._loop_thread.start()
 
     def ask_for_next_epoch(self) -> None:
+        for helpers in self._helpers():
+            helpers.refresh()
         if self._gated:
             self._on_loop(self._epochs_asked_for.release)
 

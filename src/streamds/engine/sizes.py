@@ -23,8 +23,16 @@ def known_size(stage: Stage) -> Size | None:
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
     size = asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
-    may_skip = stage.tolerance is not None and stage.tolerance.mode is ErrorSamplesMode.SKIP
-    return replace(size, exact=False) if size is not None and may_skip else size
+    return replace(size, exact=False) if size is not None and _skips(stage) else size
+
+
+def may_skip(root: Node) -> bool:
+    """Whether its size is only an upper bound, since bad rows are left out."""
+    return any(map(_skips, plan(root, settings.current()).walk()))
+
+
+def _skips(stage: Stage) -> bool:
+    return stage.tolerance is not None and stage.tolerance.mode is ErrorSamplesMode.SKIP
 
 
 def certain_rows(stage: Stage) -> int | None:
@@ -57,6 +65,11 @@ def count(root: Node, epoch: Epoch) -> int:
         while isinstance(step, Node):
             step = _advance(steps, sum(map(len, queries.read(step, epoch))))
     return step.rows
+
+
+def count_delivered(root: Node, epoch: Epoch) -> int:
+    """As `count`, less the rows that are skipped as bad."""
+    return sum(map(len, queries.read(root, epoch))) if may_skip(root) else count(root, epoch)
 
 
 async def acount(root: Node, epoch: Epoch) -> int:

@@ -5,13 +5,14 @@ TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
 MAX_BYTES = 8 * 2**20
 _GROWTH = 4
+_SMALLEST_PART = 8
 
 
 class ChunkSizer:
     """Starts at one row, for a quick first result, and follows the measured cost of a row."""
 
     def __init__(self, max_bytes: int) -> None:
-        self.rows = 1
+        self.rows = self._fewest_rows = 1
         self.row_bytes: int | None = None  # What a row in progress holds: its input and output.
         self.limit_bytes(max_bytes)
 
@@ -23,12 +24,17 @@ class ChunkSizer:
             return
         self.row_bytes = max(nbytes // rows, 1)
         by_time = int(TARGET_SECONDS * rows / max(seconds, 1e-9))
+        self._fewest_rows = max(by_time // _SMALLEST_PART, 1)
         by_bytes = self.max_bytes // self.row_bytes
         self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), MAX_ROWS), 1)
 
-    def rows_from(self, position: int, batch_size: int) -> int:
-        """The size of the chunk that starts at `position`: whole batches, or part of one."""
+    def rows_from(self, position: int, batch_size: int, share: int | None = None) -> int:
+        """The size of the chunk that starts at `position`: whole batches, or part of one.
+
+        It is cut down to `share` rows, as long as that leaves enough work to pay for a hand-off.
+        """
+        rows = self.rows if share is None else min(self.rows, max(share, self._fewest_rows))
         to_boundary = batch_size - position % batch_size
-        if self.rows < batch_size or to_boundary < batch_size:
-            return min(self.rows, to_boundary)
-        return self.rows - self.rows % batch_size
+        if rows < batch_size or to_boundary < batch_size:
+            return min(rows, to_boundary)
+        return rows - rows % batch_size

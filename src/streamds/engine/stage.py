@@ -33,6 +33,9 @@ _MOST_BAD_ROWS_LISTED = 100_000
 class Helpers(Protocol):
     """Workers outside this process, which a stage keeps from one pass to the next."""
 
+    def refresh(self) -> None:
+        """The consumer has begun another epoch, and may have changed its objects before that."""
+
     def linger(self) -> None:
         """The run is complete, and the next iterator may have them if it comes soon."""
 
@@ -120,6 +123,19 @@ class Stage:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    def spawn_feeder(
+        self, work: Coroutine[Any, Any, None], ended: asyncio.Event
+    ) -> asyncio.Task[None]:
+        """Start a task whose error is to be raised only after the rows that it has fed."""
+
+        def tell(task: asyncio.Task[None]) -> None:
+            error_of(task)  # Marks it as seen, for when the pass ends before its turn.
+            ended.set()
+
+        feeder = self.spawn(work)
+        feeder.add_done_callback(tell)
+        return feeder
 
     async def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
         """Do blocking or heavy work on one of this stage's threads."""
@@ -285,7 +301,7 @@ async def tell_nodes(root: Stage, request: Request, *, ended: bool) -> None:
     """Tell the nodes of a graph, sources first, that an epoch begins or has ended."""
     for stage in () if request.is_query else reversed(root.planned()):
         try:
-            await (stage.node.epoch_ends if ended else stage.node.epoch_begins)(stage)
+            await (stage.node.epoch_ends if ended else stage.node.epoch_begins)(stage, request)
         except Exception as error:
             raise stage.failure(error) from None
 

@@ -23,7 +23,7 @@ from streamds.engine.tasks import is_interruption
 from streamds.engine.threads import Outcome, RowFinder
 
 # The longest that a finished row waits for its chunk to fill.
-PATIENCE_SECONDS = 0.025
+_FILL_SECONDS = 0.025
 # An async generator that never suspends holds the caller's loop. It gets this long at a stretch.
 _LOOP_TURN_SECONDS = 0.001
 
@@ -60,7 +60,7 @@ async def stream_rows(
         done = reader.fill(rows)
         while True:
             early = []
-            if not await finishes_within(done, PATIENCE_SECONDS):
+            if not await finishes_within(done, _FILL_SECONDS):
                 rows.interrupt()
                 for chunk in (early := take()):
                     yield chunk

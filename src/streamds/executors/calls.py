@@ -53,8 +53,10 @@ class Calls:
 
     def over(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         if self.steps.is_async:
-            function = self.retries.awaited(self.steps.awaitable(stage), self.timeout, self.step)
-            awaited = AwaitedWork(stage, request, function, self.made, self.kept, self.splits)
+            function = self.retries.awaited(self.steps.awaitable(stage, self.timeout), self.step)
+            awaited = AwaitedWork(
+                stage, request, function, self.made, self.kept, self.splits, self.step
+            )
             results = awaited.over(pieces, self._cells)
         elif stage.executor != "thread":
             return stage.closing(self._elsewhere(stage, request, stage.closing(pieces)))
@@ -89,7 +91,7 @@ class Calls:
     async def _elsewhere(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         from streamds.executors.choosing import prepared_runner
 
-        runner = await prepared_runner(stage, request, self.placement, self.steps)
+        runner = await prepared_runner(stage, self.placement, self.steps)
         if runner is None:
             results = self.over(stage, request, pieces)
         else:
@@ -103,9 +105,21 @@ class Calls:
         from streamds.executors.remote import work_remotely
 
         stage, columns = runner.stage, self.arguments(piece)
-        limits = stage.sizer.max_bytes, PATIENCE_SECONDS * runner.stretch, self.timeout
-        times_steps = stage.counters.watchers > 0
-        job = Job(key, piece.positions, [], self.made, self.splits, *limits, times_steps)
+        try:
+            runner.catch_up(self.steps)
+        except Exception as error:  # No fault of the row.
+            raise stage.failure(error) from None
+        job = Job(
+            key=key,
+            positions=piece.positions,
+            arguments=[],
+            outputs=self.made,
+            splits=self.splits,
+            max_bytes=stage.sizer.max_bytes,
+            max_seconds=PATIENCE_SECONDS * runner.stretch,
+            timeout=self.timeout,
+            times_steps=stage.counters.watchers > 0,
+        )
         return work_remotely(runner, job, functools.partial(_read_part, columns), rows)
 
 

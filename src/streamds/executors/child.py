@@ -6,16 +6,17 @@ import fcntl
 import functools
 import mmap
 import os
-import pickle
 import signal
 import sys
 import threading
 import time
 
 from streamds.core.lazy import cv2
-from streamds.executors.channel import Channel
 from streamds.executors.jobs import Job, run_job
+from streamds.executors.link import Link
 from streamds.executors.remote_errors import PackedError
+from streamds.executors.seeding import SeedTorchOnImport
+from streamds.executors.shipment import unpack
 from streamds.executors.steps import Steps
 
 # The status file starts with the index of the row in hand. On this signal, the stack follows.
@@ -30,28 +31,25 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
         os.set_inheritable(descriptor, False)
     faulthandler.register(STACK_SIGNAL, status, all_threads=False)
     row = memoryview(mmap.mmap(status, ROW_BYTES)).cast("q")
-    on_row, channel, steps = functools.partial(row.__setitem__, 0), Channel(socket, slot), Steps([])
+    on_row, link = functools.partial(row.__setitem__, 0), Link(socket, slot)
+    sys.meta_path.insert(0, SeedTorchOnImport())
+    steps, seeder = Steps([]), None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            message = channel.receive()
+            message = link.receive()
             answer: object = None
             if isinstance(message, Job):
-                answer = run_job(steps, message, on_row)
+                answer = run_job(message, steps, seeder, on_row)
             else:
                 steps = Steps([])  # Or two copies of a large source would be held at once.
                 try:
-                    steps = _load(message)
+                    steps, seeder = unpack(message)
+                    if steps.uses_opencv or "cv2" in sys.modules:
+                        cv2.setNumThreads(1)  # The other workers have the other cores.
                 except Exception as error:
                     answer = PackedError.of(error)
             sys.stdout.flush()  # A worker ends by being killed.
-            channel.send(answer)
-
-
-def _load(payload: bytes) -> Steps:
-    steps: Steps = pickle.loads(payload)
-    if steps.uses_opencv or "cv2" in sys.modules:
-        cv2.setNumThreads(1)  # The other workers have the other cores.
-    return steps
+            link.send(answer)
 
 
 def _die_with(parent: int) -> None:

@@ -2,7 +2,6 @@
 
 from concurrent.futures import Executor
 
-from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.executors.futures import OnExecutor
 from streamds.executors.on_ray import OnRay
@@ -12,19 +11,14 @@ from streamds.executors.shipment import CannotTravel
 from streamds.executors.steps import Steps
 
 
-async def prepared_runner(
-    stage: Stage, request: Request, placement: Placement, steps: Steps
-) -> Runner | None:
+async def prepared_runner(stage: Stage, placement: Placement, steps: Steps) -> Runner | None:
     """None if the stage has fallen back on a thread."""
     if not isinstance(runner := stage.helpers, Runner):
         runner = stage.helpers = await stage.call(_new_runner, stage, placement)
         if isinstance(runner, OnRay) and not getattr(stage.node, "num_parallel_workers", None):
             stage.concurrency = await stage.call(runner.tasks_at_once)
     try:
-        # Anew for each epoch, since people change their objects in between.
-        if runner.prepared_for != request.epoch:
-            await stage.call(runner.prepare, steps)
-            runner.prepared_for = request.epoch
+        await stage.call(runner.catch_up, steps)
     except CannotTravel as error:
         if placement.executor is not None:
             raise

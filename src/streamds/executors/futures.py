@@ -33,7 +33,7 @@ class OnExecutor(Runner):
     def run(self, job: Job) -> Iterator[Result]:
         steps = self._steps
         if isinstance(steps, Steps):
-            yield self._call(run_job, steps, job)
+            yield self._call(run_job, job, steps)
             return
         # A job cannot be sent to a chosen worker, so each asks for the steps when it lacks them.
         result = self._call(run_shipped, steps.digest, None, job)

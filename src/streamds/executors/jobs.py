@@ -3,16 +3,11 @@
 import copy
 import functools
 import os
-import pickle
-import random
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.columns import Column, cells_of
@@ -22,13 +17,15 @@ from streamds.engine.node import Names
 from streamds.engine.ordered import call_per_row
 from streamds.engine.row_buffer import RowBuffer
 from streamds.executors.remote_errors import PackedError
+from streamds.executors.seeding import Seeder
+from streamds.executors.shipment import unpack
 from streamds.executors.steps import Steps
 from streamds.executors.timeouts import with_timeout
 
 _MOST_STEPS_KEPT = 16
 _INTERPRETER = os.urandom(8)
 
-_received: dict[bytes, Steps] = {}
+_received: dict[bytes, tuple[Steps, Seeder]] = {}
 
 
 def _this_process() -> tuple[bytes, int]:
@@ -61,19 +58,26 @@ class Result:
     step_seconds: dict[str, float]
 
 
-def run_job(steps: Steps, job: Job, on_row: Callable[[int], None] | None = None) -> Result:
+def run_job(
+    job: Job,
+    steps: Steps,
+    seeder: Seeder | None = None,
+    on_row: Callable[[int], None] | None = None,
+) -> Result:
     """`on_row` is told the index of each row as it begins."""
     began, positions = Cost.now(), job.positions.tolist()
     rows = RowBuffer(job.outputs, len(positions), job.max_bytes, job.splits)
     seconds: defaultdict[str, float] = defaultdict(float)
     function = with_timeout(steps.function(seconds if job.times_steps else None), job.timeout)
-    owns_globals, deadline = job.sender != _this_process(), began.seconds + job.max_seconds
+    deadline = began.seconds + job.max_seconds
+    if job.sender == _this_process():  # Its generators are shared with the user's other threads.
+        seeder = None
 
     def call(*values: Any) -> Any:
         if on_row is not None:
             on_row(rows.count)
-        if owns_globals:
-            _seed_globals(bits(job.key, positions[rows.count]))
+        if seeder is not None:
+            seeder.seed(bits(job.key, positions[rows.count]))
         result = function(*values)
         if time.perf_counter() > deadline:
             rows.interrupt()
@@ -91,24 +95,16 @@ def run_job(steps: Steps, job: Job, on_row: Callable[[int], None] | None = None)
 
 def run_shipped(digest: bytes, fetch: Callable[[], bytes] | None, job: Job) -> Result | None:
     """For a worker that may have these steps already. None if it needs `fetch` to get them."""
-    steps = _received.get(digest)
-    if steps is None:
+    unpacked = _received.get(digest)
+    if unpacked is None:
         if fetch is None:
             return None
-        steps = _received[digest] = pickle.loads(fetch())
+        unpacked = _received[digest] = unpack(fetch())
         for stale in list(_received)[:-_MOST_STEPS_KEPT]:
             _received.pop(stale, None)
-    return run_job(steps, job)
+    return run_job(job, *unpacked)
 
 
 def carrying(payload: bytes) -> Callable[[], bytes]:
     """A `fetch` that travels with the payload."""
     return functools.partial(bytes, payload)
-
-
-def _seed_globals(row_key: int) -> None:
-    # Each has a seed of its own, since `random` and NumPy make the same stream from the same one.
-    random.seed(bits(row_key, -2))
-    np.random.seed(divmod(bits(row_key, -3), 2**32))
-    if (generator := getattr(sys.modules.get("torch"), "default_generator", None)) is not None:
-        generator.manual_seed(bits(row_key, -4))

@@ -48,6 +48,9 @@ class Placement:
         wish = checks.flag("python_multiprocessing", python_multiprocessing)
         return cls(executor, _checked_options(executor, options), wish)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # A copy of a dataset shares its user's Executor.
+
     def kind(self, steps: Steps, workers: int | None, settings: Settings) -> str:
         """One of the three names, or "executor"."""
         if self.executor is not None:

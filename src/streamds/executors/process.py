@@ -5,6 +5,7 @@ spawn would run the user's script again.
 """
 
 import contextlib
+import math
 import mmap
 import os
 import re
@@ -19,8 +20,8 @@ from traceback import FrameSummary
 from typing import Any
 
 from streamds.core.stacks import Stack, stuck_at
-from streamds.executors.channel import Channel, nameless_file
 from streamds.executors.child import ROW_BYTES, STACK_SIGNAL
+from streamds.executors.link import Link, nameless_file
 from streamds.executors.runner import WorkerDied
 from streamds.executors.timeouts import timed_out
 
@@ -33,15 +34,21 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _POLL_SECONDS = 0.1
 
 
+def surroundings() -> object:
+    return os.getcwd(), dict(os.environ), list(sys.path)
+
+
 class WorkerProcess:
     """Used by one thread at a time, though any may `kill` it or ask for its `stack`.
 
     Attributes:
         digest: That of the steps which it has.
+        inherited: What it took over from this process when it started.
     """
 
     def __init__(self, on_shortage: Callable[[int, OSError], None] | None) -> None:
         self.digest: bytes | None = None
+        self.inherited = surroundings()
         with contextlib.ExitStack() as on_failure:
             ours, theirs = map(on_failure.enter_context, socket.socketpair())
             slot = nameless_file()
@@ -60,36 +67,37 @@ class WorkerProcess:
             )
             on_failure.pop_all()
         theirs.close()
-        self._channel = Channel(ours.detach(), slot, on_shortage)
-        self.end = weakref.finalize(self, _end, os.getpid(), self._process, self._channel, status)
+        self._link = Link(ours.detach(), slot, on_shortage)
+        self.end = weakref.finalize(self, _end, os.getpid(), self._process, self._link, status)
 
     @property
-    def is_alive(self) -> bool:
-        return self.end.alive and self._process.poll() is None
+    def has_ended(self) -> bool:
+        return not self.end.alive
 
     def ask(self, message: Any, timeout: float | None = None) -> Any:
         """Its answer. If it dies or takes too long, it is ended and that is raised."""
-        deadline = None if timeout is None else time.monotonic() + timeout
         os.pwrite(self._status, bytes(ROW_BYTES), 0)
         try:
-            self._channel.send(message)
-            # Its own children may keep the socket open after it has died.
-            while not self._channel.connection.poll(min(timeout or 1, _POLL_SECONDS)):
-                if not self.is_alive:
-                    raise EOFError
-                if deadline is not None and time.monotonic() > deadline:
-                    break
-            else:
-                return self._channel.receive()
+            self._link.send(message)
+            if self._answers_within(timeout or math.inf):
+                return self._link.receive()
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)  # For its own exit code, before it is given ours.
             self.end()
             raise WorkerDied(f"its worker process {_fate(self._process.returncode)}") from None
-        assert timeout is not None
         where = stuck_at(self.stack())
         self.end()
-        raise timed_out(timeout, where)
+        raise timed_out(timeout or math.inf, where)
+
+    def _answers_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._link.connection.poll(min(seconds, _POLL_SECONDS)):
+            if self._process.poll() is not None:  # Its children may be keeping the socket open.
+                raise EOFError
+            if time.monotonic() > deadline:
+                return False
+        return True
 
     def row_in_hand(self) -> int:
         """Its index in the job."""
@@ -111,7 +119,7 @@ class WorkerProcess:
         return frames[::-1]
 
     def kill(self) -> None:
-        if self.end.alive:
+        if not self.has_ended:
             _kill(self._process)
 
 
@@ -120,7 +128,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)  # With whatever it has started.
 
 
-def _end(parent: int, process: subprocess.Popen[bytes], channel: Channel, status: int) -> None:
+def _end(parent: int, process: subprocess.Popen[bytes], link: Link, status: int) -> None:
     if os.getpid() != parent:
         return
     _kill(process)
@@ -128,7 +136,7 @@ def _end(parent: int, process: subprocess.Popen[bytes], channel: Channel, status
         process.wait(1)
     assert process.stdin is not None
     process.stdin.close()
-    channel.close()
+    link.close()
     os.close(status)
 
 

@@ -12,7 +12,7 @@ from streamds.engine.node import Node
 from streamds.engine.stage import Stage
 from streamds.engine.threads import working_through
 from streamds.executors.jobs import Job, Result
-from streamds.executors.process import WorkerProcess
+from streamds.executors.process import WorkerProcess, surroundings
 from streamds.executors.runner import Runner, Unavailable, WorkerDied
 from streamds.executors.shipment import Shipment, pack
 from streamds.executors.steps import Steps
@@ -31,6 +31,8 @@ class ProcessPool(Runner):
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         self._idle = deque(_drain(_lingering.pop(stage.node, deque())))
+        if self._idle and self._idle[0].inherited != surroundings():
+            _end_all(self._idle)
         self._busy: set[WorkerProcess] = set()
         self._shipment: Shipment
         self._timer: threading.Timer | None = None
@@ -116,7 +118,7 @@ class ProcessPool(Runner):
 
     def _give_back(self, worker: WorkerProcess) -> None:
         self._busy.discard(worker)
-        if worker.end.alive:
+        if not worker.has_ended:
             self._idle.append(worker)
         if self.is_closed:
             _end_all(self._idle)

@@ -15,7 +15,6 @@ from streamds.engine.failures import Failed
 from streamds.engine.ordered import StepError, Work, unwrap_step
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
-from streamds.executors.timeouts import timed_out
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 30.0
@@ -48,7 +47,8 @@ class Retries:
                 try:
                     return work(piece, rows)
                 except Exception as error:
-                    row, tries = rows.count, tries + 1 if row == rows.count else 1
+                    tries = tries + 1 if row == rows.count else 1
+                    row = rows.count
                     until = time.monotonic() + self._pause_after(tries, error, step)
                     while (left := until - time.monotonic()) > 0 and not stage.workers.closed:
                         time.sleep(min(left, _NAP_SECONDS))
@@ -58,29 +58,18 @@ class Retries:
         return retried if self.count else work
 
     def awaited(
-        self, function: Callable[..., Awaitable[Any]], timeout: float | None, step: str | None
+        self, function: Callable[..., Awaitable[Any]], step: str | None
     ) -> Callable[..., Awaitable[Any]]:
-        async def once(*values: Any) -> Any:
-            try:
-                async with asyncio.timeout(timeout) as limit:
-                    return await function(*values)
-            except TimeoutError:
-                if timeout is None or not limit.expired():
-                    raise
-                raise StepError(step, timed_out(timeout, None)) from None
-
         async def retried(*values: Any) -> Any:
             tries = 0
             while True:
                 row_in_hand.set(draws().pinned())
                 try:
-                    return await once(*copy.deepcopy(values))
+                    return await function(*copy.deepcopy(values))
                 except Exception as error:
                     await asyncio.sleep(self._pause_after(tries := tries + 1, error, step))
 
-        if self.count:
-            return retried
-        return function if timeout is None else once
+        return retried if self.count else function
 
     def _pause_after(self, tries: int, error: Exception, step: str | None) -> float:
         """Raises if there is to be no other try."""

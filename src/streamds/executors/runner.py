@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from streamds.engine.counters import Cost
-from streamds.engine.request import Epoch
 from streamds.engine.stage import Stage
 from streamds.executors.jobs import Job, Result
 from streamds.executors.steps import Steps
@@ -31,10 +30,21 @@ class Runner(ABC):
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self.prepared_for: Epoch | None = None
         self.is_closed = False
         self.spent = Cost(0.0)  # By the workers alone, without travel and queueing.
         self._spending = threading.Lock()
+        self._is_stale = True
+        self._preparing = threading.Lock()
+
+    def refresh(self) -> None:
+        self._is_stale = True
+
+    def catch_up(self, steps: Steps) -> None:
+        """Prepare, if that has not been done since the last `refresh`."""
+        with self._preparing:
+            if self._is_stale:
+                self._is_stale = False
+                self.prepare(steps)
 
     @abstractmethod
     def prepare(self, steps: Steps) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import mmap
 import os
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,10 @@ import numpy as np
 
 from streamds.core.cells import Array, DType
 from streamds.core.errors import InputError, describe
+from streamds.executors.seeding import Seeder, global_generators, is_generator
+
+# Each is seeded for every row. Code with more has one for each item, which needs none of that.
+_MOST_GENERATORS = 64
 
 
 class CannotTravel(InputError):
@@ -32,7 +37,9 @@ class Shipment:
 def pack(value: Any) -> Shipment:
     file = io.BytesIO()
     try:
-        _Pickler(file).dump(value)
+        pickler = _Pickler(file)
+        pickler.dump(value)
+        pickler.dump(pickler.generators[:_MOST_GENERATORS])  # As references into the first.
     except Exception as error:
         raise CannotTravel(
             f"its code cannot be sent to another process ({describe(error)}); open files, locks "
@@ -42,8 +49,21 @@ def pack(value: Any) -> Shipment:
     return Shipment(hashlib.sha256(payload).digest(), payload)
 
 
+def unpack(payload: bytes) -> tuple[Any, Seeder]:
+    unpickler = pickle.Unpickler(io.BytesIO(payload))
+    return unpickler.load(), Seeder(unpickler.load())
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.generators: list[Any] = []
+
     def reducer_override(self, value: Any) -> Any:
+        if is_generator(value):
+            if value in (shared := global_generators()):  # As in `from random import choice`.
+                return _global_generator, (shared.index(value),)
+            self.generators.append(value)
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
             # cloudpickle would send a copy of the contents in its place.
             raise TypeError(f"cannot pickle the open file {getattr(value, 'name', value)!r}")
@@ -58,6 +78,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module is not None and not _is_importable(module):
                 cloudpickle.register_pickle_by_value(module)
         return super().reducer_override(value)
+
+
+def _global_generator(index: int) -> Any:
+    return global_generators()[index]
 
 
 def _code_in_file(file: str, build: Callable[..., CodeType], arguments: Any) -> CodeType:

@@ -17,6 +17,7 @@ from streamds.core.randomness import ChunkRandom, RowRandom, row_in_hand
 from streamds.engine.ordered import StepError
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
+from streamds.executors.timeouts import with_timeout, within
 from streamds.transforms.base import Step, any_uses_opencv, as_arguments, is_builtin
 from streamds.transforms.compose import checked_steps, fused
 
@@ -76,8 +77,13 @@ class Steps:
         except StepError:  # Row by row, the same fault is met again, and at the right row.
             return None
 
-    def awaitable(self, stage: Stage) -> Callable[..., Awaitable[Any]]:
-        """The async function of one row. Its blocking steps go to the stage's threads."""
+    def awaitable(self, stage: Stage, timeout: float | None) -> Callable[..., Awaitable[Any]]:
+        """The async function of one row. Its blocking steps go to the stage's threads.
+
+        Each run of async or of blocking steps has the `timeout`, so no wait for a thread counts.
+        """
+        if len(self._steps) == 1 and timeout is None:
+            return self._steps[0].function
         groups = [
             (awaited, list(group))
             for awaited, group in itertools.groupby(self._steps, lambda s: is_async(s.function))
@@ -87,11 +93,10 @@ class Steps:
             with self.timer(stage) as seconds:
                 for awaited, steps in groups:
                     if awaited:
-                        values = await _await_each(steps, seconds, values)
+                        values = await within(timeout, _await_each(steps, seconds, values))
                     else:
-                        values = await stage.call(
-                            _run_for, row_in_hand.get(), steps, seconds, values
-                        )
+                        blocking = with_timeout(functools.partial(_run, steps, seconds), timeout)
+                        values = await stage.call(_run_for, row_in_hand.get(), blocking, values)
             return values
 
         return run
@@ -114,11 +119,9 @@ def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, 
     return values
 
 
-def _run_for(
-    row: RowRandom | None, steps: Sequence[_Named], seconds: Seconds, values: tuple[Any, ...]
-) -> tuple[Any, ...]:
+def _run_for(row: RowRandom | None, function: Step, values: tuple[Any, ...]) -> Any:
     row_in_hand.set(row)
-    return _run(steps, seconds, *values)
+    return function(*values)
 
 
 async def _await_each(

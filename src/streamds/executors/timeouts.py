@@ -1,10 +1,11 @@
-"""Giving up on a blocking call. A thread cannot be stopped, so one that overruns is left behind."""
+"""Giving up on a call. A thread cannot be stopped, so one that overruns is left behind."""
 
+import asyncio
 import contextvars
 import queue
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -18,6 +19,16 @@ _this_thread = threading.local()
 
 def timed_out(seconds: float, where: str | None) -> TimeoutError:
     return TimeoutError(f"it took more than {seconds:g} s" + (f", {where}" if where else ""))
+
+
+async def within(seconds: float | None, call: Awaitable[Any]) -> Any:
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await call
+    except TimeoutError:
+        if seconds is None or not limit.expired():
+            raise
+        raise timed_out(seconds, None) from None
 
 
 def with_timeout(function: Callable[..., Any], seconds: float | None) -> Callable[..., Any]:

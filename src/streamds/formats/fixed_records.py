@@ -66,6 +66,8 @@ class RecordChain:
 
     def take(self, items: Array, part: slice = slice(None)) -> Array:
         """A copy of some bytes of each item. The items must be present."""
+        if len(self.files) == 1:
+            return self.files[0].records()[items, part]
         numbers, records = self.locate(items)
         taken = np.empty((len(items), len(range(self.files[0].size)[part])), np.uint8)
         for number in np.flatnonzero(np.bincount(numbers)).tolist():

@@ -12,8 +12,8 @@ _PROGRESSIVE_FRAME = 0xC2
 _SCAN = 0xDA
 _RESTART_INTERVAL = 0xDD
 _MOST_SEGMENTS = 1024
-# Rows are coded in blocks of up to 32, and smoothing the colour of one row looks at the next.
-_BLOCK_ROWS = 32
+# Smoothing a row's colour looks at the next row of colour samples, each up to 4 pixels high.
+_ROWS_OF_CONTEXT = 4
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class PlainJpeg:
 
     def upper_part(self, data: Array, rows: int) -> Array:
         """A JPEG with the same first `rows` rows of pixels that takes less time to decode."""
-        height = (rows + 8 + _BLOCK_ROWS - 1) // _BLOCK_ROWS * _BLOCK_ROWS
+        height = rows + _ROWS_OF_CONTEXT
         if not self.can_stop_early or height >= self.height:
             return data
         # Without its end marker: finding one after unread data makes libjpeg print a warning.

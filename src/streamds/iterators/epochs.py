@@ -1,6 +1,7 @@
 """Which epoch's randomness a dataset's next iterator starts with."""
 
 import itertools
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,8 @@ from streamds.resume.state import Position
 # Unseeded ranks cannot draw a seed and still agree on how rows are shared out.
 _UNSEEDED_AGREED_SEED = 0
 
-_calls_to_set_epoch = itertools.count(1)
+# From the time, so that a setting also outranks those of a dataset that was pickled earlier.
+_calls_to_set_epoch = itertools.count(time.time_ns())
 
 
 @dataclass

@@ -72,7 +72,7 @@ class DatasetIterator(Generic[RowT]):
         self._bookmark: Bookmark | None = None
         self._use(Run(root, current, epochs))
         if self._tally.step:
-            rows = None if graph.endless else sizes.count(graph, self._tally.next_epoch())
+            rows = None if graph.endless else sizes.count_delivered(graph, self._tally.next_epoch())
             self._go_to(self._tally.position_at_step(rows, is_one_of_many=epochs == 1))
 
     def _use(self, run: Run) -> None:
@@ -158,7 +158,8 @@ class DatasetIterator(Generic[RowT]):
         """Do from now on what the iterator that gave `state` would have done next.
 
         A state from another pipeline, or from other files, is a ValueError that names the
-        difference. Workers, executors and the device may differ.
+        difference. Of your functions only the names are compared. Workers, executors and the
+        device may differ.
         """
         if self._closed:
             raise RuntimeError("this iterator is closed; create a new one")

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamds.core.chunk import Chunk
 from streamds.engine.node import Chunks
+from streamds.engine.notes import PassNote
 from streamds.engine.stage import Stage
 from streamds.operators.callbacks import DSCallback, RunContext, WaitedDSCallback, overrides
 
@@ -18,45 +19,50 @@ class Hooks:
         self._epoch = 0
         self._steps = 0  # That have ended in this epoch.
         self._earlier_steps = 0
+        self._wanted_steps = 0  # That have begun in this run, and were not merely replayed.
 
-    async def begin_epoch(self, stage: Stage) -> None:
-        if not self._epoch:
+    async def begin_epoch(self, stage: Stage, note: PassNote) -> None:
+        is_first = not self._epoch
+        if is_first:
             for callback in self._callbacks:
                 if isinstance(callback, WaitedDSCallback):
                     for reports in callback._reports.values():
                         reports.restart()
                 await self._fire(stage, callback, "ds_begin", 0)
-        self._epoch += 1
-        self._earlier_steps, self._steps = self._earlier_steps + self._steps, 0
+        epochs_before, self._earlier_steps = note.marks or (0, 0)
+        self._epoch, self._steps = epochs_before + 1, 0
         for callback in self._callbacks:
-            if self._epoch > 1:
+            if not is_first:
                 await self._follow_trainer(stage, callback, "epoch", 0)
             await self._fire(stage, callback, "ds_epoch_begin", 0)
 
-    async def end_epoch(self, stage: Stage) -> None:
+    async def end_epoch(self, stage: Stage, next_note: PassNote) -> None:
+        """The counts go on through the next epoch's note, and so through a saved state too."""
+        next_note.marks = [self._epoch, self._earlier_steps + self._steps]
         for callback in self._callbacks:
             await self._fire(stage, callback, "ds_epoch_end", self._steps)
 
     async def around(
-        self, stage: Stage, pieces: Chunks, work: Callable[[Chunks], Chunks]
+        self, stage: Stage, pieces: Chunks, first_wanted: int, work: Callable[[Chunks], Chunks]
     ) -> Chunks:
         """`work`, with the step hooks fired before and after its rows."""
-        async for chunk in work(stage.closing(self._beginning(stage, pieces))):
+        async for chunk in work(stage.closing(self._beginning(stage, pieces, first_wanted))):
             for piece, due in self._cut(chunk, self._steps, ["ds_step_end"]):
                 for callback in due:
                     await self._fire(stage, callback, "ds_step_end", self._steps + 1)
                 self._steps += len(piece)
                 yield piece
 
-    async def _beginning(self, stage: Stage, pieces: Chunks) -> Chunks:
+    async def _beginning(self, stage: Stage, pieces: Chunks, first_wanted: int) -> Chunks:
         begun = self._steps
         async for chunk in pieces:
             for piece, due in self._cut(chunk, begun, ["ds_step_begin", "sync_step_begin"]):
                 for callback in due:
-                    if self._earlier_steps + begun >= callback.step_size:
+                    if self._wanted_steps >= callback.step_size:
                         await self._follow_trainer(stage, callback, "step", begun + 1)
                     await self._fire(stage, callback, "ds_step_begin", begun + 1)
                 begun += len(piece)
+                self._wanted_steps += int((piece.positions >= first_wanted).sum())
                 yield piece
 
     def _cut(

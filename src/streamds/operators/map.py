@@ -79,11 +79,13 @@ class Map(PerRow):
     def run_state(self) -> Hooks:
         return Hooks(self.callbacks)
 
-    async def epoch_begins(self, stage: Stage) -> None:
-        await stage.state.begin_epoch(stage)
+    async def epoch_begins(self, stage: Stage, request: Request) -> None:
+        if self.callbacks:
+            await stage.state.begin_epoch(stage, stage.notes.of(request))
 
-    async def epoch_ends(self, stage: Stage) -> None:
-        await stage.state.end_epoch(stage)
+    async def epoch_ends(self, stage: Stage, request: Request) -> None:
+        if self.callbacks:
+            await stage.state.end_epoch(stage, stage.notes.of(request.next_epoch()))
 
     def chunks(self, stage: Stage, request: Request) -> Chunks:
         return tolerating(stage, request, functools.partial(self._mapped, stage))
@@ -102,7 +104,10 @@ class Map(PerRow):
         pieces = stage.read(request.of(request.rows.from_the_top(), hints))
         hooks: Hooks = stage.state
         return hooks.around(
-            stage, pieces, lambda p: self.apply(stage, request, p, taken, made, kept)
+            stage,
+            pieces,
+            request.rows.start,
+            lambda p: self.apply(stage, request, p, taken, made, kept),
         )
 
     def _taken_and_made(self, before: Names) -> tuple[Names, Names]:

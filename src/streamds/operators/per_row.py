@@ -8,7 +8,7 @@ from streamds.engine.node import Chunks, Names, Node
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.executors.calls import Calls
-from streamds.executors.placement import Placement
+from streamds.executors.placement import ExecutorChoice, Placement
 from streamds.executors.retries import Retries
 from streamds.executors.steps import Steps
 
@@ -27,8 +27,12 @@ class PerRow(Node):
     def place(self, executor: Any, options: Any, python_multiprocessing: Any) -> None:
         """Check and keep the arguments that say where the steps run."""
         self.placement = Placement.checked(self.steps, executor, options, python_multiprocessing)
-        self.executor, self.executor_options = executor, self.placement.options
+        self.executor_options = self.placement.options
         self.python_multiprocessing = self.placement.prefers_processes
+
+    @property
+    def executor(self) -> ExecutorChoice:
+        return self.placement.executor
 
     def threads(self, settings: Settings) -> int:
         threads = self.num_parallel_workers or self.placement.executor_workers or settings.threads

@@ -35,8 +35,7 @@ class Shuffle(Node):
         known, (source,) = PassNote(), stage.inputs
         if wanted.start:
             known = extent(source, request, await stage.call(certain_rows, source))
-        total, needed = known.reached if known.ended else None, Selection()
-        order = _Order(seed, self.buffer_size)
+        order, needed = _Order(seed, self.buffer_size), Selection()
         # Until its input ends, the draws are the same for any length.
         if known.ended or known.reached >= wanted.start + self.buffer_size - 1:
             needed = await stage.call(order.seek, wanted, known.reached)
@@ -47,7 +46,7 @@ class Shuffle(Node):
         async for chunk in stage.read(request.of(needed, Hints(request.hints.unread))):
             for shuffled in await stage.call(buffer.add, chunk):
                 yield shuffled
-        rest = buffer.drain(total)
+        rest = buffer.drain(known.reached)
         while (last := await stage.call(next, rest, None)) is not None:
             yield last
 
@@ -131,8 +130,9 @@ class _Buffer:
         self._chunk_rows = max(min(fitting, sizing.MAX_ROWS), 1)
         return list(self._emit(self._order.admit_until(chunk.end)))
 
-    def drain(self, total: int | None) -> Iterator[Chunk]:
-        return self._emit(self._order.finish(self._order.arrived if total is None else total))
+    def drain(self, known_rows: int) -> Iterator[Chunk]:
+        """After a seek, the input's last rows may never have arrived."""
+        return self._emit(self._order.finish(max(self._order.arrived, known_rows)))
 
     def _emit(self, leaving: Iterator[int]) -> Iterator[Chunk]:
         rows: list[Row] = []

@@ -13,6 +13,7 @@ from streamds.operators.cursor import Cursor
 class Zip(Node):
     name = "Zip"
     inline = True
+    pairs_rows = True
 
     def __init__(self, parts: Sequence[Node]) -> None:
         if len(parts) < 2:

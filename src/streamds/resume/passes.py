@@ -8,25 +8,26 @@ from streamds.engine.stage import Stage
 from streamds.resume.state import Passes, State
 
 
-def worth_saving(graph: Stage) -> list[tuple[int, Stage]]:
-    """The stages whose notes tell a resumed run more than arithmetic does, root first."""
+def stages_with_lengths(graph: Stage) -> set[Stage]:
+    """Those whose lengths and bad rows tell a resumed run more than arithmetic does."""
     stages = graph.planned()
-    sought = {each for stage in stages if stage.node.seeks_by_length for each in stage.inputs}
-    return [
-        (number, stage)
-        for number, stage in enumerate(stages)
-        if stage.tolerance is not None or (stage in sought and certain_rows(stage) is None)
-    ]
+    sought = (each for stage in stages if stage.node.seeks_by_length for each in stage.inputs)
+    tolerant = (stage for stage in stages if stage.tolerance is not None)
+    return {*tolerant, *(stage for stage in sought if certain_rows(stage) is None)}
 
 
-def saved_passes(stages: list[tuple[int, Stage]], epoch: int) -> Passes:
+def saved_passes(graph: Stage, with_lengths: set[Stage], epoch: int) -> Passes:
     """The run may be going on. Read root first, no note claims more than those below it."""
-    return {
-        (number, laps): PassNote(note.ended, note.reached, [*note.skipped], [*note.replaced])
-        for number, stage in stages
-        for laps, note in list(stage.notes.epochs.get(epoch, {}).items())
-        if note != PassNote()
-    }
+    passes: Passes = {}
+    for number, stage in enumerate(graph.planned()):
+        for laps, note in list(stage.notes.epochs.get(epoch, {}).items()):
+            kept = PassNote()
+            if stage in with_lengths:
+                kept = PassNote(note.ended, note.reached, [*note.skipped], [*note.replaced])
+            kept.marks += note.marks
+            if kept != PassNote():
+                passes[number, laps] = kept
+    return passes
 
 
 def restore_passes(graph: Stage, state: State) -> None:
@@ -38,7 +39,8 @@ def restore_passes(graph: Stage, state: State) -> None:
     # A source that is replayed can then tell if it has fewer rows than were delivered from it.
     for source, rows in _fewest_rows(graph, state.position.rows):
         if source.tolerance is None:
-            source.notes.epochs.setdefault(epoch, {}).setdefault((), PassNote(reached=rows))
+            note = source.notes.epochs.setdefault(epoch, {}).setdefault((), PassNote())
+            note.reached = max(note.reached, rows)
 
 
 def _fewest_rows(stage: Stage, rows: int) -> Iterator[tuple[Stage, int]]:

@@ -26,7 +26,17 @@ class Share:
     common: list[Json]
 
 
-def shards_of(pipeline: list[Json]) -> list[tuple[Any, Any]]:
+def is_needed(saved: list[Json], current: list[Json]) -> bool:
+    if (shards := _shards_of(saved)) != _shards_of(current):
+        return True
+    try:  # With another batch size, the rank that saved must do what the others do.
+        is_rebatched = share_of(saved).batch_sizes != share_of(current).batch_sizes
+    except InputError:
+        return False
+    return is_rebatched and any(ranks > 1 for ranks, _ in shards)
+
+
+def _shards_of(pipeline: list[Json]) -> list[tuple[Any, Any]]:
     """Every (num_shards, shard_id) in a fingerprint."""
     found = []
     part: Any
@@ -49,7 +59,7 @@ def share_of(pipeline: list[Json]) -> Share:
         raise _refusal("its source has no random access")
     name, below = sampler["sampler_name"], sampler.get("child_sampler", [])
     is_plain = name in ("DistributedSampler", "RandomSampler", "SequentialSampler")
-    if not is_plain or any(map(sampler.get, _LIMITS)) or shards_of(below):
+    if not is_plain or any(map(sampler.get, _LIMITS)) or _shards_of(below):
         raise _refusal(f"its {name} does not deal out every item")
     is_shuffled = name == "RandomSampler" or sampler.get("shuffle_mode") == "GLOBAL"
     return Share(

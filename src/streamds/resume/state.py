@@ -56,7 +56,7 @@ class State:
             "rows": position.rows,
             "dealt": position.dealt,
             "passes": [
-                [op, list(laps), note.ended, note.reached, note.skipped, note.replaced]
+                [op, list(laps), note.ended, note.reached, note.skipped, note.replaced, note.marks]
                 for (op, laps), note in sorted(self.passes.items())
             ],
             "pipeline": copy.deepcopy(self.pipeline),
@@ -105,12 +105,12 @@ def _pipeline(saved: Mapping[str, Any]) -> list[Json]:
 
 
 def _pass(saved: Any, ops: int) -> tuple[tuple[int, tuple[int, ...]], PassNote]:
-    op, laps, ended, reached, *bad = checks.sequence("each pass", saved)
-    skipped, replaced = ([_count("a bad row", row) for row in rows] for rows in bad)
+    op, laps, ended, reached, *lists = checks.sequence("each pass", saved)
+    skipped, replaced, marks = ([_count("a pass's list", n) for n in each] for each in lists)
     if any(rows != sorted(set(rows)) for rows in (skipped, replaced)):
         raise ValueError("its bad rows are out of order")
     note = PassNote(
-        checks.flag("a pass's end", ended), _count("a pass", reached), skipped, replaced
+        checks.flag("a pass's end", ended), _count("a pass", reached), skipped, replaced, marks
     )
     return (
         checks.integer("an op", op, 0, ops - 1),

@@ -21,6 +21,7 @@ class Keys:
         labels: Gives each item's value in a label column.
         is_query: Whether the order is made only to learn about it.
         dealt: How many items of the order were used before this pass, by ranks that have gone.
+        witness: Is shown the first indices of each user's sampler.
     """
 
     own: int
@@ -29,6 +30,7 @@ class Keys:
     labels: Callable[[str], Array]
     is_query: bool
     dealt: int = 0
+    witness: Callable[[Array], None] = lambda indices: None
 
 
 class Picker(Protocol):

@@ -17,9 +17,7 @@ from streamds.samplers.indices import count_in_range, index_array, out_of_range
 from streamds.samplers.order import Order
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
-from streamds.samplers.user import UserPicker
-
-_FIRST_STEP = 16
+from streamds.samplers.user import FIRST_INDICES, UserPicker
 
 
 class SamplerChain:
@@ -88,8 +86,7 @@ def _streamed(
 ) -> Iterator[tuple[Array, Array]]:
     """A user's sampler is read a little at a time, since it may have no end."""
     indices, start = itertools.islice(indices, rows.end), 0
-    # Small at first, so that a slow sampler does not hold up the first row.
-    while len(picks := index_array(itertools.islice(indices, min(start + _FIRST_STEP, step)))):
+    while len(picks := index_array(itertools.islice(indices, min(start + FIRST_INDICES, step)))):
         good = count_in_range(picks, among.length)
         positions = np.arange(start, start := start + good)
         if (wanted := rows.contains(positions)).any():

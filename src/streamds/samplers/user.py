@@ -8,6 +8,9 @@ from streamds.samplers.base import Keys, Sampler
 from streamds.samplers.indices import index_array, require_in_range
 from streamds.samplers.order import Order
 
+# Few, so that a slow sampler does not hold up the first row.
+FIRST_INDICES = 16
+
 
 class IterableSampler(Sampler):
     """Holds an iterable of indices, such as a list or one of torch's samplers."""
@@ -40,7 +43,9 @@ class UserPicker:
     def indices(self, count: int, keys: Keys) -> Iterator[Any]:
         """One pass, unchecked. It may have no end."""
         self.sampler.dataset_size = count
-        yield from itertools.islice(self.sampler, self.sampler.num_samples or None)
+        indices = itertools.islice(self.sampler, self.sampler.num_samples or None)
+        keys.witness(first := index_array(itertools.islice(indices, FIRST_INDICES)))
+        yield from itertools.chain(first.tolist(), indices)
         if not keys.is_query:
             self.sampler.reset()
 

@@ -1,6 +1,7 @@
 """What every source with random access shares: samplers, seeking and splitting."""
 
 import copy
+import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
+from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
 from streamds.engine import sizing
 from streamds.engine.bad_rows import tolerating
@@ -25,6 +27,11 @@ from streamds.sources.base import SourceNode
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
+
+_OTHER_ORDER = (
+    "its sampler gives another order than when the state was saved, so rows would be repeated and "
+    "lost; make the order follow a seed and the epoch, or use shuffle=True"
+)
 
 
 class IndexedSource(SourceNode):
@@ -126,6 +133,12 @@ class IndexedSource(SourceNode):
         )
 
     async def _pieces(self, stage: Stage, request: Request) -> Chunks:
+        note, samplers = stage.notes.of(request), itertools.count()
+
+        def witness(indices: Array) -> None:
+            if not note.agrees(next(samplers), digest_of([indices])):
+                raise InputError(_OTHER_ORDER)
+
         keys = Keys(
             stage.order_key(request),
             stage.order_key(request, agreed=True),
@@ -133,6 +146,7 @@ class IndexedSource(SourceNode):
             self._required_labels,
             request.is_query,
             request.dealt,
+            witness,
         )
         step = self.piece_rows or sizing.MAX_ROWS
         if step > request.hints.batch_size:

@@ -1,6 +1,5 @@
 """NumpySlicesDataset: rows sliced from arrays in memory."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
@@ -9,6 +8,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array
 from streamds.core.chunk import Chunk
+from streamds.core.digests import sample_digest
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Chunks, Names
@@ -19,9 +19,6 @@ from streamds.engine.stage import Stage
 from streamds.samplers.arguments import Sampling
 from streamds.serialization.arguments import Supplied
 from streamds.sources.indexed import IndexedSource, items_of
-
-_MOST_ROWS_COMPARED = 1024
-_PLAIN = (np.ndarray, np.generic, str, bytes, int, float)
 
 
 class NumpySlicesDataset(Dataset):
@@ -80,13 +77,7 @@ class Slices(IndexedSource):
         }
 
     def data_summary(self) -> dict[str, Any]:
-        items = range(0, self.count(), -(-self.count() // _MOST_ROWS_COMPARED))
-        cells = (column[item] for column in self._columns for item in items)
-        arrays = [np.asarray(cell) for cell in cells if isinstance(cell, _PLAIN)]
-        digest = hashlib.sha256()
-        for array in (each for each in arrays if each.dtype.kind != "O"):
-            digest.update(f"{array.dtype}{array.shape}".encode() + array.flat[:1024].tobytes())
-        return {**super().data_summary(), "digest of the data": digest.hexdigest()[:12]}
+        return {**super().data_summary(), "digest of the data": sample_digest(*self._columns)}
 
     def count(self) -> int:
         return len(self._columns[0])

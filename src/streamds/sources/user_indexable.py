@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from streamds.core.cells import DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
+from streamds.core.digests import sample_digest
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.core.tolerance import Tolerance
@@ -50,6 +53,11 @@ class UserIndexable(IndexedSource):
     @property
     def waits_for_consumer(self) -> bool:
         return True
+
+    def data_summary(self) -> dict[str, Any]:
+        if type(self.source) not in (list, tuple, range, np.ndarray):  # Reading would run code.
+            return super().data_summary()
+        return {**super().data_summary(), "digest of the data": sample_digest(self.source)}
 
     def count(self) -> int:
         return len(self.source)

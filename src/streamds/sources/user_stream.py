@@ -8,6 +8,9 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.cells import DType
+from streamds.core.chunk import Chunk
+from streamds.core.columns import first_cell
+from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
 from streamds.engine.node import Chunks, Names, Size
 from streamds.engine.request import Request
@@ -85,6 +88,8 @@ class UserStream(SourceNode):
 
         count = 0
         async for chunk in stage.closing(stream_rows(stage, request, reader, ROW_TYPES)):
+            if not count:
+                _compare_first_row(stage, request, chunk)
             count, turns.last_had_rows = chunk.end, True
             yield chunk
         if must_have_rows and not count:
@@ -117,6 +122,16 @@ class UserStream(SourceNode):
             return await stage.call(self._turns.take, rows)
         plain = await stage.call(iter, rows)
         return plain, plain
+
+
+def _compare_first_row(stage: Stage, request: Request, chunk: Chunk) -> None:
+    row = digest_of(first_cell(chunk.columns[name]) for name in stage.columns)
+    if not stage.notes.of(request).agrees(0, row):
+        stage.warn_once(
+            "replay",
+            "its first row is not what it was when the state was saved, so resuming may repeat and "
+            "lose rows; draw its randomness from ds.row_rng()",
+        )
 
 
 class _Turns:

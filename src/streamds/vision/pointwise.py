@@ -121,5 +121,5 @@ class PixelTable(ImageTransform):
             cv2.LUT(lines, per_channel, dst=result.reshape(lines.shape))
             return
         planes = result.reshape(count, channels, -1)
-        for channel, plane in enumerate(cv2.split(lines)):
+        for channel, plane in enumerate(cv2.split(lines) if channels > 1 else [lines[..., 0]]):
             cv2.LUT(plane, table[channel], dst=planes[:, channel])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 _SHARE_FROM_BYTES = 16 * 1024
@@ -30,7 +31,7 @@ def reserve(descriptor: int, size: int) -> None:
         os.ftruncate(descriptor, size)
 
 
-class Channel:
+class Link:
     """The two ends take turns, so one slot of memory serves both directions.
 
     Args:
@@ -64,7 +65,7 @@ class Channel:
             used += padded
             return False
 
-        pickled = pickle.dumps(message, protocol=5, buffer_callback=stays_in_pipe)
+        pickled = cloudpickle.dumps(message, protocol=5, buffer_callback=stays_in_pipe)
         self._make_room(wanted)
         self.connection.send((len(self._memory), wanted, spans, pickled))
 
