@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from streamds.core import checks
 from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
 
-Array: TypeAlias = npt.NDArray[Any]
+Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Cell: TypeAlias = Any  # An array, a dict of cells, or Unread.
 

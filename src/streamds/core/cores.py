@@ -4,7 +4,6 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 # Set by torchrun, Open MPI, MPICH and Slurm to the number of ranks on this host.
 _LOCAL_RANKS = (
@@ -35,30 +34,32 @@ def _ranks_on_host() -> int:
 
 @functools.cache
 def _own_quota() -> float:
-    return cgroup_quota(Path("/sys/fs/cgroup"), _text(Path("/proc/self/cgroup")))
+    return cgroup_quota("/sys/fs/cgroup", _text("/proc/self/cgroup"))
 
 
-def cgroup_quota(mount: Path, membership: str) -> float:
+def cgroup_quota(mount: str, membership: str) -> float:
     """The tightest CPU quota, in cores, of a process's cgroups and their ancestors."""
     limits = [math.inf]
     for folder in _cgroup_folders(mount, membership):
-        version_1 = [_text(folder / "cpu.cfs_quota_us"), _text(folder / "cpu.cfs_period_us")]
-        words = _text(folder / "cpu.max").split() or version_1
+        version_1 = [_text(f"{folder}/cpu.cfs_{name}_us") for name in ("quota", "period")]
+        words = _text(f"{folder}/cpu.max").split() or version_1
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
             limits.append(int(words[0]) / int(words[1]))
     return min(limits)
 
 
-def _cgroup_folders(mount: Path, membership: str) -> Iterator[Path]:
+def _cgroup_folders(mount: str, membership: str) -> Iterator[str]:
     for line in membership.splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or "cpu" in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            yield from (mount / controllers / each for each in [group, *group.parents])
+            parts = path.strip("/").split("/")
+            for depth in range(len(parts) + 1):
+                yield os.path.join(mount, controllers, *parts[:depth])
 
 
-def _text(path: Path) -> str:
+def _text(path: str) -> str:
     try:
-        return path.read_text().strip()
+        with open(path) as file:
+            return file.read().strip()
     except OSError:
         return ""

@@ -1,6 +1,5 @@
 """What to do about a row that fails."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,8 +21,7 @@ class ErrorSamplesMode(IntEnum):
     SKIP = 2
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(NamedTuple):
     """A mode other than RETURN, and the most bad rows that one pass may have."""
 
     mode: ErrorSamplesMode

@@ -7,8 +7,6 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.tensor import Tensor
 from streamds.devices.base import Device
-from streamds.devices.jax_arrays import JaxDevice
-from streamds.devices.torch_tensors import CudaDevice, TorchDevice, torch_device
 
 _ALLOWED = (
     '"cpu", "cuda", "cuda:N" or a torch.device (with the extra streamds[torch]), a JAX device or '
@@ -33,13 +31,17 @@ def device_for(given: Any) -> Device:
     if isinstance(given, Device):
         return given
     if isinstance(given, str) or (torch is not None and isinstance(given, torch.device)):
+        from streamds.devices.torch_tensors import torch_device
+
         return torch_device(given, _ALLOWED)
     if jax is not None and isinstance(given, (jax.Device, jax.sharding.Sharding)):
+        from streamds.devices.jax_arrays import JaxDevice
+
         return JaxDevice(given)
     raise checks.wrong_type("device", _ALLOWED, given)
 
 
 def name_of(device: Device) -> str:
     """For reports. It is the same for each iterator, so that their profiles add up."""
-    is_ours = isinstance(device, Host | TorchDevice | CudaDevice | JaxDevice)
+    is_ours = type(device).__module__.startswith("streamds.")
     return str(device) if is_ours else type(device).__name__

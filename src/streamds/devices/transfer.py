@@ -2,8 +2,7 @@
 
 import functools
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamds.core import checks
 from streamds.core.cells import TEXT_KINDS, Array, Cell, map_arrays
@@ -25,8 +24,7 @@ _ROW = "row"
 _DEPTH = 2
 
 
-@dataclass(frozen=True)
-class _SentRow:
+class _SentRow(NamedTuple):
     cells: list[Cell]
     values: list[Any]  # Those on the device.
     nbytes: int

@@ -1,10 +1,9 @@
 """A stage's place in its graph."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where a stage stands in its graph, which decides its name and its randomness.
 
     Attributes:

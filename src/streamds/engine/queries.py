@@ -1,9 +1,9 @@
 """Reading a graph only to learn about it. Queries use up no epoch and fire no callback."""
 
 import asyncio
+import concurrent.futures
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -66,7 +66,7 @@ def result_of(function: Callable[..., Any], *arguments: Any) -> Any:
     result = function(*arguments)
     if not inspect.iscoroutine(result):
         return result
-    with ThreadPoolExecutor(1) as elsewhere:
+    with concurrent.futures.ThreadPoolExecutor(1) as elsewhere:
         return elsewhere.submit(asyncio.run, result).result()
 
 

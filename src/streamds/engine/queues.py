@@ -1,7 +1,7 @@
 """The bounded, traced queue between two stages."""
 
 import asyncio
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from streamds.core.chunk import Chunk
 
@@ -9,8 +9,7 @@ from streamds.core.chunk import Chunk
 _ROWS_PER_PLACE = 1024
 
 
-@dataclass(frozen=True)
-class Occupancy:
+class Occupancy(NamedTuple):
     """A queue at one moment. Always full means a slow consumer; always empty, a slow producer."""
 
     rows: int
@@ -63,8 +62,7 @@ def _load(chunk: Chunk) -> tuple[int, int, int]:
     return 1, len(chunk), chunk.nbytes
 
 
-@dataclass(frozen=True)
-class _Ending:
+class _Ending(NamedTuple):
     error: BaseException | None
 
 

@@ -1,7 +1,7 @@
 """What a consumer asks of an op: which pass, which rows, and how it would like them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from streamds.core.selection import Selection
 
@@ -23,8 +23,7 @@ class Epoch:
         return replace(self, number=self.number + 1, agreed_number=self.agreed_number + 1)
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(NamedTuple):
     """Ways in which an op may save its consumer work. Ignoring them changes no result.
 
     Attributes:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from streamds.core.chunk import Origin
 from streamds.core.stacks import Stack, stack_of_thread
@@ -20,8 +20,7 @@ from streamds.engine.counters import Cost, OpCounters, Span
 from streamds.engine.tasks import resolve_from_any_thread
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How a job ended. Errors travel as data, so an abandoned job has nothing to report."""
 
     value: Any
@@ -65,8 +64,7 @@ class Underway:
         return self.find_row(0 if (ahead := self.ahead) is None else ahead())
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(NamedTuple):
     function: Callable[[], Any]
     interrupt: Callable[[], None] | None
     find_row: RowFinder

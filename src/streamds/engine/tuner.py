@@ -7,7 +7,7 @@ and on a free core all look alike from outside.
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from streamds.core.cores import usable_cores
@@ -21,8 +21,7 @@ _TICKS_TO_MEASURE = 2
 _LONGEST_REST = 256
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(NamedTuple):
     """What one op did over a stretch of time, and how many cores the whole process used."""
 
     seconds: float

@@ -57,7 +57,7 @@ class Bookmark:
             return state
         now, then = resharding.share_of(self._pipeline), resharding.share_of(state.pipeline)
         self._require_same(then.common, now.common)
-        return State(resharding.moved(state, then, now), self._pipeline)
+        return State(resharding.moved(state, then, now), self._pipeline, {})
 
     def _require_same(self, saved: list[Json], current: list[Json]) -> None:
         found = list(itertools.islice(differences(saved, current, self._graph), _MOST_DIFFERENCES))

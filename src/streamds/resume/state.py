@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from streamds.core import checks
 from streamds.core.errors import InputError
@@ -37,11 +37,10 @@ class Position:
         return type(self)(self.epoch.next(), self.epochs_done + 1)
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     position: Position
     pipeline: list[Json]
-    passes: Passes = field(default_factory=dict)
+    passes: Passes
 
     def to_json(self) -> Json:
         position, epoch = self.position, self.position.epoch

@@ -25,8 +25,9 @@ from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.base import SourceNode, saved_location
+from streamds.sources.base import SourceNode
 from streamds.sources.file_list import find_files
+from streamds.sources.locations import saved_location
 from streamds.sources.mixing import Blocks, interleaved, mixed
 
 Block: TypeAlias = Mapping[str, Column]

@@ -9,7 +9,6 @@ from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Names, Node
 from streamds.executors.placement import ExecutorChoice, Placement
 from streamds.executors.steps import Steps
-from streamds.formats.schema import layout_of
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.balancing import PKSampler
 from streamds.sources.user_indexable import UserIndexable
@@ -116,6 +115,8 @@ def _declared_columns(names: Any, types: Any, schema: Any) -> tuple[Names, dict[
     if schema is not None:
         if names is not None or types is not None:
             raise ValueError("give either schema, or column_names and column_types")
+        from streamds.formats.schema import layout_of
+
         declared = layout_of(schema).types
         return checks.column_names("the columns of schema", list(declared)), declared
     if names is None:

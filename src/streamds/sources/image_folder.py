@@ -26,8 +26,8 @@ from streamds.formats import storage
 from streamds.formats.image_folder import ImageIndex, list_images
 from streamds.formats.images import EncodedImage, file_bytes
 from streamds.samplers.arguments import Sampling
-from streamds.sources.base import saved_location
 from streamds.sources.indexed import IndexedSource, items_of
+from streamds.sources.locations import saved_location
 
 # Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
 REQUESTS_IN_FLIGHT = 64

@@ -19,8 +19,8 @@ from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.formats.fixed_records import RecordChain, RecordFile
 from streamds.samplers.arguments import Sampling
-from streamds.sources.base import saved_location
 from streamds.sources.indexed import IndexedSource, items_of
+from streamds.sources.locations import saved_location
 
 USAGES = ("train", "test", "all")
 

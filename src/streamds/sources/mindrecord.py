@@ -31,10 +31,10 @@ from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.base import saved_location
 from streamds.sources.file_order import FileOrder
 from streamds.sources.files import blaming
 from streamds.sources.indexed import IndexedSource, items_of
+from streamds.sources.locations import saved_location
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
