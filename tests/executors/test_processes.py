@@ -1,5 +1,6 @@
 import errno
 import importlib.util
+import linecache
 import os
 import random
 import signal
@@ -360,3 +361,11 @@ def test_waiting_workers_are_not_used_once_the_environment_has_changed(monkeypat
     for flavour in ("sweet", "sour"):
         monkeypatch.setenv("FLAVOUR", flavour)
         assert values(data) == [flavour]
+
+
+def test_a_traceback_has_the_lines_of_code_that_is_in_no_file(monkeypatch):
+    code = "def fail(x):\n    return {}[int(x)]\n"
+    monkeypatch.setitem(linecache.cache, "cell_1.py", (0, None, code.splitlines(True), "cell_1.py"))
+    exec(compile(code, "cell_1.py", "exec"), names := {"__name__": "__main__"})
+    _, error = rows_then_error(in_processes(numbers(1), names["fail"], 1))
+    assert "return {}[int(x)]" in error.__cause__.__notes__[0]

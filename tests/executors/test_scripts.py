@@ -28,6 +28,9 @@ for executor in ("thread", "process"):
     data = ds.NumpySlicesDataset([1, 2, 3], shuffle=False)
     data = data.map([Scale(), adder(5), lambda x: -x], executor=executor, num_parallel_workers=1)
     print([int(x) for (x,) in data])
+
+still_running = iter(data.repeat())
+next(still_running)
 """
 
 STUCK = """

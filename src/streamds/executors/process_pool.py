@@ -1,5 +1,6 @@
 """The worker processes of one op."""
 
+import atexit
 import contextlib
 import os
 import threading
@@ -22,7 +23,8 @@ LINGER_SECONDS = 2.0
 _MOST_FAILED_STARTS = 8
 
 _lingering: weakref.WeakKeyDictionary[Node, deque[WorkerProcess]] = weakref.WeakKeyDictionary()
-os.register_at_fork(after_in_child=_lingering.clear)
+_pools: weakref.WeakSet["ProcessPool"] = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: (_lingering.clear(), _pools.clear()))
 
 
 class ProcessPool(Runner):
@@ -37,6 +39,7 @@ class ProcessPool(Runner):
         self._shipment: Shipment
         self._timer: threading.Timer | None = None
         self._shortages: list[str] = []
+        _pools.add(self)
 
     def prepare(self, steps: Steps) -> None:
         self._shipment = pack(steps)
@@ -122,6 +125,13 @@ class ProcessPool(Runner):
             self._idle.append(worker)
         if self.is_closed:
             _end_all(self._idle)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Before the workers' own finalizers end them, which a pool would take for deaths."""
+    for pool in list(_pools):
+        pool.close(even_lingering=True)
 
 
 def _drain(workers: deque[WorkerProcess]) -> Iterator[WorkerProcess]:

@@ -108,6 +108,9 @@ class DatasetIterator(Generic[RowT]):
             self._fail(error)
             run.join()
             raise
+        except KeyboardInterrupt:
+            del self  # A notebook keeps the traceback, which would keep the pipeline running.
+            raise
         return self._observed_row(asked) if asked else self._rows.popleft()
 
     async def __anext__(self) -> RowT:
