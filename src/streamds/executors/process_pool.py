@@ -24,7 +24,8 @@ _MOST_FAILED_STARTS = 8
 
 _lingering: weakref.WeakKeyDictionary[Node, deque[WorkerProcess]] = weakref.WeakKeyDictionary()
 _pools: weakref.WeakSet["ProcessPool"] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: (_lingering.clear(), _pools.clear()))
+os.register_at_fork(after_in_child=_lingering.clear)
+os.register_at_fork(after_in_child=_pools.clear)
 
 
 class ProcessPool(Runner):
