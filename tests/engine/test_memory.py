@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamds as ds
-from streamds.engine.recycling import Recycler
+from streamds.core.recycling import Recycler
 from tests.support import eventually, numbers, values
 
 MB = 2**20

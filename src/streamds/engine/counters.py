@@ -35,9 +35,15 @@ class Cost(NamedTuple):
     def now(cls) -> Self:
         return cls(time.perf_counter(), time.thread_time(), _system_time())
 
+    @classmethod
+    def clock_only(cls) -> Self:
+        return cls(time.perf_counter())
+
+    def since(self, earlier: Self) -> Self:
+        return type(self)(*map(operator.sub, self, earlier))
+
     def until_now(self) -> Self:
-        now = self.now()
-        return type(self)(now.seconds - self.seconds, now.cpu - self.cpu, now.system - self.system)
+        return self.now().since(self)
 
 
 class OpStatistics(NamedTuple):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -48,19 +48,10 @@ def call_per_row(
     """Append `function`'s result for each row, with that row's randomness in hand."""
     listed = positions.tolist()
     row_in_hand.set(RowRandom(key, lambda: listed[rows.count]))
-    rows.extend(_results(function, arguments))
-
-
-def _results(function: Callable[..., Any], arguments: Sequence[Iterable[Any]]) -> Iterator[Any]:
-    try:
-        if len(arguments) == 1:
-            for value in arguments[0]:
-                yield function(value)
-        else:
-            for values in zip(*arguments, strict=True):
-                yield function(*values)
-    except StopIteration as error:  # Left alone, it would become another exception here.
-        raise StepError(None, error) from None
+    if len(arguments) == 1:
+        rows.extend(arguments[0], function)
+    else:
+        rows.extend(zip(*arguments, strict=True), lambda values: function(*values))
 
 
 @dataclass

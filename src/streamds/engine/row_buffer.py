@@ -11,7 +11,7 @@ import numpy as np
 from streamds.core.cells import NUMERIC_KINDS, Array, DType, cell_bytes, to_array, to_cell
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
-from streamds.engine.recycling import Recycler
+from streamds.core.recycling import Recycler
 from streamds.engine.request import Hints
 
 Shape: TypeAlias = tuple[int, ...]
@@ -118,13 +118,18 @@ class RowBuffer:
         if index >= self._room.rows:
             self.full = True
 
-    def extend(self, rows: Iterable[Any]) -> bool:
-        """Append rows until the buffer is full, giving True, or until they end, giving False."""
+    def extend(self, rows: Iterable[Any], function: Callable[[Any], Any] | None = None) -> bool:
+        """Append rows until the buffer is full, giving True, or until they end, giving False.
+
+        With a `function`, append what that makes of each.
+        """
         only, ndarray = self._only, np.ndarray
         memory: Any = None
         shape = dtype = None
         index = limit = size = offset = 0
         for row in rows:
+            if function is not None:
+                row = function(row)
             # `append` for small arrays, spelled out: this loop is most of a cheap op's own cost.
             if type(row) is ndarray and row.shape == shape and row.dtype is dtype:
                 memory[offset : (offset := offset + size)] = row.tobytes()

@@ -3,7 +3,7 @@
 # A hand-off between the loop and a thread costs about 0.15 ms, so a chunk should take far longer.
 TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
-MAX_BYTES = 8 * 2**20
+MAX_BYTES = 16 * 2**20
 _GROWTH = 4
 _SMALLEST_PART = 8
 

@@ -31,6 +31,8 @@ os.register_at_fork(after_in_child=_pools.clear)
 class ProcessPool(Runner):
     """Starts a worker for each thread that needs one, and so also replaces the dead."""
 
+    stretch = 2
+
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         self._idle = deque(_drain(_lingering.pop(stage.node, deque())))

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.core.recycling import Recycler
 from streamds.formats import storage
 from streamds.formats.errors import FormatError
 
@@ -51,6 +52,7 @@ class RecordChain:
     def __init__(self, files: Sequence[RecordFile]) -> None:
         self.files = files
         self._starts = np.cumsum([0, *(file.count for file in files)])
+        self._recycler = Recycler()
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -66,10 +68,11 @@ class RecordChain:
 
     def take(self, items: Array, part: slice = slice(None)) -> Array:
         """A copy of some bytes of each item. The items must be present."""
-        if len(self.files) == 1:
-            return self.files[0].records()[items, part]
+        shape = len(items), len(range(self.files[0].size)[part])
+        taken = self._recycler.empty(shape, np.dtype(np.uint8))
+        if len(self.files) == 1 and shape[1] == self.files[0].size:
+            return self.files[0].records().take(items, 0, taken, "clip")  # "raise" would buffer.
         numbers, records = self.locate(items)
-        taken = np.empty((len(items), len(range(self.files[0].size)[part])), np.uint8)
         for number in np.flatnonzero(np.bincount(numbers)).tolist():
             wanted = numbers == number
             taken[wanted] = self.files[number].records()[records[wanted], part]

@@ -41,7 +41,10 @@ class EncodedImage:
             return self._pixels
         assert self._jpeg is not None
         data = self._data if rows is None else self._jpeg.upper_part(self._data, rows)
-        pixels = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = cv2.imdecode(data, flags)
+        if pixels is None and data is not self._data:
+            pixels = cv2.imdecode(self._data, flags)
         if pixels is None:  # Pillow either reads it or says what is wrong.
             return np.array(_decode_with_pillow(self._data, self._apply_exif))
         return pixels

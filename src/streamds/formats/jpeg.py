@@ -14,6 +14,8 @@ _RESTART_INTERVAL = 0xDD
 _MOST_SEGMENTS = 1024
 # Smoothing a row's colour looks at the next row of colour samples, each up to 4 pixels high.
 _ROWS_OF_CONTEXT = 4
+# The decoder reads ahead, and gives up if the data ends before a marker.
+_ROWS_LEFT_OVER = 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class PlainJpeg:
     def upper_part(self, data: Array, rows: int) -> Array:
         """A JPEG with the same first `rows` rows of pixels that takes less time to decode."""
         height = rows + _ROWS_OF_CONTEXT
-        if not self.can_stop_early or height >= self.height:
+        if not self.can_stop_early or height + _ROWS_LEFT_OVER > self.height:
             return data
         # Without its end marker: finding one after unread data makes libjpeg print a warning.
         shorter = data[: -len(_END)].copy()

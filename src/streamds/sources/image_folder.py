@@ -211,13 +211,15 @@ def _decoded(data: Array) -> Array:
 
 def _read_for(stage: Stage, position: int, path: str) -> Array:
     """Read a file on another op's thread, with the time and any error going to the source."""
-    began = Cost.now()
+    # Asking for CPU time invites the kernel to switch threads, with the GIL held.
+    now = Cost.now if stage.counters.watchers else Cost.clock_only
+    began = now()
     try:
         return storage.read_file(path)
     except Exception as error:
         raise stage.failure(error, position, Origin(path)) from None
     finally:
-        charge_elsewhere(stage.counters, began.until_now())
+        charge_elsewhere(stage.counters, now().since(began))
 
 
 def _checked_extensions(extensions: Any) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import cv2
 from streamds.core.randomness import ChunkRandom
+from streamds.core.recycling import Recycler
 from streamds.transforms.base import Slot, Step, Transform, numeric_array
 from streamds.vision.image import ImageTransform
 
@@ -57,6 +58,7 @@ class PixelTable(ImageTransform):
         self.__name__ = " + ".join(type(step).__name__ for step in steps)
         self._channels_first = any(step.moves_channels_first for step in steps)
         self._tables: dict[int, Array | None] = {}
+        self._recycler = Recycler()
 
     def fused_with(self, following: Transform) -> Transform | None:
         layout = "CHW" if self._channels_first else "HWC"
@@ -79,7 +81,7 @@ class PixelTable(ImageTransform):
         table = self._table_for(rows[0, ...])
         if table is None:
             return self._convert_plainly(rows)
-        result = np.empty((len(rows), *self._shape_for(rows[0])), table.dtype)
+        result = self._recycler.empty((len(rows), *self._shape_for(rows[0])), table.dtype)
         self._look_up(rows, table, result)
         return result
 
