@@ -9,6 +9,9 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
+# Tests start many worker processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all test-integration test-mindspore test-oracle test-lowest lint
 .PHONY: docs api dist bench bench-profiler soak
 

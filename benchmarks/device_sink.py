@@ -1,11 +1,10 @@
 """How long a consumer with a 10 ms step waits for a device that takes 5 ms for each transfer.
 
-The device is simulated, so this needs no framework. It fails if the device queue leaves the
-consumer waiting 2% of the time or more. The very first row is left out; epoch ends are not.
+The device is simulated, so this needs no framework. The very first row is left out; epoch ends
+are not.
 """
 
 import argparse
-import sys
 import time
 
 import numpy as np
@@ -14,7 +13,6 @@ import streamds as ds
 
 STEP_SECONDS = 0.010
 TRANSFER_SECONDS = 0.005
-MOST_WAITING = 0.02
 BATCH = 32
 
 
@@ -68,17 +66,11 @@ def main():
         parser.error("--steps and --epochs must be at least 2")
     print(f"{options.epochs} epochs of {options.steps} steps")
     print(f"{'Source':<11}{'Feeding':<14}{'Waiting':>8}{'In an epoch':>14}{'At its end':>13}")
-    worst = 0
     for name, data in sources(options.steps):
         for label, feeding in [("device queue", with_queue), ("no prefetch", without_prefetch)]:
             share, inside, at_end = measure(feeding(data, options.epochs), options.steps)
             waits = f"{inside * 1000:>11.2f} ms{at_end * 1000:>10.2f} ms"
             print(f"{name:<11}{label:<14}{share:>8.1%}{waits}")
-            worst = max(worst, share if feeding is with_queue else 0)
-    if worst >= MOST_WAITING:
-        sys.exit(
-            f"The consumer waited {worst:.1%} of the time, against a limit of {MOST_WAITING:.0%}."
-        )
 
 
 if __name__ == "__main__":

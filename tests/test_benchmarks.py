@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-SMALL = {"photos": 100, "mnist": 200, "rows": 200, "records": 200, "python": 100, "latency": 100}
+SMALL = {"photos": 500, "mnist": 200, "rows": 200, "records": 200, "python": 100, "latency": 100}
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from streamds.core.absent import absence_message
 from streamds.core.cells import DType
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
+from streamds.devices import shapes
 from streamds.devices.channel import Channel
 from streamds.devices.choosing import Host, device_for
 from streamds.devices.transfer import Transfer, checked_depth
@@ -22,7 +23,6 @@ from streamds.iterators.device_queue import DeviceQueue
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
-from streamds.operators import shapes
 from streamds.operators.project import Project
 
 Columns = str | Sequence[str]

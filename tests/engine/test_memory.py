@@ -79,7 +79,8 @@ def test_a_row_larger_than_the_budget_passes():
     assert [x.shape for (x,) in data] == [(2, MB)] * 3
 
 
-def test_prefetch_size_bounds_a_queue():
+def test_prefetch_size_bounds_a_queue(monkeypatch):
+    monkeypatch.setattr("streamds.engine.sizing.MAX_BYTES", 8 * MB)  # A row to a chunk.
     ds.config.set_prefetch_size(2)
     source = Endless(8 * MB)
     with iter(ds.GeneratorDataset(source, "x")) as rows:

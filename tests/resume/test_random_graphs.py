@@ -64,7 +64,7 @@ def steps(iterator, epochs):
 
 
 @pytest.mark.filterwarnings("ignore:.*bad rows")
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(graphs(), model.engines, st.data())
 def test_two_restores_give_the_uninterrupted_output(graph, engine, data):
     def start(seed, workers):

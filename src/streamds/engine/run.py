@@ -154,6 +154,8 @@ class Run:
                 return
             if self._gated:
                 await self._epochs_asked_for.acquire()
+                for stage in self.stages:
+                    stage.sizer.hurry()
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.

@@ -14,7 +14,12 @@ class ChunkSizer:
     def __init__(self, max_bytes: int) -> None:
         self.rows = self._fewest_rows = 1
         self.row_bytes: int | None = None  # What a row in progress holds: its input and output.
+        self._most_batches = MAX_ROWS
         self.limit_bytes(max_bytes)
+
+    def hurry(self) -> None:
+        """The consumer is waiting, so make the next chunk one batch, and then grow back."""
+        self._most_batches = 1
 
     def limit_bytes(self, max_bytes: int) -> None:
         self.max_bytes = max(min(max_bytes, MAX_BYTES), 1)
@@ -34,6 +39,8 @@ class ChunkSizer:
         It is cut down to `share` rows, as long as that leaves enough work to pay for a hand-off.
         """
         rows = self.rows if share is None else min(self.rows, max(share, self._fewest_rows))
+        rows = min(rows, self._most_batches * batch_size)
+        self._most_batches = min(self._most_batches * 2 * _GROWTH, MAX_ROWS)
         to_boundary = batch_size - position % batch_size
         if rows < batch_size or to_boundary < batch_size:
             return min(rows, to_boundary)

@@ -15,7 +15,6 @@ from streamds.core.lazy import cv2
 from streamds.executors.jobs import Job, run_job
 from streamds.executors.link import Link
 from streamds.executors.remote_errors import PackedError
-from streamds.executors.seeding import SeedTorchOnImport
 from streamds.executors.shipment import unpack
 from streamds.executors.steps import Steps
 
@@ -32,7 +31,6 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
     faulthandler.register(STACK_SIGNAL, status, all_threads=False)
     row = memoryview(mmap.mmap(status, ROW_BYTES)).cast("q")
     on_row, link = functools.partial(row.__setitem__, 0), Link(socket, slot)
-    sys.meta_path.insert(0, SeedTorchOnImport())
     steps, seeder = Steps([]), None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -31,7 +31,7 @@ os.register_at_fork(after_in_child=_pools.clear)
 class ProcessPool(Runner):
     """Starts a worker for each thread that needs one, and so also replaces the dead."""
 
-    stretch = 2
+    stretch = 3
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)

@@ -12,54 +12,64 @@ import numpy as np
 
 from streamds.core.randomness import bits, draws
 
+# A module, and the name of its global generator or of a method of that. Each has its own seed,
+# since `random` and NumPy make the same stream from the same one.
+_GLOBALS = {"random": "random", "numpy.random": "rand", "torch": "default_generator"}
+
 
 def is_generator(value: Any) -> bool:
     torchs = getattr(sys.modules.get("torch"), "Generator", ())
     return isinstance(value, (random.Random, np.random.RandomState, np.random.Generator, torchs))
 
 
-def global_generators() -> list[Any]:
-    """Those behind the functions of ``random`` and ``np.random``."""
-    return [random.random.__self__, np.random.rand.__self__]  # type: ignore[attr-defined]
+def global_generator(module: str) -> Any:
+    found = getattr(importlib.import_module(module), _GLOBALS[module])
+    return getattr(found, "__self__", found)
+
+
+def module_sharing(generator: Any) -> str | None:
+    """The module whose global generator this is."""
+    loaded = (module for module in _GLOBALS if module in sys.modules)
+    return next((module for module in loaded if global_generator(module) is generator), None)
 
 
 class Seeder:
     """`copies` are the generators that came with the user's code, alike in every worker."""
 
     def __init__(self, copies: Sequence[Any]) -> None:
-        self._generators = [*global_generators(), *copies]
+        self._unloaded = dict(zip(_GLOBALS, range(len(_GLOBALS)), strict=True))
+        self._generators = list(enumerate(copies, len(_GLOBALS)))
 
     def seed(self, row_key: int) -> None:
-        # Each has a seed of its own, since `random` and NumPy make the same stream from one.
-        for number, generator in enumerate(self._generators, 3):
-            _seed(generator, bits(row_key, -number))
-        _seed_torch(row_key)
+        # Seeding NumPy's costs more than many a row, so it is left alone until it is imported.
+        for module in sys.modules.keys() & self._unloaded.keys():
+            self._generators.append((self._unloaded.pop(module), global_generator(module)))
+        if _ON_IMPORT not in sys.meta_path:
+            sys.meta_path.insert(0, _ON_IMPORT)
+        for number, generator in self._generators:
+            _seed(generator, row_key, number)
 
 
-def _seed(generator: Any, seed: int) -> None:
+def _seed(generator: Any, row_key: int, number: int) -> None:
+    seed = bits(row_key, -2 - number)
     if isinstance(generator, random.Random):
         generator.seed(seed)
-    elif isinstance(generator, np.random.RandomState):
-        try:
-            generator.seed(divmod(seed, 2**32))
-        except TypeError:  # It was built on another bit generator than its own.
-            _seed(np.random.Generator(generator._bit_generator), seed)
-    elif isinstance(generator, np.random.Generator):
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(seed)
+    elif hasattr(generator, "bit_generator"):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
     else:
-        generator.manual_seed(seed)
+        try:
+            generator.seed(divmod(seed, 2**32))
+        except TypeError:  # A RandomState that was built on another bit generator.
+            _seed(np.random.Generator(generator._bit_generator), row_key, number)
 
 
-def _seed_torch(row_key: int) -> None:
-    if (generator := getattr(sys.modules.get("torch"), "default_generator", None)) is not None:
-        generator.manual_seed(bits(row_key, -2))
-
-
-class SeedTorchOnImport:
-    """A finder for ``sys.meta_path``, since a function may import torch in the middle of a row."""
+class _SeedOnImport:
+    """A finder for ``sys.meta_path``, since a module may be imported in the middle of a row."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != "torch":
+        if name not in _GLOBALS:
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
@@ -69,7 +79,10 @@ class SeedTorchOnImport:
 
             def load_and_seed(module: ModuleType) -> None:
                 load(module)
-                _seed_torch(draws().row_key)
+                _seed(global_generator(name), draws().row_key, list(_GLOBALS).index(name))
 
             spec.loader.exec_module = load_and_seed
         return spec
+
+
+_ON_IMPORT = _SeedOnImport()

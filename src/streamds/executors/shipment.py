@@ -16,7 +16,7 @@ import numpy as np
 
 from streamds.core.cells import Array, DType
 from streamds.core.errors import InputError, describe
-from streamds.executors.seeding import Seeder, global_generators, is_generator
+from streamds.executors.seeding import Seeder, global_generator, is_generator, module_sharing
 
 # Each is seeded for every row. Code with more has one for each item, which needs none of that.
 _MOST_GENERATORS = 64
@@ -61,8 +61,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if is_generator(value):
-            if value in (shared := global_generators()):  # As in `from random import choice`.
-                return _global_generator, (shared.index(value),)
+            if owner := module_sharing(value):  # As after `from random import choice`.
+                return global_generator, (owner,)
             self.generators.append(value)
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
             # cloudpickle would send a copy of the contents in its place.
@@ -78,10 +78,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module is not None and not _is_importable(module):
                 cloudpickle.register_pickle_by_value(module)
         return super().reducer_override(value)
-
-
-def _global_generator(index: int) -> Any:
-    return global_generators()[index]
 
 
 def _code_in_file(file: str, build: Callable[..., CodeType], arguments: Any) -> CodeType:
