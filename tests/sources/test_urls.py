@@ -218,3 +218,12 @@ def test_wrong_options_are_named_and_not_shown(web):
     with pytest.raises(OSError, match="unexpected keyword argument 'pasword'") as unknown:
         ds.TextFileDataset(f"{web.url}/a.txt", storage_options={"pasword": SECRET})
     assert SECRET not in everything_about(wrong_type.value) + everything_about(unknown.value)
+
+
+def test_a_folders_index_page_is_not_data_even_with_a_query(web):
+    (web.root / "folder").mkdir()
+    (web.root / "folder/a.txt").write_text("a")
+    with pytest.raises(ValueError, match="it is a folder"):
+        ds.TextFileDataset(f"{web.url}/folder/?sig=1")
+    web.script = lambda exchange: setattr(exchange, "path", "/folder/a.txt")
+    assert values(ds.TextFileDataset(f"{web.url}/download/?id=1")) == ["a"]

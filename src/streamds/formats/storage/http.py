@@ -41,7 +41,9 @@ class HttpClient(Client):
             if response.status == 416:
                 raise PastTheEnd
             _check_status(response)
-            if response.url.path.endswith("/") and not response.url.query_string:
+            # With a query, such an address may also be a script that serves files.
+            is_page = response.content_type == "text/html" or not response.url.query_string
+            if response.url.path.endswith("/") and is_page:
                 raise clients.is_a_folder()
             headers, first, size = response.headers, None, response.content_length
             if response.status == 206:
