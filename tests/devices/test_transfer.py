@@ -161,3 +161,28 @@ def test_wrong_arguments_fail_at_creation(options, error, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(error, match=message):
         numbers(1).create_dict_iterator(**options)
+
+
+async def test_a_restarted_pipeline_waits_for_the_row_that_the_device_is_still_copying():
+    copying, overlaps, began_again = threading.Lock(), [], threading.Event()
+
+    class Slow(Same):
+        def put(self, array):
+            overlaps.append(not copying.acquire(blocking=False))
+            if len(overlaps) == 3:
+                began_again.set()
+            return array
+
+        def wait(self, values):
+            if len(overlaps) == 2:
+                began_again.wait(0.1)  # It is set in time only if the two overlap.
+            if copying.locked():
+                copying.release()
+
+    async with numbers(5).create_tuple_iterator(device=Slow()) as rows:
+        state = rows.state_dict()
+        await anext(rows)
+        await async_eventually(lambda: len(overlaps) >= 2)
+        rows.load_state_dict(state)
+        assert await async_values(rows) == [0, 1, 2, 3, 4]
+    assert not any(overlaps)

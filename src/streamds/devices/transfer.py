@@ -1,6 +1,7 @@
 """The last op of an iterator with a device."""
 
 import functools
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -52,6 +53,8 @@ class Transfer(Node):
         self.channel = channel
         self._depth = checked_depth(depth)
         self._do_copy = do_copy
+        # After load_state_dict, the replaced pipeline's thread may still be in the middle of a row.
+        self._using_device = threading.Lock()
 
     @property
     def functions(self) -> list[str]:
@@ -106,13 +109,14 @@ class Transfer(Node):
                 raise StepError(f"the transfer of column {name!r}", error) from None
             return values[-1]
 
-        try:
-            cells = [
-                map_arrays(functools.partial(put, name), cell)
-                for name, cell in zip(names, on_host, strict=True)
-            ]
-        finally:
-            self.device.wait(values)
+        with self._using_device:
+            try:
+                cells = [
+                    map_arrays(functools.partial(put, name), cell)
+                    for name, cell in zip(names, on_host, strict=True)
+                ]
+            finally:
+                self.device.wait(values)
         types, shapes = list(map(type_of, on_host)), [list(shape_of(cell)) for cell in on_host]
         receipt = Receipt(types, shapes, waited, time.perf_counter() - began, feeding)
         return _SentRow(cells, values, row.nbytes, receipt)
