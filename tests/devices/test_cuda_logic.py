@@ -95,3 +95,18 @@ def test_a_missing_gpu_is_an_error_at_creation(monkeypatch, gpus, message):
             create(device="cuda:2")
     with pytest.raises(RuntimeError, match=message):
         ds.DatasetHelper(numbers(1), device="cuda:2")
+
+
+async def test_a_row_that_a_helper_held_is_registered_with_the_networks_stream(torch):
+    stream, seen = torch.cuda.Stream(torch.device("cuda:0")), []
+
+    def late_kernel(tensor):
+        stream.enqueue(lambda memory=tensor.memory: seen.append(int(memory)))
+
+    async with ds.DatasetHelper(numbers(30), device="cuda") as helper:
+        network = ds.connect_network_with_dataset(late_kernel, helper)
+        async for _ in helper:
+            with torch.cuda.stream(stream):
+                network()
+    stream.run_until()
+    assert seen == list(range(30))

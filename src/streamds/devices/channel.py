@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 from streamds.core.cells import DType
@@ -31,10 +32,12 @@ class Channel:
 
     Attributes:
         latest: The receipt of the row that the consumer got last.
+        hand_overs: If it is a list, each row's hand-over is left in it, and not done at once.
     """
 
     def __init__(self) -> None:
         self.latest: Receipt | None = None
+        self.hand_overs: list[Callable[[], None]] | None = None
         self._under_way = 0
         self._is_paused = False
         self._resumed: asyncio.Future[None] | None = None
@@ -71,7 +74,11 @@ class Channel:
         with self._lock:
             self._under_way, self.latest = 0, None
 
-    def deliver(self, receipt: Receipt) -> None:
+    def deliver(self, receipt: Receipt, hand_over: Callable[[], None]) -> None:
+        if self.hand_overs is None:
+            hand_over()
+        else:
+            self.hand_overs.append(hand_over)
         with self._lock:
             self._under_way -= 1
             self.latest = receipt

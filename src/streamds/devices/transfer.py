@@ -84,13 +84,15 @@ class Transfer(Node):
     def receive(self, chunk: Chunk) -> list[Cell]:
         """The cells of one of its chunks, for the consumer's thread."""
         (sent,) = chunk.columns[_ROW]
+        self.channel.deliver(sent.receipt, functools.partial(self._hand_over, sent.values, chunk))
+        return sent.cells
+
+    def _hand_over(self, values: list[Any], chunk: Chunk) -> None:
         try:
-            self.device.hand_over(sent.values)
-        except Exception as error:  # The row is lost, so the iterator must not carry on.
+            self.device.hand_over(values)
+        except Exception as error:  # An iterator has lost the row, so it must not carry on.
             message = f"{self.name} failed in hand_over on row {chunk.start}: {describe(error)}"
             raise PipelineError(message, self.name, chunk.start, chunk.origin(0).file) from error
-        self.channel.deliver(sent.receipt)
-        return sent.cells
 
     def _send(self, row: Chunk, names: Names, waited: float, feeding: Occupancy) -> _SentRow:
         began = time.perf_counter()

@@ -1,7 +1,7 @@
 """One iterator with a device, read as a single stream of rows that can be paused."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,6 +17,7 @@ class _Held(NamedTuple):
     row: list[Any]
     receipt: Receipt | None
     after: Position  # The iterator's, once it had delivered the row.
+    hand_over: Callable[[], None] | None  # Put off, since the taker may be on another CUDA stream.
 
 
 class Feed:
@@ -39,6 +40,7 @@ class Feed:
     ) -> None:
         self.iterator = iterator
         self.channel = channel
+        channel.hand_overs = []
         self.held: deque[_Held] = deque()
         self.rows_in_epoch = 0
         self.latest: Receipt | None = None
@@ -78,7 +80,9 @@ class Feed:
     def take(self) -> list[Any]:
         self._check_not_released()
         self.fill()
-        row, self.latest, _ = self.held.popleft()
+        if (hand_over := self.held[0].hand_over) is not None:
+            hand_over()
+        row, self.latest, *_ = self.held.popleft()
         return row
 
     def next_receipt(self) -> Receipt | None:
@@ -111,9 +115,8 @@ class Feed:
 
     def _forget_rows(self) -> None:
         self._is_released = True
-        self.held = deque(
-            each._replace(row=[]) for each in self.held
-        )  # A state needs their places.
+        # A state needs their places.
+        self.held = deque(each._replace(row=[], hand_over=None) for each in self.held)
 
     def _accept(self, row: list[Any] | None) -> bool:
         if row is None:
@@ -122,7 +125,8 @@ class Feed:
             return False
         self._rows += 1
         self.rows_in_epoch += 1
-        self.held.append(_Held(row, self.channel.latest, self.iterator._position()))
+        hand_over = self.channel.hand_overs.pop() if self.channel.hand_overs else None
+        self.held.append(_Held(row, self.channel.latest, self.iterator._position(), hand_over))
         return True
 
     def _check_not_released(self) -> None:
