@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamds.core.cells import DType
 from streamds.engine.queues import Occupancy
+from streamds.engine.stage import Stage
 from streamds.engine.tasks import resolve_from_any_thread
 
 
@@ -38,6 +39,7 @@ class Channel:
     def __init__(self) -> None:
         self.latest: Receipt | None = None
         self.hand_overs: list[Callable[[], None]] | None = None
+        self._sender: Stage | None = None
         self._under_way = 0
         self._is_paused = False
         self._resumed: asyncio.Future[None] | None = None
@@ -59,20 +61,20 @@ class Channel:
         if resumed is not None:
             resolve_from_any_thread(resumed)
 
-    async def admit(self) -> None:
+    async def admit(self, sender: Stage) -> None:
         """Wait until one more row may be sent."""
         while True:
             with self._lock:
                 if not self._is_paused:
-                    self._under_way += 1
+                    self._under_way += self._sender in (None, sender)
                     return
                 resumed = self._resumed = asyncio.get_running_loop().create_future()
             await resumed
 
-    def forget_rows(self) -> None:
-        """For when the pipeline starts afresh."""
+    def start_afresh(self, sender: Stage) -> None:
+        """Count only a new pipeline's rows. The old one may send another before it has stopped."""
         with self._lock:
-            self._under_way, self.latest = 0, None
+            self._sender, self._under_way, self.latest = sender, 0, None
 
     def deliver(self, receipt: Receipt, hand_over: Callable[[], None]) -> None:
         if self.hand_overs is None:

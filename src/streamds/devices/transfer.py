@@ -72,7 +72,7 @@ class Transfer(Node):
             for index in range(len(chunk)):
                 row, waited = chunk[index : index + 1], time.perf_counter() - asked
                 with stage.counters.awaiting_room:
-                    await self.channel.admit()
+                    await self.channel.admit(stage)
                 try:
                     sent = await stage.call(self._send, row, stage.columns, waited, feeding)
                 except Exception as error:

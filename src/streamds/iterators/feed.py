@@ -28,6 +28,7 @@ class Feed:
     Attributes:
         held: Rows that the iterator has delivered, and that nobody has taken yet.
         rows_in_epoch: How many the iterator has delivered since its latest epoch began.
+        is_resharded: Whether other ranks began this epoch, so that its length here is unknown.
         latest: The receipt of the row that was taken last.
     """
 
@@ -43,6 +44,7 @@ class Feed:
         channel.hand_overs = []
         self.held: deque[_Held] = deque()
         self.rows_in_epoch = 0
+        self.is_resharded = False
         self.latest: Receipt | None = None
         self._epochs = epochs
         self._fewest_rows = fewest_rows
@@ -99,10 +101,15 @@ class Feed:
 
     def load_state_dict(self, state: Mapping[str, Any], taken: int) -> None:
         self.iterator.load_state_dict(state)
-        position = self.iterator._position()
         self.held.clear()
-        self.channel.forget_rows()
+        self.channel.start_afresh(self.iterator._run.root)
+        self.follow_iterator(taken)
+
+    def follow_iterator(self, taken: int) -> None:
+        """Count on from where the iterator has been put."""
+        position = self.iterator._position()
         self._epochs_done, self.rows_in_epoch = position.epochs_done, position.rows
+        self.is_resharded = bool(position.dealt)
         self._rows, self.latest, self._was_empty = taken, None, False
 
     def release(self) -> None:
@@ -120,7 +127,8 @@ class Feed:
 
     def _accept(self, row: list[Any] | None) -> bool:
         if row is None:
-            self._was_empty = not self.rows_in_epoch
+            self._was_empty = not (self.rows_in_epoch or self.is_resharded)
+            self.is_resharded = False
             self._epochs_done, self.rows_in_epoch = self._epochs_done + 1, 0
             return False
         self._rows += 1

@@ -70,11 +70,18 @@ class DatasetHelper:
                 num_epochs=epoch_num, device=device, device_queue_depth=device_queue_depth
             )
         self._feed = Feed(iterator, channel, epochs, (epochs or 0) * (self._steps or 0))
+        if self._steps is None and iterator._tally.step:  # After set_init_step.
+            done = iterator._position().rows
+            self._feed.follow_iterator(done)
+            self._carry_on_loop(done)
 
     def __iter__(self) -> Iterator[Any]:
         feed, done = self._feed, self._begin_loop()
         if self._network is not None:
-            for _ in range(done, self._steps_per_loop(), self._steps_per_call):
+            is_rest = self._is_rest_of_epoch()
+            for _ in range(0 if is_rest else done, self._steps_per_loop(), self._steps_per_call):
+                if is_rest and not (feed.is_resharded and (feed.held or feed.fetch())):
+                    break
                 yield self._empty_step()
             if self._is_at_end_of_epoch():
                 feed.fetch()
@@ -91,7 +98,10 @@ class DatasetHelper:
         if self._network is not None:
             if self._steps is None and self._epoch_size is None:
                 self._epoch_size = await self._dataset.aget_dataset_size()
-            for _ in range(done, self._steps_per_loop(), self._steps_per_call):
+            is_rest = self._is_rest_of_epoch()
+            for _ in range(0 if is_rest else done, self._steps_per_loop(), self._steps_per_call):
+                if is_rest and not (feed.is_resharded and (feed.held or await feed.afetch())):
+                    break
                 await feed.afill(self._steps_per_call)  # So that calling the network never blocks.
                 yield self._empty_step()
             if self._is_at_end_of_epoch():
@@ -119,7 +129,7 @@ class DatasetHelper:
         taken = checks.integer("the state's taken", sink.get("taken"), 0, checks.INT64_MAX)
         in_loop = checks.integer("the state's in_loop", sink.get("in_loop"), 0, taken)
         self._feed.load_state_dict(state, taken)
-        self._taken_before_loop, self._is_restored = taken - in_loop, True
+        self._carry_on_loop(in_loop)
 
     def sink_size(self) -> int:
         """The steps in a loop. For an epoch's, it may read the dataset to count them."""
@@ -165,6 +175,14 @@ class DatasetHelper:
             self._taken_before_loop = self._feed.taken
         self._is_restored = False
         return self._feed.taken - self._taken_before_loop
+
+    def _carry_on_loop(self, done: int) -> None:
+        self._taken_before_step, self._taken_before_loop = None, self._feed.taken - done
+        self._is_restored = True
+
+    def _is_rest_of_epoch(self) -> bool:
+        """Whether only the epoch's end can end this loop, since its steps were other ranks'."""
+        return self._steps is None and self._feed.is_resharded
 
     def _sink(self, needed_by: str) -> Feed:
         if not self._is_sink:
