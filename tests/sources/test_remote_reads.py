@@ -1,6 +1,7 @@
 """Reading from a server that is slow, fails, or does not keep to the protocol."""
 
 import asyncio
+import copy
 import gc
 import gzip
 import threading
@@ -148,7 +149,8 @@ def test_mindrecord_files_must_stay_as_their_headers_were_read(web):
     data = SOURCES["MindRecord"](web.url)
     assert len(rows(data)) == 12
     replace_file(web.root / "set.mindrecord0")
-    assert "changed while it was being read" in str(rows_then_error(data)[1])
+    for each in data, copy.deepcopy(data):
+        assert "changed while it was being read" in str(rows_then_error(each)[1])
 
 
 @pytest.mark.parametrize("name", ["Parquet", "Text"])
@@ -304,3 +306,18 @@ def test_a_client_is_closed_even_as_its_loop_cancels_every_task(web, text):
     asyncio.run(main())
     gc.collect()  # An open client warns here.
     eventually(lambda: not web.connections)
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+@pytest.mark.parametrize("mode", [ds.ErrorSamplesMode.SKIP, ds.ErrorSamplesMode.REPLACE])
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_missing_image_is_a_bad_row_but_an_outage_is_not(mode, status, web):
+    data = image_folder(web, [bytes([n]) for n in range(5)])
+    statuses = {"/cat/001": 404, "/cat/003": status, "/cat/004": status}
+    web.script = lambda exchange: setattr(exchange, "status", statuses.get(exchange.path))
+    ds.config.set_error_samples_mode(mode)
+    delivered, error = rows_then_error(data)
+    expected = [0, 2] if mode is ds.ErrorSamplesMode.SKIP else [0, 0, 2]
+    assert [row["image"].item() for row in delivered] == expected
+    assert (error.row, error.file) == (3, f"{web.url}/cat/003")
+    assert f"answered {status}" in str(error.__cause__)

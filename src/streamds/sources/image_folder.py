@@ -1,5 +1,6 @@
 """ImageFolderDataset: images in one subfolder per class."""
 
+import errno
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +32,7 @@ from streamds.sources.locations import saved_location
 
 # Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
 REQUESTS_IN_FLIGHT = 64
+_FAULTS_OF_ONE_FILE = (errno.ENOENT, errno.EISDIR, errno.ESTALE)
 
 
 class ImageFolderDataset(Dataset):
@@ -182,12 +184,18 @@ class ImageFolder(IndexedSource):
             yield piece.with_columns({"label": self.index().labels[items_of(piece)]})
 
     async def _fetch(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        async def load(url: storage.Url) -> Array:
-            data = await storage.fetch_file(session, url)
+        async def load(position: int, url: storage.Url) -> Array:
+            try:
+                data = await storage.fetch_file(session, url)
+            except OSError as error:
+                if error.errno in _FAULTS_OF_ONE_FILE:
+                    raise
+                # As a bad row, an outage or an expired token would use up the rest of the epoch.
+                raise stage.failure(error, position, Origin(str(url))) from None
             return await stage.call(_decoded, data) if self.decode else data
 
-        def urls(piece: Chunk) -> list[list[str]]:
-            return [self.index().locations(items_of(piece))]
+        def urls(piece: Chunk) -> list[list[Any]]:
+            return [piece.positions.tolist(), self.index().locations(items_of(piece))]
 
         async with storage.Session() as session:
             work = AwaitedWork(stage, request, load, ("image",), kept=("label",))

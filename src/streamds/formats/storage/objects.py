@@ -3,13 +3,13 @@
 import asyncio
 import mmap
 import tempfile
-import threading
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.core.locks import CopyableLock
 from streamds.formats.storage.clients import PastTheEnd, Reply, changed
 from streamds.formats.storage.retries import Problem, retrying
 from streamds.formats.storage.sessions import Session
@@ -32,8 +32,11 @@ class RemoteObject:
         self.size: int | None = None
         self.takes_ranges = True
         self.copy: bytes | mmap.mmap | None = None
-        self.copying = threading.Lock()
+        self.copying = CopyableLock()
         self._version: object = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"copy": None}  # A mapped file cannot be pickled.
 
     async def read(self, session: Session, start: int = 0, stop: int | None = None) -> bytearray:
         """Fewer bytes than were asked for only at the object's end."""

@@ -63,7 +63,7 @@ class Url(str):
         return url
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Url, (str(self), self.base, self.query, self.options)
+        return Url, (str(self), self.base, self.query, self.options), {"remote": self.remote}
 
     def __eq__(self, other: object) -> bool:
         # Two files may differ in their queries alone.
