@@ -202,7 +202,11 @@ def test_tasks_get_their_resources_and_a_gpu_task_keeps_its_worker(cluster):
 
 
 def test_needs_that_no_node_meets_are_a_warning_and_bad_ones_an_error():
-    for options, problem in [({"num_cpus": 2}, "no Ray node has"), ({"num_gpus": -1}, "num_gpus")]:
+    for options, problem in [
+        ({"num_cpus": 2}, "no Ray node has"),
+        ({"accelerator_type": "T4"}, "accelerator_type:T4"),
+        ({"num_gpus": -1}, "num_gpus"),
+    ]:
         with warnings.catch_warnings(action="ignore" if "num_gpus" in options else "error"):
             _, error = rows_then_error(
                 numbers(1).map(abs, executor="ray", executor_options=options)

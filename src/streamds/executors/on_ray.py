@@ -22,6 +22,7 @@ _POLL_SECONDS = 0.1
 _MOST_TASKS = 256
 _MOST_NODES_LOST_ON_A_JOB = 16
 _RESOURCES = {"num_cpus": "CPU", "num_gpus": "GPU", "memory": "memory"}
+_ACCELERATOR_SHARE = 0.001  # What Ray asks for, to find a node of that type.
 
 
 class OnRay(Runner):
@@ -100,6 +101,8 @@ class OnRay(Runner):
     def _needs(self) -> dict[str, float]:
         needs = {name: self._options.get(option) for option, name in _RESOURCES.items()}
         needs |= self._options.get("resources") or {}
+        if accelerator := self._options.get("accelerator_type"):
+            needs[f"accelerator_type:{accelerator}"] = _ACCELERATOR_SHARE
         return {name: amount for name, amount in needs.items() if amount}
 
     def _places(self) -> int:
