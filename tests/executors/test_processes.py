@@ -369,3 +369,37 @@ def test_a_traceback_has_the_lines_of_code_that_is_in_no_file(monkeypatch):
     exec(compile(code, "cell_1.py", "exec"), names := {"__name__": "__main__"})
     _, error = rows_then_error(in_processes(numbers(1), names["fail"], 1))
     assert "return {}[int(x)]" in error.__cause__.__notes__[0]
+
+
+class ManyPaths:
+    def __init__(self):
+        self.paths = [f"photos/{number:07}.jpg" for number in range(10**6)]
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return len(self.paths[index])
+
+
+def test_the_memory_of_workers_with_a_large_source_is_flat_after_the_first_epoch():
+    def memory():
+        return sum(worker.memory_info().rss for worker in workers())
+
+    data = ds.GeneratorDataset(ManyPaths(), "x", num_samples=20_000, num_parallel_workers=4)
+    with data.batch(100).create_tuple_iterator() as iterator:
+        after = [len(list(iterator)) and (len(workers()), memory()) for _ in range(3)]
+    assert [count for count, _ in after] == [4, 4, 4]
+    assert after[2][1] < 1.05 * after[0][1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_that_closes_an_iterator_leaves_its_parents_workers_alone():
+    with iter(in_processes(numbers(10**5), abs, 1)) as iterator:
+        next(iterator)
+        if not (child := os.fork()):
+            iterator.close()
+            process_pool._close_all()
+            os._exit(0)
+        os.waitpid(child, 0)
+        assert values(iterator)[-1] == 10**5 - 1  # With no warning of a death.

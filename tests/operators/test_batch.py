@@ -48,3 +48,11 @@ def test_large_rows_from_many_workers_land_in_their_own_places():
     batches = [batch.asnumpy() for (batch,) in data.batch(16)]
     assert all(batch.flags.c_contiguous and batch.flags.writeable for batch in batches)
     assert np.array_equal(np.concatenate(batches)[:, [0, -1]].T, [range(100)] * 2)
+
+
+def test_large_chunks_that_end_inside_a_batch_give_the_same_batches():
+    rows = np.arange(9000 * 64).reshape(9000, 64)
+    data = ds.NumpySlicesDataset(rows, shuffle=False).filter(lambda x: True).batch(70)
+    batches = [x for (x,) in data.create_tuple_iterator(num_epochs=1, output_numpy=True)]
+    assert [len(each) for each in batches] == [70] * 128 + [40]
+    assert np.array_equal(np.concatenate(batches), rows)

@@ -153,7 +153,7 @@ class OrderedWork:
             if job.done is not None:
                 continue
             # The last jobs get smaller, so that the threads finish together.
-            share = waiting // (2 * threads) if self._has_all_input and threads > 1 else None
+            share = waiting // threads if self._has_all_input and threads > 1 else None
             count = self._stage.sizer.rows_from(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
                 self._jobs.insert(index, _Job(job.piece[count:]))

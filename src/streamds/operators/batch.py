@@ -13,6 +13,9 @@ from streamds.engine.request import Hints, Request
 from streamds.engine.stage import Stage
 from streamds.operators.stacking import Unstackable, stack
 
+# Copying fewer bytes costs less than passing on another chunk.
+_WORTH_SPARING = 512 * 1024
+
 
 def batched_size(size: Size, batch_size: int, drop_remainder: bool) -> Size:
     whole, rest = divmod(size.rows, batch_size)
@@ -22,6 +25,10 @@ def batched_size(size: Size, batch_size: int, drop_remainder: bool) -> Size:
 def rows_in_batches(batches: int, batch_size: int) -> int:
     """The fewest rows that make so many batches."""
     return max((batches - 1) * batch_size + 1, 0)
+
+
+def _needs_copying(parts: Sequence[Chunk]) -> bool:
+    return len(parts) > 1 or not all(isinstance(c, np.ndarray) for c in parts[0].columns.values())
 
 
 class Batch(Node):
@@ -65,7 +72,19 @@ class Batch(Node):
                 yield batches
 
     async def _batches(self, stage: Stage, parts: Sequence[Chunk], size: int) -> Chunks:
-        nbytes = sum(part.nbytes for part in parts)
+        *earlier, last = parts
+        if (
+            earlier
+            and len(last) > size
+            and last.nbytes > _WORTH_SPARING
+            and not _needs_copying([last])
+        ):
+            # Only the batch that spans chunks is copied. The rest are views.
+            cut = len(last) % size
+            async for batch in stage.closing(self._batches(stage, [*earlier, last[:cut]], size)):
+                yield batch
+            parts = [last[cut:]]
+        nbytes = sum(part.nbytes for part in parts) if _needs_copying(parts) else 0
         batches, failure = await stage.compute(nbytes, self._stack, stage, parts, size)
         if batches is not None:
             yield batches
