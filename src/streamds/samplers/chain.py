@@ -67,8 +67,10 @@ class SamplerChain:
 
 
 def _picker(sampler: Sampler) -> Picker:
-    is_builtin = isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__")
-    return sampler if is_builtin else UserPicker(sampler)  # type: ignore[return-value]
+    """A subclass of a built-in sampler that defines ``__iter__`` counts as the user's own."""
+    if isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__"):
+        return sampler
+    return UserPicker(sampler)
 
 
 def _gives_a_fixed_set(link: Picker) -> bool:
@@ -88,7 +90,8 @@ def _streamed(
     indices, start = itertools.islice(indices, rows.end), 0
     while len(picks := index_array(itertools.islice(indices, min(start + FIRST_INDICES, step)))):
         good = count_in_range(picks, among.length)
-        positions = np.arange(start, start := start + good)
+        positions = np.arange(start, start + good)
+        start += good
         if (wanted := rows.contains(positions)).any():
             yield positions[wanted], among.at(picks[:good][wanted])
         if good < len(picks):

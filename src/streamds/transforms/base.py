@@ -48,6 +48,16 @@ class Transform(ABC):
         return f"{type(self).__name__}({', '.join(given)})"
 
 
+class MultiColumnTransform(Transform):
+    """One that takes several of a row's values, and so defines ``__call__`` in place of `apply`."""
+
+    @abstractmethod
+    def __call__(self, *values: Any) -> Any: ...
+
+    def apply(self, value: Any) -> Any:
+        return self(value)
+
+
 def is_builtin(step: Step) -> TypeGuard[Transform]:
     """False for a user's subclass, whose overrides a faster form would bypass."""
     return isinstance(step, Transform) and type(step).__module__.startswith("streamds.")

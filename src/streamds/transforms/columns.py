@@ -7,10 +7,10 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import TEXT_KINDS, Array, Cell, dtype_name, to_array, to_cell
 from streamds.core.errors import InputError
-from streamds.transforms.base import Transform
+from streamds.transforms.base import MultiColumnTransform, Transform
 
 
-class Concatenate(Transform):
+class Concatenate(MultiColumnTransform):
     """Join `prepend`, one or more 1-d columns and `append` into one. All must have one type.
 
     `axis` is 0 or -1, which mean the same.
@@ -39,9 +39,6 @@ class Concatenate(Transform):
             types = ", ".join(dtype_name(part.dtype) for part in parts)
             raise InputError(f"prepend, the columns and append must have one type, got {types}")
         return np.concatenate(parts)
-
-    def apply(self, value: Any) -> Array:
-        return self(value)
 
 
 def _type_of(array: Array) -> tuple[str, int]:

@@ -7,6 +7,7 @@ from streamds.core import checks
 from streamds.core.callables import is_async
 from streamds.core.errors import InputError
 from streamds.transforms.base import (
+    MultiColumnTransform,
     Step,
     Transform,
     any_uses_opencv,
@@ -16,7 +17,7 @@ from streamds.transforms.base import (
 )
 
 
-class Compose(Transform):
+class Compose(MultiColumnTransform):
     """Apply transforms or functions in order. In a map, it is the same as passing their list.
 
     Example:
@@ -38,9 +39,6 @@ class Compose(Transform):
         for step in self._steps:
             values = as_arguments(step(*values))
         return as_result(values)
-
-    def apply(self, value: Any) -> Any:
-        return self(value)
 
 
 def checked_steps(name: str, operations: Any) -> list[Step]:

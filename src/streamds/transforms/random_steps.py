@@ -7,18 +7,24 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.callables import is_async, name_of
 from streamds.core.randomness import draws
-from streamds.transforms.base import Step, Transform, any_uses_opencv, as_arguments, as_result
+from streamds.transforms.base import (
+    MultiColumnTransform,
+    Step,
+    any_uses_opencv,
+    as_arguments,
+    as_result,
+)
 from streamds.transforms.compose import Compose, fused
 
 
-class _RandomSteps(Transform):
+class _RandomSteps(MultiColumnTransform):
     def __init__(self, transforms: Sequence[Step]) -> None:
         self.transforms = Compose(transforms).transforms
         self._fused = fused(self.transforms)
         self.uses_opencv = any_uses_opencv(self._fused)
-        for step in filter(is_async, self._fused):
+        if async_steps := list(filter(is_async, self._fused)):
             raise TypeError(
-                f"transforms must be plain callables, and {name_of(step)} is async; "
+                f"transforms must be plain callables, and {name_of(async_steps[0])} is async; "
                 "give it to map itself, and draw from ds.row_rng() inside it"
             )
 
@@ -30,9 +36,6 @@ class _RandomSteps(Transform):
         for step in self._draw_steps():
             values = as_arguments(step(*values))
         return as_result(values)
-
-    def apply(self, value: Any) -> Any:
-        return self(value)
 
 
 class RandomApply(_RandomSteps):

@@ -110,9 +110,8 @@ class PadEnd(Transform):
             padded = np.zeros((len(rows), *wanted), rows.dtype)
         else:
             filler = cast_like(rows, "pad_value", self.pad_value)
-            padded = np.full(
-                (len(rows), *wanted), filler, np.promote_types(rows.dtype, filler.dtype)
-            )
+            dtype = np.promote_types(rows.dtype, filler.dtype)  # Text may need to be wider.
+            padded = np.full((len(rows), *wanted), filler, dtype)
         kept = (slice(None), *map(slice, map(min, wanted, shape)))
         padded[kept] = rows[kept]
         return padded

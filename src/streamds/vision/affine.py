@@ -7,8 +7,9 @@ from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.vision import arguments, warps
+from streamds.vision.base import ImageTransform
 from streamds.vision.enums import Inter
-from streamds.vision.image import Image, ImageTransform, as_image, is_pil, size_of
+from streamds.vision.image import Image, as_image, is_pil, size_of
 
 
 class RandomRotation(ImageTransform):

@@ -61,7 +61,7 @@ def positive_interval(name: str, value: Any, *, may_start_at_zero: bool) -> Inte
 
 def integer_interval(name: str, value: Any, low: int, high: int) -> tuple[int, int]:
     start, end = (checks.integer(name, v, low, high) for v in items(name, value, "(min, max)", 2))
-    interval(name, value)
+    interval(name, value)  # For their order.
     return start, end
 
 
@@ -84,13 +84,14 @@ def interpolation(name: str, value: Any, *, but_not: Collection[Inter]) -> Inter
 
 def padding(value: Any) -> Padding:
     """One int for all sides, (left and right, top and bottom), or (left, top, right, bottom)."""
-    sides = [value] if checks.is_integer(value) else value
+    sides = [value] * 4 if checks.is_integer(value) else value
     allowed = "an int, or 2 or 4 of them"
     if not isinstance(sides, list | tuple):
         raise checks.wrong_type("padding", allowed, value)
-    if len(sides) not in (2, 4) and sides is value:
+    if len(sides) not in (2, 4):
         raise checks.wrong_value("padding", allowed, value)
-    return Padding(*[checks.integer("padding", side, 0) for side in sides] * (4 // len(sides)))
+    widths = [checks.integer("padding", side, 0) for side in sides]
+    return Padding(*widths) if len(widths) == 4 else Padding(*widths, *widths)
 
 
 def fill_value(value: Any, name: str = "fill_value") -> Color:

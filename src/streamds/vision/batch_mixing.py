@@ -11,19 +11,16 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.transforms.base import numeric_array
+from streamds.vision.base import MultiImageTransform
 from streamds.vision.enums import ImageBatchFormat
-from streamds.vision.image import ImageTransform
 
 
-class _BatchMixer(ImageTransform):
+class _BatchMixer(MultiImageTransform):
     alpha: float
 
     @abstractmethod
     def _mix(self, images: Array, partners: Array) -> tuple[Array, Array]:
         """The mixed images, and how much of each is its own."""
-
-    def apply(self, value: Any) -> Any:
-        return self(value)
 
     def __call__(self, *values: Any) -> tuple[Array, Array]:
         if len(values) != 2:
@@ -107,7 +104,8 @@ class CutMixBatch(_BatchMixer):
             if draws().chance(self.prob):
                 reach = math.sqrt(self._draw_share())
                 box = _span(height, reach), _span(width, reach)
-                patch = target[index][box] = source[partner][box]
+                patch = source[partner][box]
+                target[index][box] = patch
                 shares[index] = 1 - patch.size / source[partner].size
         return mixed, shares
 

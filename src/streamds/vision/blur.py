@@ -7,7 +7,8 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.lazy import cv2
 from streamds.vision import arguments
-from streamds.vision.image import ImageTransform, single_image, with_opencv
+from streamds.vision.base import ImageTransform
+from streamds.vision.image import single_image, with_opencv
 
 
 class GaussianBlur(ImageTransform):
@@ -30,7 +31,8 @@ class GaussianBlur(ImageTransform):
         self.kernel_size = arguments.height_and_width(sides, "kernel_size")
         if not all(side % 2 for side in self.kernel_size):
             raise checks.wrong_value("kernel_size", "odd", kernel_size)
-        sigmas = sigma if isinstance(sigma, list | tuple) else (0 if sigma is None else sigma,) * 2
+        sigma = 0 if sigma is None else sigma
+        sigmas = sigma if isinstance(sigma, list | tuple) else (sigma, sigma)
         sigmas = arguments.items("sigma", sigmas, "a number or (x, y)", 2)
         self.sigma = tuple(
             checks.number("sigma", each, 0) or 0.15 * side + 0.35

@@ -6,7 +6,8 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.randomness import draws
 from streamds.vision import adjustments, arguments
-from streamds.vision.image import Image, ImageTransform, as_image, contiguous, pil_image
+from streamds.vision.base import ImageTransform
+from streamds.vision.image import Image, as_image, contiguous, pil_image
 
 
 class RandomColorAdjust(ImageTransform):

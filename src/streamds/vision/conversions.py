@@ -8,7 +8,8 @@ from streamds.core.cells import Array, to_array
 from streamds.core.lazy import PIL
 from streamds.core.randomness import ChunkRandom
 from streamds.transforms.type_cast import TypeCast
-from streamds.vision.image import Image, ImageTransform, is_pil, single_image
+from streamds.vision.base import ImageTransform
+from streamds.vision.image import Image, is_pil, single_image
 
 
 class ToPIL(ImageTransform):
@@ -25,11 +26,10 @@ class ToPIL(ImageTransform):
         if not isinstance(value, np.ndarray):
             raise TypeError(f"expected an array or a PIL image, got {type(value).__name__}")
         array = single_image(value, (1, 2, 3, 4))
+        pixels = array[..., 0] if array.shape[2:] == (1,) else array
         try:
             # Copied, since Pillow shares the memory of an array where it can.
-            return PIL.Image.fromarray(
-                np.array(array[..., 0] if array.shape[2:] == (1,) else array)
-            )
+            return PIL.Image.fromarray(np.array(pixels))
         except TypeError:
             raise TypeError(
                 f"Pillow has no mode for {array.dtype} of shape {array.shape}; cast to uint8 first"

@@ -11,23 +11,18 @@ from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.vision import arguments
 from streamds.vision.arguments import Padding
+from streamds.vision.base import FramewiseTransform, ImageTransform, JointTransform
 from streamds.vision.enums import Border
+from streamds.vision.geometry import Box, crop, inside, pad
 from streamds.vision.image import (
-    Box,
-    FramewiseTransform,
     Image,
-    ImageTransform,
     as_image,
     contiguous,
-    crop,
     image_array,
-    inside,
     is_pil,
-    pad,
     pil_image,
     size_of,
 )
-from streamds.vision.joint import JointTransform
 
 _BLACK = (0, 0, 0)
 

@@ -5,7 +5,8 @@ from typing import Any
 from streamds.core import checks
 from streamds.formats.images import EncodedImage, decode_to_pil
 from streamds.transforms.base import Transform
-from streamds.vision.image import Image, ImageTransform
+from streamds.vision.base import ImageTransform
+from streamds.vision.image import Image
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop
 
 

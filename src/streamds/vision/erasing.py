@@ -11,7 +11,9 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.vision import arguments
-from streamds.vision.image import Box, ImageTransform, image_array, is_pil
+from streamds.vision.base import ImageTransform
+from streamds.vision.geometry import Box
+from streamds.vision.image import image_array, is_pil
 
 
 class CutOut(ImageTransform):

@@ -9,16 +9,9 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
-from streamds.vision.image import (
-    FramewiseTransform,
-    Image,
-    ImageTransform,
-    as_image,
-    contiguous,
-    flip_horizontally,
-    flip_vertically,
-    image_array,
-)
+from streamds.vision.base import FramewiseTransform, MultiImageTransform
+from streamds.vision.geometry import flip_horizontally, flip_vertically
+from streamds.vision.image import Image, as_image, contiguous, image_array
 
 
 class HorizontalFlip(FramewiseTransform):
@@ -45,7 +38,7 @@ class VerticalFlip(FramewiseTransform):
         return flip_vertically(image_array(value))
 
 
-class _RandomFlip(ImageTransform):
+class _RandomFlip(MultiImageTransform):
     has_stacked_form = True
 
     def __init__(self, prob: float = 0.5) -> None:
@@ -54,14 +47,10 @@ class _RandomFlip(ImageTransform):
     @abstractmethod
     def _flip(self, image: Image) -> Image: ...
 
-    def apply(self, value: Any) -> Image:
-        return self(value)
-
     def __call__(self, *values: Any) -> Any:
         images = tuple(map(as_image, values))
-        return as_result(
-            tuple(map(self._flip if draws().chance(self.prob) else contiguous, images))
-        )
+        change = self._flip if draws().chance(self.prob) else contiguous
+        return as_result(tuple(map(change, images)))
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         chosen = random.chance(self.prob)

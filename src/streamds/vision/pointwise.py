@@ -13,7 +13,7 @@ from streamds.core.lazy import cv2
 from streamds.core.randomness import ChunkRandom
 from streamds.core.recycling import Recycler
 from streamds.transforms.base import Slot, Step, Transform, numeric_array
-from streamds.vision.image import ImageTransform
+from streamds.vision.base import ImageTransform
 
 Layout: TypeAlias = Literal["HWC", "CHW"] | None
 

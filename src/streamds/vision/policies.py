@@ -13,11 +13,12 @@ from streamds.core.randomness import draws
 from streamds.transforms.base import Step, as_arguments, as_result
 from streamds.transforms.compose import checked_steps
 from streamds.vision import adjustments, arguments, warps
+from streamds.vision.base import ImageTransform, MultiImageTransform
 from streamds.vision.enums import Inter
-from streamds.vision.image import ImageTransform, contiguous, is_pil, single_image
+from streamds.vision.image import contiguous, is_pil, single_image
 
 
-class RandomSelectSubpolicy(ImageTransform):
+class RandomSelectSubpolicy(MultiImageTransform):
     """Draw one list from `policy`, and apply each of its (transform, probability) pairs in order.
 
     A PIL image becomes an array first.
@@ -33,9 +34,6 @@ class RandomSelectSubpolicy(ImageTransform):
             [_weighted_step(pair) for pair in _not_empty("each list in policy", subpolicy)]
             for subpolicy in _not_empty("policy", policy)
         ]
-
-    def apply(self, value: Any) -> Any:
-        return self(value)
 
     def __call__(self, *values: Any) -> Any:
         random = draws()

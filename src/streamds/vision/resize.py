@@ -7,8 +7,10 @@ from streamds.core import checks
 from streamds.core.randomness import draws
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
+from streamds.vision.base import ImageTransform, MultiImageTransform
 from streamds.vision.enums import Inter
-from streamds.vision.image import Image, ImageTransform, as_image, image_array, resize, size_of
+from streamds.vision.geometry import resize
+from streamds.vision.image import Image, as_image, image_array, size_of
 
 _CHOICES = (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)
 
@@ -31,7 +33,7 @@ class Resize(ImageTransform):
         return _resized(as_image(value), self.size, self.interpolation)
 
 
-class RandomResize(ImageTransform):
+class RandomResize(MultiImageTransform):
     """`Resize` with an interpolation drawn for each row. Several columns get the same one.
 
     Example:
@@ -41,9 +43,6 @@ class RandomResize(ImageTransform):
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = arguments.size(size)
-
-    def apply(self, value: Any) -> Image:
-        return self(value)
 
     def __call__(self, *values: Any) -> Any:
         chosen = _CHOICES[draws().below(len(_CHOICES))]

@@ -10,9 +10,10 @@ from streamds.core.randomness import draws
 from streamds.formats.images import EncodedImage
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
+from streamds.vision.base import ImageTransform, JointTransform, MultiImageTransform, common_size
 from streamds.vision.enums import Inter
-from streamds.vision.image import Box, Image, ImageTransform, crop_and_resize, image_array, inside
-from streamds.vision.joint import JointTransform, common_size
+from streamds.vision.geometry import Box, crop_and_resize, inside
+from streamds.vision.image import Image, image_array
 
 
 class ResizedCrop(ImageTransform):
@@ -92,7 +93,7 @@ class RandomResizedCrop(JointTransform[Box]):
         return crop_and_resize(image, choice, self.size, self.interpolation)
 
 
-class RandomCropDecodeResize(ImageTransform):
+class RandomCropDecodeResize(MultiImageTransform):
     """`Decode` then `RandomResizedCrop`, with the same pixels, decoding no further than the box.
 
     A map makes this of those two by itself, where they are neighbours.
@@ -116,9 +117,6 @@ class RandomCropDecodeResize(ImageTransform):
         self.size, self.scale, self.ratio = crop.size, crop.scale, crop.ratio
         self.interpolation, self.max_attempts = crop.interpolation, crop.max_attempts
         self.apply_exif = checks.flag("apply_exif", apply_exif)
-
-    def apply(self, value: Any) -> Image:
-        return self(value)
 
     def __call__(self, *values: Any) -> Any:
         images = [EncodedImage(value, self.apply_exif) for value in values]

@@ -7,7 +7,8 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import draws
 from streamds.vision import adjustments, arguments
-from streamds.vision.image import Image, ImageTransform, as_image, image_array
+from streamds.vision.base import ImageTransform
+from streamds.vision.image import Image, as_image, image_array
 
 
 class AutoContrast(ImageTransform):
@@ -27,7 +28,8 @@ class AutoContrast(ImageTransform):
         self.cutoff = checks.number("cutoff", cutoff, 0, 50)
         if self.cutoff == 50:
             raise checks.wrong_value("cutoff", "less than 50", cutoff)
-        levels = [] if ignore is None else ignore if isinstance(ignore, list | tuple) else [ignore]
+        ignore = [] if ignore is None else ignore
+        levels = ignore if isinstance(ignore, list | tuple) else [ignore]
         self.ignore = [checks.integer("ignore", level, 0, 255) for level in levels]
 
     def apply(self, value: Any) -> Image:

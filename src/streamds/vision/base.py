@@ -1,17 +1,42 @@
-"""The base of random transforms that treat several columns alike, such as an image and its mask."""
+"""The base classes of image transforms."""
 
 from abc import abstractmethod
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.transforms.base import as_result
-from streamds.vision.image import Image, ImageTransform, as_image, size_of
+from streamds.core.randomness import ChunkRandom
+from streamds.transforms.base import MultiColumnTransform, Transform, as_result
+from streamds.vision.image import Image, as_image, image_array, size_of
 
 Choice = TypeVar("Choice")
 
 
+class ImageTransform(Transform):
+    """The base of every transform in this package."""
+
+    uses_opencv = True
+
+
+class FramewiseTransform(ImageTransform):
+    """It does the same to every frame of a (..., H, W, C) array, so rows can go as frames."""
+
+    has_stacked_form = True
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        if image_array(rows[0]).ndim == 2:
+            return self.apply(rows[..., np.newaxis])[..., 0]
+        return self.apply(rows)
+
+
+class MultiImageTransform(MultiColumnTransform, ImageTransform):
+    """One that takes several columns, such as images and their labels."""
+
+
 class JointTransform(ImageTransform, Generic[Choice]):
-    """Makes one random choice for a row, and applies it to each of the row's images."""
+    """Makes one random choice for a row, and applies it to each column: an image and its mask."""
 
     @abstractmethod
     def choose(self, height: int, width: int) -> Choice: ...
