@@ -98,7 +98,7 @@ def one_column(**column):
         ('{"columns": [3], "numRows": -1}', "numRows must be"),
         ('{"columns": [3], "numRows": "1"}', "numRows must be"),
         ('{"columns": [3], "datasetType": 1}', "datasetType must be"),
-        ('{"columns": {"x": 1, "x": 2}}', "'x' more than once"),
+        ('{"columns": {"x": 1, "x": 2}}', "'x' 2 times"),
         ('{"streamds_format": 2, "novelty": 1}', "upgrade streamds"),
         ('{"streamds_format": "1"}', "streamds_format must be 1"),
         (one_column(type="float"), "type of column 'x' must be one of .*float32"),

@@ -81,7 +81,7 @@ def test_any_unicode_encoding_is_read(tmp_path, encoding):
         (b'{"op_type": "Ta', "not valid JSON: .* line 1"),
         (b'{"op_type": "\xe9"}', "not UTF-8"),
         (b"[]", "a pipeline must be an object"),
-        (b'{"count": 1, "count": 2}', "'count' more than once"),
+        (b'{"count": 1, "count": 2}', "'count' 2 times"),
         (b"[" * 10**5, "nested more than 320"),
         (b'{"a":' * 330 + b"1" + b"}" * 330, "nested more than 320"),
         (b" " * (2**20 + 1), "larger than the limit"),

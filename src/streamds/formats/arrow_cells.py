@@ -161,6 +161,5 @@ def _is_text(kind: Any) -> bool:
 
 
 def _is_binary(kind: Any) -> bool:
-    return str(kind) in ("binary", "large_binary", "binary_view") or types.is_fixed_size_binary(
-        kind
-    )
+    is_fixed = types.is_fixed_size_binary(kind)
+    return is_fixed or str(kind) in ("binary", "large_binary", "binary_view")

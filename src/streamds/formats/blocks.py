@@ -9,9 +9,10 @@ from streamds.formats.errors import FormatError
 Columns: TypeAlias = dict[str, Column]
 ColumnBlocks: TypeAlias = Generator[Columns, None, None]
 
-# These decide the shuffled order of rows, so they do not follow the configuration.
+# These decide the shuffled order of rows, so they never change, nor follow the configuration.
 BLOCK_ROWS = 1024
 BLOCK_BYTES = 2**20
+CHARACTER_BYTES = 4  # As NumPy stores text.
 
 _Record = TypeVar("_Record")
 

@@ -11,8 +11,9 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.formats import storage
+from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
-from streamds.formats.fixed_records import RecordFile, describe_folder, visible_files
+from streamds.formats.fixed_records import RecordFile
 
 _SIDE = 32
 _CHANNELS = 3
@@ -34,8 +35,8 @@ class Cifar:
     counts: Mapping[str, int]
 
     def find_files(self, folder: str, usage: str) -> list[str]:
-        names = [n for n in visible_files(folder) if usage in ("all", self._usage_of(n))]
-        names = [name for name in names if self._usage_of(name)]
+        usages = self.patterns if usage == "all" else [usage]
+        names = [name for name in visible_files(folder) if self._usage_of(name) in usages]
         paths = [storage.join(folder, name) for name in names if name.endswith(".bin")]
         if paths:
             return paths

@@ -7,11 +7,8 @@ import reprlib
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-import numpy as np
-
-from streamds.core.cells import Array
-from streamds.core.columns import Column
-from streamds.formats.blocks import ColumnBlocks, Columns, converted, grouped
+from streamds.formats.blocks import CHARACTER_BYTES, ColumnBlocks, Columns, converted, grouped
+from streamds.formats.csv_cells import to_column
 from streamds.formats.csv_fields import COMMON_DELIMITERS, Record, split_records, try_delimiter
 from streamds.formats.errors import FormatError
 from streamds.formats.text import Lines
@@ -61,7 +58,7 @@ class Table:
         def convert(records: list[Record]) -> Columns:
             numbers, rows = zip(*records, strict=True)
             columns = zip(self.names, types, zip(*rows, strict=True), strict=True)
-            return {name: _column(name, kind, texts, numbers[0]) for name, kind, texts in columns}
+            return {name: to_column(name, kind, texts, numbers[0]) for name, kind, texts in columns}
 
         return converted(grouped(self.records(), _record_bytes), convert)
 
@@ -153,38 +150,4 @@ def _check_not_a_title(header: Record, following: list[Record]) -> None:
 
 
 def _record_bytes(record: Record) -> int:
-    return 4 * sum(map(len, record[1]))
-
-
-def _column(name: str, kind: type, texts: Sequence[str], line: int) -> Column:
-    if kind is str:
-        return list(map(np.array, texts))
-    try:
-        return _numbers(texts, kind)
-    except ValueError as error:
-        problem = f"has {reprlib.repr(texts[0])}, which {error}"
-        if not texts[0].strip():
-            problem = "is empty, and column_defaults sets types but fills nothing in"
-        raise FormatError(
-            f"line {line}: the {kind.__name__} column {name!r} {problem}; "
-            "to read it as text, give it '' in column_defaults"
-        ) from None
-
-
-def _numbers(texts: Sequence[str], kind: type) -> Array:
-    """Both kinds are read as float64, which holds every int32."""
-    not_a_number = ValueError("is not a plain number, such as 1234 or -0.5")
-    if "_" in "".join(texts):  # Python allows 1_000.
-        raise not_a_number
-    try:
-        values = np.fromiter(map(float, texts), np.float64, len(texts))
-    except ValueError:
-        raise not_a_number from None
-    with np.errstate(all="ignore"):
-        numbers = values.astype(np.int32 if kind is int else np.float32)
-    if kind is int and (numbers != values).any():
-        raise ValueError("is not a whole number in the range of int32")
-    infinite = np.flatnonzero(np.isinf(numbers)).tolist()
-    if any("inf" not in texts[row].lower() for row in infinite):
-        raise ValueError("is out of the range of float32")
-    return numbers
+    return CHARACTER_BYTES * sum(map(len, record[1]))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # Not all that Pillow knows: opening EPS, for one, runs a program on the file.
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _FORMATS = (*_COMMON_FORMATS, "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF")
+_EXIF_ORIENTATION = 0x0112
 
 
 class EncodedImage:
@@ -110,7 +111,7 @@ def _installed_formats() -> tuple[str, ...]:
 
 
 def _orientation(data: Array) -> int:
-    return _open(data).getexif().get(0x0112, 1)
+    return _open(data).getexif().get(_EXIF_ORIENTATION, 1)
 
 
 def _decode_with_pillow(data: Array, apply_exif: bool) -> "Image":

@@ -61,7 +61,9 @@ class JsonType:
         kind = self.kind or self._kind_of(items)
         allowed = {int: {int, float}, float: {int, float, _NULL}}.get(kind, {kind})
         if _NULL in kinds - allowed:
-            raise self._fault(f"has a null, which only floats can hold (as NaN); {_LEAVE_OUT}")
+            raise self._fault(
+                f"has a null, which only floats can hold (as NaN); fill it in, or {_LEAVE_OUT}"
+            )
         if not kinds <= allowed:
             misfit = next(item for item in items if type(item) not in allowed)
             raise self._fault(

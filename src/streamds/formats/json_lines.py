@@ -1,6 +1,5 @@
 """JSON Lines: one object on each line."""
 
-import collections
 import json
 import math
 import reprlib
@@ -10,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamds.core.cells import MAX_DICT_DEPTH
-from streamds.formats.blocks import ColumnBlocks, Columns, converted, grouped
+from streamds.formats.blocks import CHARACTER_BYTES, ColumnBlocks, Columns, converted, grouped
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType
+from streamds.formats.json_objects import strict_object
 from streamds.formats.text import Lines
 
 MAX_DEPTH = MAX_DICT_DEPTH  # NumPy 1 allows as many dimensions.
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
 
 def parse_records(lines: Lines) -> Iterator[Record]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float)
+    decoder = json.JSONDecoder(object_pairs_hook=strict_object, parse_float=_float)
     for number, line in lines:
         if line.isspace():
             continue
@@ -62,7 +62,11 @@ def json_blocks(lines: Lines, types: dict[str, JsonType], *, allow_others: bool)
         except FormatError as error:
             raise FormatError(f"line {records[0].line}: {error}") from None
 
-    return converted(grouped(parse_records(lines), lambda record: 4 * record.length), convert)
+    return converted(grouped(parse_records(lines), _record_bytes), convert)
+
+
+def _record_bytes(record: Record) -> int:
+    return CHARACTER_BYTES * record.length
 
 
 def _check_keys(keys: Sequence[str], names: Sequence[str], allow_others: bool) -> None:
@@ -74,14 +78,6 @@ def _check_keys(keys: Sequence[str], names: Sequence[str], allow_others: bool) -
     if not allow_others:
         extra = min(set(keys).difference(names))
         raise FormatError(f"the key {extra!r} is not in the first record; {advice}")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        key, count = collections.Counter(key for key, _ in pairs).most_common(1)[0]
-        raise ValueError(f"an object has the key {key!r} {count} times")
-    return values
 
 
 def _float(text: str) -> float:

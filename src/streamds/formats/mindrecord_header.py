@@ -66,21 +66,21 @@ class Header:
         if name != names[self.place]:
             numbers = [str(n).zfill(len(str(len(names) - 1))) for n in range(len(names))]
             before, found, after = name.rpartition(numbers[self.place])
-            names = [before + number + after for number in numbers] if found else []
+            if not found:
+                raise self._incomplete(f"its name has lost its number, {self.place}")
+            names = [before + number + after for number in numbers]
         paths = [storage.beside(self.path, each) for each in names]
         missing = [os.path.basename(path) for path in paths if not storage.is_file(path)]
-        if missing or not paths:
-            raise InputError(
-                f"the file is one of a set of {len(self.set_names)}, written as "
-                f"{reprlib.repr(self.set_names)}, but "
-                + (
-                    f"{missing[0]!r} is not beside it"
-                    if missing
-                    else f"its name has lost its number, {self.place}"
-                )
-                + "; pass a list to read just the files in it"
-            )
+        if missing:
+            raise self._incomplete(f"{missing[0]!r} is not beside it")
         return paths
+
+    def _incomplete(self, problem: str) -> InputError:
+        return InputError(
+            f"the file is one of a set of {len(self.set_names)}, written as "
+            f"{reprlib.repr(self.set_names)}, but {problem}; "
+            "pass a list to read just the files in it"
+        )
 
 
 def read_header(path: str) -> Header:

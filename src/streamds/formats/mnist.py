@@ -10,13 +10,9 @@ from typing import Any
 
 from streamds.core.errors import InputError
 from streamds.formats import storage
+from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
-from streamds.formats.fixed_records import (
-    Content,
-    RecordFile,
-    describe_folder,
-    visible_files,
-)
+from streamds.formats.fixed_records import Content, RecordFile
 
 IMAGE_SHAPE = (28, 28)
 MAX_UNPACKED_BYTES = 2**30
@@ -31,12 +27,12 @@ _READ_SIZE = 2**20
 def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
     """The paths of the images and the labels of each part, such as "train", in name order."""
     parts: dict[str, dict[str, str]] = {}
+    # Plain files come first, and so win over their gzipped twins.
     for name in sorted(visible_files(folder), key=lambda name: name.endswith(".gz")):
         match = _NAME.fullmatch(name)
         if match and match["part"].endswith(_PART_ENDINGS[usage]):
-            parts.setdefault(match["part"], {}).setdefault(
-                match["kind"], storage.join(folder, name)
-            )
+            paths = parts.setdefault(match["part"], {})
+            paths.setdefault(match["kind"], storage.join(folder, name))
     if not parts:
         example = f"{_PART_ENDINGS[usage] or 'train'}-images-idx3-ubyte"
         raise InputError(f"{folder!r} has no file such as {example}: {describe_folder(folder)}")

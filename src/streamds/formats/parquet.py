@@ -75,9 +75,8 @@ def _types(file: Any, wanted: Sequence[str] | None) -> dict[str, str]:
 def _batches(file: Any, names: list[str]) -> Iterator[Any]:
     for index in range(file.num_row_groups):
         group, given = file.metadata.row_group(index), 0
-        rows = min(
-            max(BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), BLOCK_ROWS
-        )
+        fitting = BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1)
+        rows = min(max(fitting, 1), BLOCK_ROWS)
         with _as_format_error(f"row group {index} is damaged"):
             for batch in file.iter_batches(rows, [index], names, use_threads=False):
                 batch.validate(full=True)

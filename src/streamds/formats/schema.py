@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from streamds.core import checks
 from streamds.core.cells import DType, dtype_name, to_dtype
 from streamds.core.errors import InputError
 from streamds.formats import storage
+from streamds.formats.json_objects import strict_object
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -64,7 +65,9 @@ class Layout:
     versioned: bool = False
 
     def __post_init__(self) -> None:
-        _require_distinct(field.name for field in self.fields)
+        for name, count in Counter(field.name for field in self.fields).items():
+            if count > 1:
+                raise InputError(f"the schema names {name!r} more than once")
 
     @property
     def types(self) -> dict[str, DType]:
@@ -110,9 +113,8 @@ class Schema:
     def __init__(self, schema_file: str | os.PathLike[str] | None = None) -> None:
         self._layout = Layout()
         if schema_file is not None:
-            self._layout = _load(
-                storage.locate("schema_file", schema_file, storage.Options()), by_rank=False
-            )
+            path = storage.locate("schema_file", schema_file, storage.Options())
+            self._layout = _load(path, by_rank=False)
 
     def add_column(self, name: str, de_type: Any, shape: Sequence[int] | None = None) -> None:
         """Add a column after the others.
@@ -191,18 +193,13 @@ def _load(path: str, by_rank: bool) -> Layout:
     try:
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES} bytes")
-        return parse_layout(json.loads(content, object_pairs_hook=_object), by_rank=by_rank)
+        return parse_layout(json.loads(content, object_pairs_hook=strict_object), by_rank=by_rank)
     except InputError as error:
         raise InputError(f"schema file {path!r}: {error}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"schema file {path!r} is not Unicode text: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"schema file {path!r} is not valid JSON: {error}") from None
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _require_distinct(key for key, _ in pairs)
-    return dict(pairs)
 
 
 def _parse_columns(columns: Any, by_rank: bool) -> tuple[Field, ...]:
@@ -256,12 +253,6 @@ def _require_known(described: Mapping[Any, Any], keys: tuple[str, ...], owner: s
     for key in described:
         if key not in keys:
             raise InputError(f"{owner} has the unknown key {key!r}; the keys are {list(keys)}")
-
-
-def _require_distinct(names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(f"the schema names {name!r} more than once")
 
 
 def _wrong(name: str, allowed: str, value: object) -> InputError:

@@ -45,8 +45,8 @@ def read_members(file: Unpacked, wants_data: Callable[[str], bool]) -> Iterator[
             name = extended.get("GNU.sparse.name") or extended.get("path", header.name)
             size = int(extended.get("size", header.size))
             is_sparse = any(key.startswith("GNU.sparse.") for key in extended)
-            is_plain, extended = header.type in _FILE_TYPES and not is_sparse, {}
-            if is_plain and wants_data(name):
+            extended = {}
+            if header.type in _FILE_TYPES and not is_sparse and wants_data(name):
                 data = _read_body(file, repr(name), size, MAX_MEMBER_BYTES)
                 yield Member(name, offset, data)
             else:

@@ -78,9 +78,11 @@ def _texts(file: Unpacked, encoding: str | None, remedy: str) -> Iterator[str]:
             if text:
                 yield text
     except FormatError:
-        yield from held
+        if held:
+            yield held
         raise
-    yield from held
+    if held:
+        yield held
 
 
 def _decoded(file: Unpacked, given: str | None, remedy: str) -> Iterator[str]:

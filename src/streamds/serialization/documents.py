@@ -1,12 +1,12 @@
 """Reading and writing a pipeline's JSON, within limits."""
 
 import json
-from collections import Counter
 from typing import Any
 
 from streamds.core.errors import InputError
 from streamds.core.files import write_atomically
 from streamds.engine.node import MAX_DEPTH
+from streamds.formats.json_objects import strict_object
 from streamds.serialization.vocabulary import Json
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -35,7 +35,7 @@ def read_document(path: str) -> Any:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(_TOO_LARGE)
     try:
-        return json.loads(content, object_pairs_hook=_object)
+        return json.loads(content, object_pairs_hook=strict_object)
     except InputError:
         raise
     except RecursionError:
@@ -59,10 +59,3 @@ def check_nesting(document: Any) -> None:
 
 def _items(container: Any) -> Any:
     return container.values() if isinstance(container, dict) else container
-
-
-def _object(pairs: list[tuple[str, Any]]) -> Json:
-    if len(parsed := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"an object has the key {key!r} more than once")
-    return parsed

@@ -1,4 +1,8 @@
-"""A gzip or zlib stream as a file that gives every good byte before it reports damage."""
+"""A gzip or zlib stream as a file that gives every good byte before it reports damage.
+
+`unpacking` does not serve here: the standard library has no file for zlib streams, and its gzip
+file drops the good bytes of a piece that ends in damage.
+"""
 
 import contextlib
 import io

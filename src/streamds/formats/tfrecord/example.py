@@ -87,7 +87,8 @@ class Examples(NamedTuple):
 
 
 def parse_examples(payloads: list[bytes]) -> Examples:
-    return (len(payloads) > 1 and _parse_together(payloads)) or _parse_each(payloads)
+    together = _parse_together(payloads) if len(payloads) > 1 else None
+    return together or _parse_each(payloads)
 
 
 def _parse_each(payloads: list[bytes]) -> Examples:

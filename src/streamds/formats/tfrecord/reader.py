@@ -1,20 +1,16 @@
 """From a TFRecord file to blocks of rows."""
 
 import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from streamds.core.columns import Column
 from streamds.core.errors import InputError
+from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns
 from streamds.formats.schema import Field
 from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
 from streamds.formats.tfrecord.example import Examples, Kind, kind_of, parse_examples
 from streamds.formats.tfrecord.framing import Records, read_records
-
-# The shuffled order follows from where blocks end, so these must stay as they are.
-_BLOCK_ROWS = 1024
-_BLOCK_BYTES = 2**20
 
 _SEQUENCES = (
     "the record is a tf.train.SequenceExample, whose feature lists cannot be read; "
@@ -38,7 +34,7 @@ class Wanted:
 
 def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | None:
     """These features, or else all, as the first record has them. None if there is no record."""
-    with closing(read_records(path, 1, _BLOCK_BYTES)) as groups:
+    with closing(read_records(path, 1, BLOCK_BYTES)) as groups:
         first = next(groups, None)
     if first is None:
         return None
@@ -53,14 +49,14 @@ def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | N
     return Wanted(fields, kinds, everything=not names)
 
 
-def read_blocks(path: str, wanted: Wanted) -> Generator[dict[str, Column], None, None]:
+def read_blocks(path: str, wanted: Wanted) -> ColumnBlocks:
     """A file's good rows, then any `FormatError`."""
-    with closing(read_records(path, _BLOCK_ROWS, _BLOCK_BYTES)) as groups:
+    with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES)) as groups:
         for records in groups:
             yield from _blocks_of(records, wanted, path)
 
 
-def _blocks_of(records: Records, wanted: Wanted, path: str) -> Iterator[dict[str, Column]]:
+def _blocks_of(records: Records, wanted: Wanted, path: str) -> Iterator[Columns]:
     """One block if the records decode together. Else halve them, down to the one at fault."""
     try:
         block = _decode(parse_examples(records.payloads), wanted, path)
@@ -74,7 +70,7 @@ def _blocks_of(records: Records, wanted: Wanted, path: str) -> Iterator[dict[str
         yield from _blocks_of(half, wanted, path)
 
 
-def _decode(examples: Examples, wanted: Wanted, path: str) -> dict[str, Column]:
+def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:
     if wanted.everything and examples.have_sequences:
         raise InputError(_SEQUENCES)
     block = {}

@@ -14,11 +14,9 @@ _PIECE_BYTES = 64 * 1024
 
 def encode_varint(number: int) -> bytes:
     """One number, from 0 up."""
-    return (
-        bytes([number])
-        if number < 128
-        else bytes([number & 127 | 128]) + encode_varint(number >> 7)
-    )
+    if number < 128:
+        return bytes([number])
+    return bytes([number & 127 | 128]) + encode_varint(number >> 7)
 
 
 def decode_varints(lists: list[bytes]) -> tuple[Array, Array]:
