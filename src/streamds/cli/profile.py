@@ -15,10 +15,11 @@ import streamds as ds
 from streamds.cli.options import existing_file, positive_int
 from streamds.profiler.merged import MergedReport, merge_profiles
 from streamds.profiler.profile import FORMAT_KEY, Profile, refusing_damage
-from streamds.profiler.report import Report, write_report
+from streamds.profiler.report import SUBFOLDER, Report, write_report
 from streamds.serialization.documents import read_document
 
 DEFAULT_FOLDER = "streamds-profile"
+_DEFAULT_SECONDS = 30
 
 
 def add_command(commands: Any) -> None:
@@ -30,7 +31,8 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--seconds",
         type=positive_int,
-        help="read a saved pipeline for at most this long (default: one epoch, or 30 s)",
+        help="read a saved pipeline for at most this long "
+        f"(default: one epoch, or {_DEFAULT_SECONDS} s)",
     )
     parser.add_argument(
         "target",
@@ -47,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
     if os.path.isdir(options.target):
         if options.arguments or options.seconds is not None:
             options.usage_error("a folder of profiles takes no arguments and no --seconds")
-        show(merge_profiles(options.target, os.path.join(options.output, "profiler")))
+        show(merge_profiles(options.target, os.path.join(options.output, SUBFOLDER)))
         return 0
     if not options.target.lower().endswith(".json"):
         if options.seconds is not None:
@@ -57,10 +59,10 @@ def run(options: argparse.Namespace) -> int:
         options.usage_error("only a script takes arguments; options go before the file")
     document = read_document(options.target)
     if isinstance(document, dict) and FORMAT_KEY in document:
-        show(_show_again(document, os.path.join(options.output, "profiler")))
+        show(_show_again(document, os.path.join(options.output, SUBFOLDER)))
         return 0
     data = ds.deserialize(json_filepath=options.target)
-    deadline = time.monotonic() + (options.seconds or 30)
+    deadline = time.monotonic() + (options.seconds or _DEFAULT_SECONDS)
     with ds.Profiler(options.output) as profiler, iter(data) as rows:
         for _ in rows:
             if time.monotonic() > deadline:

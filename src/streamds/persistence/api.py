@@ -9,7 +9,7 @@ from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
 from streamds.persistence.graphs import load_graph
-from streamds.persistence.shapes import within
+from streamds.persistence.json_checks import within
 from streamds.serialization.comparing import same_graph
 from streamds.serialization.documents import read_document
 

@@ -10,9 +10,7 @@ from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset, graph_of
 from streamds.engine.node import Node
-from streamds.persistence.mindspore_ops import from_mindspore
-from streamds.persistence.objects import ObjectLoader, parameters_by_key
-from streamds.persistence.shapes import (
+from streamds.persistence.json_checks import (
     as_list,
     as_object,
     named_by,
@@ -21,6 +19,8 @@ from streamds.persistence.shapes import (
     within,
     wrong,
 )
+from streamds.persistence.mindspore_ops import from_mindspore
+from streamds.persistence.objects import ObjectLoader, parameters_by_key
 from streamds.serialization import vocabulary as words
 from streamds.serialization.documents import check_nesting
 from streamds.serialization.vocabulary import Json
@@ -31,7 +31,8 @@ MAX_OPS = 100_000
 
 
 def load_graph(document: Any, supplied: Mapping[str, Any]) -> Node:
-    check_nesting(root := dict(as_object("a pipeline", document)))
+    root = dict(as_object("a pipeline", document))
+    check_nesting(root)
     if words.VERSION_KEY not in root:
         root = from_mindspore(root)
     elif not checks.is_integer(version := root.pop(words.VERSION_KEY)) or version < 1:

@@ -5,8 +5,8 @@ from typing import Any
 
 from streamds.core.errors import InputError
 from streamds.formats.schema import layout_of
-from streamds.persistence.mindspore_transforms import Functions, decoded, drop_fixed, step
-from streamds.persistence.shapes import as_list, named_by, within
+from streamds.persistence.json_checks import as_list, named_by, within
+from streamds.persistence.mindspore_transforms import FunctionNames, decoded, drop_fixed, step
 from streamds.serialization import vocabulary as words
 from streamds.serialization.vocabulary import Json
 
@@ -28,10 +28,10 @@ _LEFT_OUT = {
 
 
 def from_mindspore(root: Json) -> Json:
-    return _op(root, "a pipeline", Functions())
+    return _op(root, "a pipeline", FunctionNames())
 
 
-def _op(described: Any, what: str, functions: Functions) -> Json:
+def _op(described: Any, what: str, functions: FunctionNames) -> Json:
     name, op = named_by(words.OP, described, what)
     children = []
     for child in as_list(f"{name}: children", op.pop("children", [])):
@@ -86,21 +86,20 @@ def _drop_defaults(name: str, op: Json) -> None:
         op.pop(key, None)
 
 
-def _name_functions(op: Json, functions: Functions) -> None:
+def _name_functions(op: Json, functions: FunctionNames) -> None:
     if "operations" in op:
         steps = as_list("operations", op["operations"])
         with within("operations"):
             op["operations"] = [step(each, functions) for each in steps]
-    if "callback" in op:  # It lists only their step sizes.
-        op["callback"] = [
-            functions.unnamed("callback") for _ in as_list("callback", op["callback"])
-        ]
+    if "callback" in op:
+        step_sizes = as_list("callback", op["callback"])
+        op["callback"] = [functions.unnamed("callback") for _ in step_sizes]
     for key in ("predicate", "per_batch_map"):
         if op.get(key) == "pyfunc":
             op[key] = functions.unnamed(key)
 
 
-def _sampler(described: Any, functions: Functions) -> Json:
+def _sampler(described: Any, functions: FunctionNames) -> Json:
     if isinstance(described, dict) and described.keys() == {"num_samples"}:
         return {words.SAMPLER: words.USER_SAMPLER, **functions.unnamed("sampler")}
     name, sampler = named_by(words.SAMPLER, described, "a sampler")

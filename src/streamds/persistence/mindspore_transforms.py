@@ -12,8 +12,7 @@ import numpy as np
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.persistence.objects import parameters_by_key
-from streamds.persistence.shapes import (
+from streamds.persistence.json_checks import (
     as_list,
     as_object,
     named_by,
@@ -22,6 +21,7 @@ from streamds.persistence.shapes import (
     within,
     wrong,
 )
+from streamds.persistence.objects import parameters_by_key
 from streamds.serialization import vocabulary as words
 from streamds.serialization.vocabulary import Json
 from streamds.vision import Inter
@@ -41,7 +41,7 @@ _PYTHON_INTERPOLATIONS = [member.name for member in Inter]
 _BOOKKEEPING = ("implementation", "random", "transforms", "output_type", "c_size", "c_center")
 
 
-class Functions:
+class FunctionNames:
     """Names for the Python objects that MindSpore's JSON cannot tell apart."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Functions:
         return {words.SUPPLIED: stem if self._seen[stem] == 1 else f"{stem}#{self._seen[stem]}"}
 
 
-def step(described: Any, functions: Functions) -> Json:
+def step(described: Any, functions: FunctionNames) -> Json:
     name, rest = named_by(words.TRANSFORM, described, "a transform")
     require_known(rest, [words.TRANSFORM, words.PARAMETERS, "python_module"])
     in_python = "python_module" in rest
@@ -84,7 +84,7 @@ def drop_fixed(described: Json, **only_values: Any) -> None:
             raise wrong(key, f"{only!r}, since nothing else is supported", value)
 
 
-def _translate_nested(parameters: Json, functions: Functions) -> None:
+def _translate_nested(parameters: Json, functions: FunctionNames) -> None:
     if "transforms" in parameters:
         steps = as_list("transforms", parameters["transforms"])
         parameters["transforms"] = [step(each, functions) for each in steps]
@@ -95,7 +95,7 @@ def _translate_nested(parameters: Json, functions: Functions) -> None:
         ]
 
 
-def _weighted_step(entry: Any, functions: Functions) -> Json:
+def _weighted_step(entry: Any, functions: FunctionNames) -> Json:
     entry = as_object("each step in policy", entry)
     return {**entry, "tensor_op": step(entry.get("tensor_op"), functions)}
 

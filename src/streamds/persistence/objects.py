@@ -10,7 +10,7 @@ import numpy as np
 
 from streamds.core.cells import Array, to_dtype
 from streamds.core.errors import InputError
-from streamds.persistence.shapes import (
+from streamds.persistence.json_checks import (
     as_list,
     as_object,
     named_by,
@@ -66,7 +66,8 @@ class ObjectLoader:
             if name != words.USER_SAMPLER:
                 return [*earlier, self.build(name, words.SAMPLERS[name], rest)]
             limit = rest.pop("num_samples", None)
-            sampler = checked_sampler("what is supplied", own := self._look_up(rest), limit)
+            own = self._look_up(rest)
+            sampler = checked_sampler("what is supplied", own, limit)
             if sampler is own and limit is not None:
                 raise InputError("num_samples suits an iterable, but a Sampler was supplied")
             return [*earlier, sampler]

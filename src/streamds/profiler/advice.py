@@ -28,7 +28,7 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if cause != "io" and cores_free < 0.5:
         busy = f"{reason} All {cores} usable core(s) are busy."
         return Advice(busy, f"# Make {function} cheaper, or run on more cores.")
-    workers = max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
+    workers = workers_for(op, cause, cores)
     if op.name == "Generator" and not op.is_parallel:
         return _move_into_map(reason, cause, workers)
     if op.name == "FlatMap":
@@ -51,6 +51,11 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if op.is_async:
         return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
     return Advice(reason, _on_threads(op, workers), workers)
+
+
+def workers_for(op: OpProfile, cause: Cause, cores: int) -> int:
+    """How many to suggest. Those that only wait need no core."""
+    return max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
 
 
 def _on_threads(op: OpProfile, workers: int) -> str:

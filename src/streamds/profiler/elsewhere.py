@@ -1,6 +1,6 @@
 """The cause and the advice for a slow op whose functions run outside this process."""
 
-from streamds.profiler.advice import Advice, Cause, call_of, slowest_function
+from streamds.profiler.advice import Advice, Cause, call_of, slowest_function, workers_for
 from streamds.profiler.profile import OpProfile, PipelineProfile
 
 
@@ -13,13 +13,13 @@ def judge_elsewhere(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tup
             "them there and back, so more workers cannot help.",
             f'{call_of(op)}(..., executor="thread")  # Or send and return fewer bytes.',
         )
-    used = pipeline.process_cpu + pipeline.children_cpu
-    used = max(used, pipeline.process_cpu + op.away_cpu * (op.executor == "process"))
+    workers_cpu = op.away_cpu if op.executor == "process" else 0
+    used = pipeline.process_cpu + max(pipeline.children_cpu, workers_cpu)
     cores_are_busy = op.executor != "ray" and cores - used / observed < 0.5
     # With every core busy, workers that seem to wait are waiting for one.
     is_short = cores_are_busy and max(op.away_cpu, pipeline.children_cpu) > 0.3 * used
     if op.away_cpu < 0.5 * op.away_seconds and not is_short:
-        return "io", _for_waiting(op)
+        return "io", _for_waiting(op, workers_for(op, "io", cores))
     if cores_are_busy:
         return "cpu", Advice(
             f"Its workers are short of CPU, and all {cores} usable core(s) are busy.",
@@ -29,7 +29,7 @@ def judge_elsewhere(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tup
     if op.executor == "ray" and _queues_for_workers(op):
         code = f"# Add nodes to the cluster, or make {slowest_function(op)} cheaper."
         return "cpu", Advice(f"{reason} Its tasks queue for a place in the cluster.", code)
-    workers = 2 * op.workers if op.executor == "ray" else max(cores, op.workers + 1)
+    workers = 2 * op.workers if op.executor == "ray" else workers_for(op, "cpu", cores)
     return "cpu", _more_workers(op, reason, workers)
 
 
@@ -47,8 +47,8 @@ def _queues_for_workers(op: OpProfile) -> bool:
     return op.away_seconds < 0.7 * op.steady.work
 
 
-def _for_waiting(op: OpProfile) -> Advice:
-    reason, workers = "Its workers spend their time waiting, as on I/O.", max(8, 4 * op.workers)
+def _for_waiting(op: OpProfile, workers: int) -> Advice:
+    reason = "Its workers spend their time waiting, as on I/O."
     if op.executor == "process":
         reason += " Threads do that more cheaply, if the code is safe to call concurrently."
         code = f'{call_of(op)}(..., num_parallel_workers={workers}, executor="thread")'

@@ -121,6 +121,7 @@ class GilProbe:
 
     def _seconds_queued(self) -> float:
         """How long this thread has waited for a core, where the system tells."""
-        return (
-            0.0 if self._schedule is None else int(os.pread(self._schedule, 99, 0).split()[1]) / 1e9
-        )
+        if self._schedule is None:
+            return 0.0
+        nanoseconds = int(os.pread(self._schedule, 99, 0).split()[1])
+        return nanoseconds / 1e9

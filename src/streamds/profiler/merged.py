@@ -7,9 +7,9 @@ from collections import Counter
 from html import escape
 
 from streamds.core.errors import InputError
-from streamds.core.files import write_atomically
 from streamds.profiler import page, table
 from streamds.profiler.profile import PipelineProfile, Profile, refusing_damage
+from streamds.profiler.report import SUBFOLDER, write_text
 from streamds.profiler.straggler import find_straggler, named, step_seconds, wait_seconds
 from streamds.profiler.verdict import Bottleneck, judge
 from streamds.serialization.documents import read_document
@@ -99,15 +99,14 @@ class MergedReport:
 
 def merge_profiles(folder: str, output: str | None = None) -> MergedReport:
     """`folder` is a Profiler's output_path, or the ``profiler`` folder in that."""
-    if os.path.isdir(inner := os.path.join(folder, "profiler")):
+    if os.path.isdir(inner := os.path.join(folder, SUBFOLDER)):
         folder = inner
     profiles = _read_profiles(folder)
     with refusing_damage():
         report = MergedReport(profiles, os.path.abspath(output or folder))
         text = report._page()
     os.makedirs(os.path.dirname(report.html_path), exist_ok=True)
-    with write_atomically(report.html_path) as file:
-        file.write(text.encode(errors="backslashreplace"))
+    write_text(report.html_path, text)
     return report
 
 
@@ -136,7 +135,8 @@ def _common_pipeline(profiles: dict[int, Profile]) -> dict[int, PipelineProfile]
     for rank, profile in profiles.items():
         seen = Counter[tuple[str, ...]]()
         for pipeline in profile.pipelines:
-            seen[ops := tuple(op.label for op in pipeline.ops)] += 1
+            ops = tuple(op.label for op in pipeline.ops)
+            seen[ops] += 1
             matched.setdefault((ops, seen[ops]), {})[rank] = pipeline
     if not matched:
         raise InputError("no pipeline ran on any rank")

@@ -61,7 +61,7 @@ class OpProfile:
     @property
     def cpu_here(self) -> float:
         """The part of `steady`'s CPU that this process used."""
-        return max(self.steady.cpu - self.away_cpu * self.runs_elsewhere, 0)
+        return max(self.steady.cpu - (self.away_cpu if self.runs_elsewhere else 0), 0)
 
 
 class Moment(NamedTuple):

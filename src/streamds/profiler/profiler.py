@@ -7,7 +7,7 @@ from typing import Self
 from streamds.core import checks
 from streamds.profiler.merged import MergedReport, merge_profiles
 from streamds.profiler.recorder import Recorder, rank_and_ranks
-from streamds.profiler.report import Report, write_report
+from streamds.profiler.report import SUBFOLDER, Report, write_report
 
 
 class Profiler:
@@ -33,9 +33,8 @@ class Profiler:
     def __init__(
         self, output_path: str | os.PathLike[str] = "./data", start_profile: bool = True
     ) -> None:
-        self._folder = os.path.abspath(
-            os.path.join(checks.path("output_path", output_path), "profiler")
-        )
+        output = checks.path("output_path", output_path)
+        self._folder = os.path.abspath(os.path.join(output, SUBFOLDER))
         checks.flag("start_profile", start_profile)
         # Any fault in these should show now, and not after the run.
         rank_and_ranks()

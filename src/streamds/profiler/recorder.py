@@ -12,11 +12,13 @@ from streamds.core.errors import InputError
 from streamds.engine import observers
 from streamds.engine.observers import Listener
 from streamds.engine.run import Run
+from streamds.profiler.ledger import Ledger
 from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
 from streamds.profiler.mindspore_files import write_mindspore_files
+from streamds.profiler.probes import describe
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
-from streamds.profiler.watch import Ledger, Watch, describe
+from streamds.profiler.watch import Watch
 from streamds.samplers.ranks import this_shard, whole_number
 
 _PROBE_SECONDS = 0.025
@@ -158,7 +160,10 @@ class Recorder:
     def _collect(self) -> None:
         with self._lock:
             for watch, run in list(self._watches.items()):
-                self._detach(watch) if watch.ended or run() is None else watch.collect()
+                if watch.ended or run() is None:
+                    self._detach(watch)
+                else:
+                    watch.collect()
 
     def _probe_and_collect(self, stop: threading.Event) -> None:
         collected = time.monotonic()

@@ -9,6 +9,8 @@ from streamds.profiler.profile import Profile
 from streamds.profiler.table import render_table
 from streamds.profiler.verdict import Bottleneck, judge
 
+SUBFOLDER = "profiler"  # Of an output folder.
+
 
 class Report:
     """What `Profiler.analyse` found. Print it for a table; a notebook shows the HTML page.
@@ -56,6 +58,10 @@ def write_report(profile: Profile, folder: str) -> Report:
         (report.trace_path, render_trace(profile)),
         (os.path.join(folder, f"streamds_profile_{profile.rank}.json"), profile.to_json()),
     ]:
-        with write_atomically(path) as file:
-            file.write(text.encode(errors="backslashreplace"))
+        write_text(path, text)
     return report
+
+
+def write_text(path: str, text: str) -> None:
+    with write_atomically(path) as file:
+        file.write(text.encode(errors="backslashreplace"))  # A name may not be valid Unicode.

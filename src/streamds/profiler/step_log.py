@@ -48,9 +48,8 @@ class StepLog:
 
     def blocks(self) -> Iterator[Array]:
         count = len(self)
-        return (
-            self.read(at, min(at + _BLOCK_STEPS, count)) for at in range(0, count, _BLOCK_STEPS)
-        )
+        for start in range(0, count, _BLOCK_STEPS):
+            yield self.read(start, min(start + _BLOCK_STEPS, count))
 
     def time_of(self, index: int) -> float:
         return float(self.read(index, index + 1)["time"][0])

@@ -12,9 +12,9 @@ from streamds.devices.transfer import Transfer
 from streamds.engine.queues import Occupancy
 from streamds.engine.run import Run
 from streamds.profiler.machine import Reading, read_machine
+from streamds.profiler.probes import Probes
 from streamds.profiler.step_log import StepLog
 from streamds.profiler.thinned import Thinned
-from streamds.profiler.watch import Probes
 
 _MOST_SAMPLES = 2048
 

@@ -63,17 +63,15 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
             "which is the most that a faster pipeline could save.",
         )
     observed = max(pipeline.observed, 1e-9)
-    blame = shares_of_waiting(pipeline)
+    blame = _shares_of_waiting(pipeline)
     op = max(pipeline.ops, key=lambda each: blame[each.id])
     # Whoever holds the GIL slows every other op, which may then look like the slow one.
     if _gil_share(pipeline) > 0.5 and 0.8 < pipeline.process_cpu / observed < 1.35:
         hungriest = max(pipeline.ops, key=lambda each: each.cpu_here)
+        ops_cpu = sum(each.cpu_here for each in pipeline.ops)
         if hungriest.cpu_here > 0.6 * pipeline.process_cpu:
             op = hungriest
-        elif (
-            sum(each.cpu_here for each in pipeline.ops) < 0.3 * pipeline.process_cpu
-            and waiting < 0.5
-        ):
+        elif ops_cpu < 0.3 * pipeline.process_cpu and waiting < 0.5:
             return Bottleneck(
                 "consumer",
                 "The consumer sets the pace: its own Python code holds the GIL, which leaves "
@@ -94,7 +92,7 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
     return Bottleneck("op", explanation, op.id, op.name, cause, advice.code, advice.workers)
 
 
-def shares_of_waiting(pipeline: PipelineProfile) -> dict[int, float]:
+def _shares_of_waiting(pipeline: PipelineProfile) -> dict[int, float]:
     """Each op's part of the consumer's waiting, in seconds.
 
     An op that keeps its consumer waiting passes on as much of that as it waited for its inputs.
@@ -117,9 +115,8 @@ def shares_of_waiting(pipeline: PipelineProfile) -> dict[int, float]:
     borrowed = sum(op.steady.borrowed for op in pipeline.ops)
     for lender in pipeline.ops:
         if lender.steady.lent > 0 and borrowed > 0:
-            moved = (
-                blame[lender.id] * lender.steady.lent / (lender.steady.lent + lender.steady.work)
-            )
+            done = lender.steady
+            moved = blame[lender.id] * done.lent / (done.lent + done.work)
             blame[lender.id] -= moved
             for source in pipeline.ops:
                 blame[source.id] += moved * source.steady.borrowed / borrowed

@@ -1,96 +1,14 @@
 """Following one run, and adding what it does to its pipeline's profile."""
 
 import contextlib
-import copy
-import threading
 import time
-import weakref
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-from streamds.engine.counters import Cost, Span
-from streamds.engine.queues import Occupancy
 from streamds.engine.run import Run
-from streamds.engine.stage import Stage
-from streamds.executors.runner import Runner
+from streamds.profiler.ledger import Ledger
 from streamds.profiler.machine import resident_megabytes
-from streamds.profiler.profile import Moment, OpProfile, PipelineProfile
-from streamds.profiler.thinned import Thinned
-
-_MOST_MOMENTS = 400
-_MOST_SPANS = 2000
-
-
-class Probes:
-    """A run's stages, to take readings from. It does not keep the run, or its rows, alive."""
-
-    def __init__(self, run: Run) -> None:
-        self.stages = run.root.planned()
-        self.has_epoch_loop = run.epochs != 1
-        self._run = weakref.ref(run)
-
-    def handed_over(self) -> int:
-        run = self._run()
-        return 0 if run is None else len(run.handed_over)
-
-    def occupancy(self, stage: Stage) -> Occupancy:
-        """An inline op has no queue, and reports its first input's."""
-        if stage is not self.stages[0]:
-            return self.occupancy(stage.inputs[0]) if stage.node.inline else stage.gauge.occupancy()
-        outlet, extra = stage.gauge.occupancy(), self.handed_over()
-        return Occupancy(outlet.rows + extra, outlet.capacity + extra, outlet.nbytes)
-
-
-def describe(stage: Stage) -> OpProfile:
-    node = stage.node
-    return OpProfile(
-        stage.place.id,
-        node.name,
-        node.functions,
-        [each.place.id for each in stage.inputs],
-        node.inline,
-        node.is_parallel,
-        is_async=stage.calls is not None,
-        is_tuned=stage.is_tuned,
-        workers=stage.concurrency,
-        executor=_executor_of(stage),
-    )
-
-
-def _executor_of(stage: Stage) -> str:
-    executor = getattr(getattr(stage.node, "placement", None), "executor", None)
-    return "thread pool" if isinstance(executor, ThreadPoolExecutor) else stage.executor
-
-
-def _spent_away(stage: Stage) -> Cost:
-    return stage.helpers.spent if isinstance(stage.helpers, Runner) else Cost(0.0)
-
-
-class Ledger:
-    """The profile of one pipeline while it is being gathered."""
-
-    def __init__(self, ops: list[OpProfile], origin: float) -> None:
-        self.profile = PipelineProfile(ops)
-        self.origin = origin
-        self.lock = threading.RLock()
-        self.waits: deque[tuple[float, float]] = deque(maxlen=_MOST_SPANS)
-        self.spans = [deque[Span](maxlen=_MOST_SPANS) for _ in ops]
-        self.moments = Thinned[Moment](_MOST_MOMENTS, _merged)
-
-    def snapshot(self) -> PipelineProfile:
-        with self.lock:
-            profile = copy.deepcopy(self.profile)
-            profile.timeline = list(self.moments.items)
-            profile.waits = [(began - self.origin, wait) for began, wait in self.waits.copy()]
-            origin = self.origin + time.perf_counter() - time.monotonic()
-            for op, spans in zip(profile.ops, self.spans, strict=True):
-                op.spans = [span._replace(began=span.began - origin) for span in spans]
-        return profile
-
-
-def _merged(earlier: Moment, later: Moment) -> Moment:
-    return later._replace(worst_wait=max(earlier.worst_wait, later.worst_wait))
+from streamds.profiler.probes import Probes, executor_of, totals_of
+from streamds.profiler.profile import Moment
 
 
 class Watch:
@@ -105,9 +23,7 @@ class Watch:
         self._last_received: float | None = None  # None between epochs.
         self._counts = self._collected = (0, 0.0, 0.0)  # Steps, waiting and consuming.
         self._worst_wait = 0.0
-        self._seen = [stage.counters.statistics() for stage in self.probes.stages]
-        self._seen_steps = [stage.counters.step_seconds() for stage in self.probes.stages]
-        self._seen_away = list(map(_spent_away, self.probes.stages))
+        self._seen = list(map(totals_of, self.probes.stages))
         self._seen_at = time.monotonic(), time.process_time()
 
     @property
@@ -186,30 +102,26 @@ class Watch:
 
     def _collect_ops(self, ledger: Ledger) -> bool:
         """True if any op was at work."""
+        earlier, self._seen = self._seen, list(map(totals_of, self.probes.stages))
         was_busy = False
-        for index, (op, stage) in enumerate(
-            zip(ledger.profile.ops, self.probes.stages, strict=True)
+        for op, stage, spans, before, now in zip(
+            ledger.profile.ops, self.probes.stages, ledger.spans, earlier, self._seen, strict=True
         ):
-            counters, before = stage.counters, self._seen[index]
-            self._seen[index] = counters.statistics()
-            done = self._seen[index].since(before)
+            done = now.statistics.since(before.statistics)
             was_busy = was_busy or done.busy > 0
             op.total, op.workers = op.total.plus(done), stage.concurrency
-            op.executor = _executor_of(stage)  # It may have fallen back on a thread.
-            away, self._seen_away[index] = self._seen_away[index], _spent_away(stage)
+            op.executor = executor_of(stage)  # It may have fallen back on a thread.
             if self._steady:
+                away = now.away.since(before.away)
                 op.steady = op.steady.plus(done)
-                op.away_seconds += self._seen_away[index].seconds - away.seconds
-                op.away_cpu += self._seen_away[index].cpu - away.cpu
-            earlier, self._seen_steps[index] = self._seen_steps[index], counters.step_seconds()
-            for name, seconds in self._seen_steps[index].items():
-                op.step_seconds[name] = (
-                    op.step_seconds.get(name, 0) + seconds - earlier.get(name, 0)
-                )
+                op.away_seconds += away.seconds
+                op.away_cpu += away.cpu
+            for name, seconds in now.step_seconds.items():
+                more = seconds - before.step_seconds.get(name, 0)
+                op.step_seconds[name] = op.step_seconds.get(name, 0) + more
+            latest = stage.counters.spans
             with contextlib.suppress(IndexError):  # Another profiler may be taking them too.
-                ledger.spans[index].extend(
-                    counters.spans.popleft() for _ in range(len(counters.spans))
-                )
+                spans.extend(latest.popleft() for _ in range(len(latest)))
         return was_busy
 
     def _moment(self, ledger: Ledger, now: float) -> Moment:
