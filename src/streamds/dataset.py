@@ -281,7 +281,7 @@ class Dataset(Readable):
         if self._node.endless or any(node.shard for node in self._node.walk()):
             raise InputError("a sharded or endless dataset cannot be split; split it before that")
         epoch = self._next_epoch()
-        skips = may_skip(self._node) and self._node.parts([], 0, False) is None
+        skips = may_skip(self._node) and self._node.split_into([], 0, False) is None
         if skips or any(node.size_follows_content for node in self._node.walk()):
             # Counted in the order that the parts will hold still, which may give another size.
             total = sum(map(len, queries.read(self._node, epoch, frozen_seed=epoch.agreed_seed)))

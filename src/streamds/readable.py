@@ -225,7 +225,7 @@ class Readable:
 
     def get_repeat_count(self) -> int:
         """The count of the latest repeat: 1 if there is none, and -1 if it is endless."""
-        return self._node.laps()
+        return self._node.repeat_count()
 
     def num_classes(self) -> int | None:
         """How many classes the first source has, or None if it has no such notion."""

@@ -13,7 +13,7 @@ import streamds as ds
 from streamds.core import settings as configuration
 from streamds.core.chunk import Chunk
 from streamds.core.selection import Selection
-from streamds.core.twister import mt19937_64
+from streamds.core.twister import blocks_of_outputs, one_by_one
 from streamds.engine import sizing
 from streamds.engine.node import Node
 from tests.support import async_values, values
@@ -73,7 +73,7 @@ def source(kind, items):
 
 
 def model_shuffle(rows, size):
-    draws, waiting = mt19937_64(SEED), iter(rows)
+    draws, waiting = one_by_one(blocks_of_outputs(SEED)), iter(rows)
     buffer, result = list(itertools.islice(waiting, size)), []
     while buffer:
         slot = next(draws) % len(buffer)

@@ -57,3 +57,10 @@ def test_ray_without_its_library_or_a_cluster_says_what_is_missing():
 def test_a_copy_of_a_dataset_shares_its_executor():
     with ThreadPoolExecutor(1) as pool:
         assert values(copy.deepcopy(numbers(2).map(abs, executor=pool))) == [0, 1]
+
+
+def test_a_worker_has_no_row_in_hand_once_its_job_is_done():
+    with ThreadPoolExecutor(1) as pool:
+        values(numbers(3).map(abs, executor=pool))
+        assert pool.submit(ds.row_rng).result() is ds.row_rng()
+    assert values(numbers(3).batch(lambda info: 3 + int(ds.row_rng().random()))) == [[0, 1, 2]]

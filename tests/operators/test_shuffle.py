@@ -1,13 +1,16 @@
 import itertools
 
 import streamds as ds
-from streamds.core.twister import mt19937_64
+from streamds.core.twister import blocks_of_outputs, one_by_one
 from tests.support import numbers, stream, values
 
 
 def test_the_generator_is_the_standard_one():
     # The C++ standard fixes the 10,000th output for the default seed.
-    assert next(itertools.islice(mt19937_64(5489), 9999, None)) == 9981545732273789042
+    assert (
+        next(itertools.islice(one_by_one(blocks_of_outputs(5489)), 9999, None))
+        == 9981545732273789042
+    )
 
 
 def test_the_first_pass_has_mindspores_order():

@@ -65,7 +65,7 @@ def three(tmp_path_factory):
 def test_signature():
     def parameters(lib):
         found = inspect.signature(lib.ds.MindDataset.__init__).parameters.values()
-        return [(parameter.name, parameter.default) for parameter in found]
+        return [(each.name, each.default) for each in found if each.name != "storage_options"]
 
     same(parameters)
 

@@ -27,7 +27,7 @@ def folders(tmp_path_factory):
 def test_signatures(name):
     def parameters(lib):
         found = inspect.signature(getattr(lib.ds, name).__init__).parameters.values()
-        return [(parameter.name, parameter.default) for parameter in found]
+        return [(each.name, each.default) for each in found if each.name != "storage_options"]
 
     same(parameters)
 

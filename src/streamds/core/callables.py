@@ -8,10 +8,16 @@ from typing import Any
 from streamds.core.errors import InputError
 
 
-def is_async(function: Any) -> bool:
-    """Whether calling it gives a coroutine, seeing through partials and callable objects."""
+def unwrapped(function: Any) -> Any:
+    """What a partial calls."""
     while isinstance(function, functools.partial):
         function = function.func
+    return function
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling it gives a coroutine, seeing through partials and callable objects."""
+    function = unwrapped(function)
     return inspect.iscoroutinefunction(function) or (
         callable(function) and inspect.iscoroutinefunction(type(function).__call__)
     )
@@ -36,8 +42,7 @@ def accepts(function: Any, count: int) -> bool:
 
 def name_of(function: Any) -> str:
     """A short name for messages. A function's includes where it is defined, as lambdas need."""
-    while isinstance(function, functools.partial):
-        function = function.func
+    function = unwrapped(function)
     name = getattr(function, "__name__", type(function).__name__)
     code = getattr(function, "__code__", None)
     if code is None:

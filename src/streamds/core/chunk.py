@@ -107,13 +107,16 @@ class Chunk:
     def with_positions(self, positions: Array) -> Self:
         return type(self)(self.columns, positions, self.origins)
 
+    def numbered_from(self, start: int) -> Self:
+        return self.with_positions(np.arange(start, start + len(self)))
+
     def shifted(self, offset: int) -> Self:
         return self.with_positions(self.positions + offset) if offset else self
 
     def origin(self, row: int) -> Origin:
         return Origin(*(self._origin_field(name)[row] for name in Origin._fields))
 
-    def place(self, row: int) -> tuple[int, Origin]:
+    def whereabouts(self, row: int) -> tuple[int, Origin]:
         """A row's position and origin."""
         return int(self.positions[row]), self[row : row + 1].origin(0)
 

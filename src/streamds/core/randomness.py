@@ -6,7 +6,8 @@ between versions, and an order that a saved position refers to must never change
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -123,6 +124,17 @@ class ChunkRandom:
 
 
 row_in_hand: ContextVar[RowRandom | None] = ContextVar("row_in_hand", default=None)
+
+
+@contextmanager
+def drawing_from(row: RowRandom | None) -> Iterator[None]:
+    """Have a row in hand for a block. Its thread may go on to work that has none."""
+    token = row_in_hand.set(row)
+    try:
+        yield
+    finally:
+        row_in_hand.reset(token)
+
 
 _outside_pipelines: dict[tuple[int, int], RowRandom] = {}
 

@@ -12,17 +12,12 @@ _HALF = 156
 _u64 = np.uint64
 
 
-def mt19937_64(seed: int) -> Iterator[int]:
-    """The outputs of C++'s ``std::mt19937_64(seed)``."""
-    return one_by_one(blocks_of_outputs(seed))
-
-
 def one_by_one(blocks: Iterator[Array]) -> Iterator[int]:
     return itertools.chain.from_iterable(block.tolist() for block in blocks)
 
 
 def blocks_of_outputs(seed: int) -> Iterator[Array]:
-    """The same outputs, `WORDS` at a time."""
+    """The outputs of C++'s ``std::mt19937_64(seed)``, `WORDS` at a time."""
     words = [seed]
     for index in range(1, WORDS):
         words.append((6364136223846793005 * (words[-1] ^ (words[-1] >> 62)) + index) % 2**64)

@@ -15,8 +15,8 @@ from streamds.devices.base import Device
 from streamds.devices.channel import Channel, Receipt
 from streamds.devices.choosing import name_of
 from streamds.devices.shapes import shape_of, type_of
+from streamds.engine.failures import StepError, unwrap_step
 from streamds.engine.node import Chunks, Names, Node, Size
-from streamds.engine.ordered import StepError, unwrap_step
 from streamds.engine.queues import Occupancy
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage

@@ -1,6 +1,5 @@
 """An op's arguments as a few short lines of plain text, with nothing secret in them."""
 
-import functools
 import inspect
 import itertools
 import os
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streamds.core.callables import unwrapped
 from streamds.engine.node import Node
 from streamds.samplers.base import BuiltinSampler
 from streamds.serialization.arguments import Source, Supplied, arguments_of
@@ -108,8 +108,7 @@ def _text(value: Any) -> str:
 
 
 def _name(value: Any) -> str:
-    while isinstance(value, functools.partial):
-        value = value.func
+    value = unwrapped(value)
     is_named = inspect.isroutine(value) and hasattr(value, "__name__")
     return clipped((value if is_named or isinstance(value, type) else type(value)).__name__)
 

@@ -15,12 +15,12 @@ from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.engine import sizing
 from streamds.engine.counters import Cost
+from streamds.engine.failures import unwrap_step
 from streamds.engine.node import Chunks, Names
-from streamds.engine.ordered import unwrap_step
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import split_row
-from streamds.engine.stage import Stage, error_of
-from streamds.engine.tasks import is_interruption
+from streamds.engine.stage import Stage
+from streamds.engine.tasks import error_of, is_interruption
 
 Arguments: TypeAlias = Callable[[Chunk], Sequence[Iterable[Any]]]
 """Gives a piece's values for each of a function's parameters."""
@@ -62,7 +62,7 @@ class AwaitedWork:
         step: str | None = None,
     ) -> None:
         self._stage = stage
-        self._key = stage.row_key(request)
+        self._key = stage.keys.for_rows(request)
         self._function = function
         self._outputs = outputs
         self._kept = kept
@@ -165,6 +165,7 @@ class AwaitedWork:
                 self._progress.set()
 
     async def _call(self, call: _Call) -> Any:
+        """`timing` needs a coroutine, and the function may give any awaitable."""
         return await self._function(*call.values)
 
     def _take_finished(self, head: _Call) -> Chunk:
@@ -193,7 +194,7 @@ class AwaitedWork:
 
     def _find_watched(self, ahead: int) -> tuple[int, Origin]:
         call = self._watched()
-        return call.piece.place(call.index)
+        return call.piece.whereabouts(call.index)
 
     def _stack_of_watched(self) -> Stack:
         return stack_of_coroutine(self._watched().coroutine, self._loop_thread)

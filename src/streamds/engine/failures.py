@@ -46,3 +46,15 @@ def place_in_data(row: int | None, origin: Origin) -> str:
     if origin.item is not None and origin.item != row:
         return f"{words}, item {origin.item} of the source"
     return words
+
+
+class StepError(Exception):
+    """Wraps what one of an op's functions raised, so that the message can name the function."""
+
+    def __init__(self, step: str | None, cause: BaseException) -> None:
+        self.step = step
+        self.cause = cause
+
+
+def unwrap_step(error: BaseException) -> tuple[BaseException, str | None]:
+    return (error.cause, error.step) if isinstance(error, StepError) else (error, None)

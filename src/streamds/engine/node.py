@@ -103,9 +103,9 @@ class Node(ABC):
         """The size of the latest batch op, or -1 if that varies."""
         return self.inputs[0].rows_per_batch() if self.inputs else 1
 
-    def laps(self) -> int:
+    def repeat_count(self) -> int:
         """The count of the latest repeat, or -1 if that is endless."""
-        return self.inputs[0].laps() if self.inputs else 1
+        return self.inputs[0].repeat_count() if self.inputs else 1
 
     def data_files(self) -> Sequence[str]:
         """The files that a source reads, in a stable order. It may block."""
@@ -120,12 +120,12 @@ class Node(ABC):
             f"a sampler needs a source with random access or a concat, and this is a {self.name}"
         )
 
-    def parts(self, members: list[Array], key: int, shuffled: bool) -> "Sequence[Node] | None":
+    def split_into(self, members: list[Array], key: int, shuffled: bool) -> "Sequence[Node] | None":
         """Copies that each give the rows at some positions, or None if only reading can tell.
 
         `key` stands in for the randomness of the order that the positions refer to.
         """
-        below = self.inputs[0].parts(members, key, shuffled) if self.one_to_one else None
+        below = self.inputs[0].split_into(members, key, shuffled) if self.one_to_one else None
         return None if below is None else [self._over(part) for part in below]
 
     def _over(self, source: "Node") -> Self:
@@ -176,7 +176,7 @@ class Node(ABC):
         """The most chunks and bytes in its queue, given its share of the memory budget."""
         return settings.prefetch_size, memory
 
-    def calls(self, settings: Settings) -> int | None:
+    def most_calls(self, settings: Settings) -> int | None:
         """The most async calls it may have in flight, or None if it makes none."""
         return None
 

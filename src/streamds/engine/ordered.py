@@ -9,11 +9,14 @@ from typing import Any, TypeAlias
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.columns import column_bytes
-from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.core.randomness import RowRandom, drawing_from
+from streamds.engine.blocks import BatchBlocks
+from streamds.engine.failures import unwrap_step
 from streamds.engine.node import Chunks, Names
 from streamds.engine.request import Request
-from streamds.engine.row_buffer import BatchBlocks, RowBuffer
-from streamds.engine.stage import Stage, error_of
+from streamds.engine.row_buffer import RowBuffer
+from streamds.engine.stage import Stage
+from streamds.engine.tasks import error_of, finishes_within
 from streamds.engine.threads import Outcome
 
 Work: TypeAlias = Callable[[Chunk, RowBuffer], float | None]
@@ -26,18 +29,6 @@ It may give the seconds that the rows took, if its own time includes something e
 PATIENCE_SECONDS = 0.1
 
 
-class StepError(Exception):
-    """Wraps what one of an op's functions raised, so that the message can name the function."""
-
-    def __init__(self, step: str | None, cause: BaseException) -> None:
-        self.step = step
-        self.cause = cause
-
-
-def unwrap_step(error: BaseException) -> tuple[BaseException, str | None]:
-    return (error.cause, error.step) if isinstance(error, StepError) else (error, None)
-
-
 def call_per_row(
     function: Callable[..., Any],
     arguments: Sequence[Iterable[Any]],
@@ -47,11 +38,11 @@ def call_per_row(
 ) -> None:
     """Append `function`'s result for each row, with that row's randomness in hand."""
     listed = positions.tolist()
-    row_in_hand.set(RowRandom(key, lambda: listed[rows.count]))
-    if len(arguments) == 1:
-        rows.extend(arguments[0], function)
-    else:
-        rows.extend(zip(*arguments, strict=True), lambda values: function(*values))
+    with drawing_from(RowRandom(key, lambda: listed[rows.count])):
+        if len(arguments) == 1:
+            rows.extend(arguments[0], function)
+        else:
+            rows.extend(zip(*arguments, strict=True), lambda values: function(*values))
 
 
 @dataclass
@@ -154,7 +145,7 @@ class OrderedWork:
                 continue
             # The last jobs get smaller, so that the threads finish together.
             share = waiting // threads if self._has_all_input and threads > 1 else None
-            count = self._stage.sizer.rows_from(job.piece.start, self._batch_size, share)
+            count = self._stage.sizer.next_size(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
                 self._jobs.insert(index, _Job(job.piece[count:]))
                 job.piece = job.piece[:count]
@@ -171,7 +162,9 @@ class OrderedWork:
         max_bytes = self._stage.sizer.max_bytes
         rows = job.rows = RowBuffer(self._outputs, len(piece), max_bytes, self._splits, blocks)
         job.done = self._stage.workers.submit(
-            lambda: work(piece, rows), rows.interrupt, lambda ahead: piece.place(rows.count + ahead)
+            lambda: work(piece, rows),
+            rows.interrupt,
+            lambda ahead: piece.whereabouts(rows.count + ahead),
         )
 
     def _window(self) -> int:
@@ -204,9 +197,3 @@ class OrderedWork:
         if count < len(job.piece):
             self._jobs.appendleft(_Job(job.piece[count:]))
         self._start_jobs()
-
-
-async def finishes_within(future: asyncio.Future[Any], seconds: float) -> bool:
-    if not future.done():
-        await asyncio.wait([future], timeout=seconds)
-    return future.done()

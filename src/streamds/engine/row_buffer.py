@@ -1,21 +1,15 @@
 """Where a worker puts its rows: copied, stacked, and visible to the stage as soon as written."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
-from weakref import WeakValueDictionary
+from typing import Any
 
 import numpy as np
 
 from streamds.core.cells import NUMERIC_KINDS, Array, DType, cell_bytes, to_array, to_cell
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
-from streamds.core.recycling import Recycler
-from streamds.engine.request import Hints
-
-Shape: TypeAlias = tuple[int, ...]
-BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
+from streamds.engine.blocks import BlockSource, Shape, fresh_block
 
 # Up to this size, copying a cell through `bytes` beats NumPy's assignment.
 _SMALL_CELL = 2048
@@ -30,42 +24,6 @@ def split_row(row: Any, names: Sequence[str], splits: tuple[type, ...]) -> Seque
             f" from a {type(row).__name__}; return a tuple with one value per column"
         )
     return values
-
-
-def fresh_block(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
-    return np.empty((rows, *shape), dtype)
-
-
-class BatchBlocks:
-    """Gives workers their own slice of each coming batch, which then needs no copy to assemble."""
-
-    def __init__(self, hints: Hints, max_bytes: int) -> None:
-        self._recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
-        self._hints = hints
-        self._max_bytes = max_bytes
-        self._blocks: WeakValueDictionary[object, Array] = WeakValueDictionary()
-
-    def at(self, position: int) -> BlockSource:
-        size = self._hints.batch_size
-        batch, offset = divmod(position, size)
-
-        def block_for(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
-            batch_bytes = size * dtype.itemsize * math.prod(shape)
-            if (
-                name not in self._hints.batched
-                or offset + rows > size
-                or batch_bytes > self._max_bytes
-            ):
-                return fresh_block(name, rows, shape, dtype)
-            key = (name, batch, shape, dtype)
-            block = self._blocks.get(key)
-            if block is None:
-                # If two workers race here, each keeps its own and the batch is merely copied.
-                block = self._recyclers[name].empty((size, *shape), dtype)
-                block = self._blocks.setdefault(key, block)
-            return block[offset : offset + rows]
-
-        return block_for
 
 
 class RowBuffer:

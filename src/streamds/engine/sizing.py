@@ -5,6 +5,7 @@ TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
 MAX_BYTES = 16 * 2**20
 _GROWTH = 4
+_REGROWTH = 8
 _SMALLEST_PART = 8
 
 
@@ -33,14 +34,14 @@ class ChunkSizer:
         by_bytes = self.max_bytes // self.row_bytes
         self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), MAX_ROWS), 1)
 
-    def rows_from(self, position: int, batch_size: int, share: int | None = None) -> int:
+    def next_size(self, position: int, batch_size: int, share: int | None = None) -> int:
         """The size of the chunk that starts at `position`: whole batches, or part of one.
 
         It is cut down to `share` rows, as long as that leaves enough work to pay for a hand-off.
         """
         rows = self.rows if share is None else min(self.rows, max(share, self._fewest_rows))
         rows = min(rows, self._most_batches * batch_size)
-        self._most_batches = min(self._most_batches * 2 * _GROWTH, MAX_ROWS)
+        self._most_batches = min(self._most_batches * _REGROWTH, MAX_ROWS)
         to_boundary = batch_size - position % batch_size
         if rows < batch_size or to_boundary < batch_size:
             return min(rows, to_boundary)

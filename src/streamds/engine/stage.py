@@ -9,19 +9,19 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from streamds.core.chunk import Chunk, Origin
-from streamds.core.randomness import derive_key
 from streamds.core.settings import Settings
 from streamds.core.stacks import Stack
 from streamds.core.tolerance import BadRow
 from streamds.engine.counters import OpCounters
 from streamds.engine.failures import Failed, failure_of
+from streamds.engine.keys import StageKeys
 from streamds.engine.node import Chunks, Names, Node
 from streamds.engine.notes import Notes
 from streamds.engine.place import Place
 from streamds.engine.queues import Gauge, TracedQueue
 from streamds.engine.request import Request
 from streamds.engine.sizing import ChunkSizer
-from streamds.engine.tasks import cancel_and_wait
+from streamds.engine.tasks import cancel_and_wait, error_of
 from streamds.engine.threads import RowFinder, Underway, Workers
 
 _Result = TypeVar("_Result")
@@ -52,6 +52,7 @@ class Stage:
         self.node = node
         self.inputs = inputs
         self.place = place
+        self.keys = StageKeys(place, node.size_follows_content)
         self.settings = settings
         self.state = node.run_state()
         self.columns: Names = ()
@@ -67,7 +68,7 @@ class Stage:
         self.gauge = Gauge(*node.queue_limits(settings, memory // 2))
         self.work_bytes = memory // 2
         self.workers = Workers(f"{node.name}{place.id}", node.threads(settings), self.counters)
-        self.calls = node.calls(settings)
+        self.calls = node.most_calls(settings)
         self.sizer = ChunkSizer(self._chunk_bytes())
         self._host = self  # The stage whose task this one runs in.
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -149,32 +150,6 @@ class Stage:
             return function(*arguments)
         return await self.call(function, *arguments)
 
-    def row_key(self, request: Request) -> int:
-        """The key of this pass's per-row draws."""
-        if self.node.size_follows_content and self.must_agree(request):
-            return self.order_key(request)  # Its draws decide which rows there are.
-        epoch, laps = request.epoch, request.laps + request.own_laps
-        return self._key("rows", epoch.seed, epoch.number, laps, self.place.salt)
-
-    def order_key(self, request: Request, *, agreed: bool = False) -> int:
-        """The key of this pass's order. An `agreed` one is the same on every rank."""
-        seed, number = self.order_epoch(request, agreed=agreed)
-        own_laps = () if agreed or self.must_agree(request) else request.own_laps
-        return self._key("order", seed, number, request.order_laps + own_laps, ())
-
-    def must_agree(self, request: Request) -> bool:
-        """Whether a shard or a split above picks from its rows by position."""
-        return self.place.below_shard or request.frozen is not None
-
-    def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
-        """The seed and the epoch number that this pass's order follows."""
-        epoch = request.epoch
-        if request.frozen is not None:
-            return request.frozen[0], 0
-        if agreed or self.place.below_shard:
-            return epoch.agreed_seed, epoch.agreed_number
-        return epoch.seed, epoch.number
-
     def failure(
         self,
         cause: BaseException,
@@ -188,7 +163,7 @@ class Stage:
     def row_failure(
         self, cause: BaseException, chunk: Chunk, index: int, during: str | None = None
     ) -> Failed:
-        return self.failure(cause, *chunk.place(index), during)
+        return self.failure(cause, *chunk.whereabouts(index), during)
 
     def bad_row(self, cause: BaseException, chunk: Chunk, index: int, during: str | None) -> None:
         """Raise a row's failure, unless this pass tolerates it."""
@@ -291,11 +266,6 @@ class Stage:
             # Tasks end first: a generator cannot be closed while one of them is driving it.
             stack.push_async_callback(cancel_and_wait, list(self._tasks))
 
-    def _key(
-        self, purpose: str, seed: int, epoch: int, laps: tuple[int, ...], salt: tuple[int, ...]
-    ) -> int:
-        return derive_key(purpose, seed, self.place.stream, epoch, self.place.use, laps, salt)
-
 
 async def tell_nodes(root: Stage, request: Request, *, ended: bool) -> None:
     """Tell the nodes of a graph, sources first, that an epoch begins or has ended."""
@@ -304,11 +274,6 @@ async def tell_nodes(root: Stage, request: Request, *, ended: bool) -> None:
             await (stage.node.epoch_ends if ended else stage.node.epoch_begins)(stage, request)
         except Exception as error:
             raise stage.failure(error) from None
-
-
-def error_of(task: asyncio.Task[Any]) -> BaseException | None:
-    """How a finished task failed, if it did. To its reader, a cancelled task has failed."""
-    return RuntimeError("its task was cancelled") if task.cancelled() else task.exception()
 
 
 def _finished(chunks: Chunks) -> bool:

@@ -15,11 +15,10 @@ from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import stack_of_coroutine
 from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
-from streamds.engine.ordered import finishes_within
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
-from streamds.engine.tasks import is_interruption
+from streamds.engine.tasks import finishes_within, is_interruption
 from streamds.engine.threads import Outcome, RowFinder
 
 # The longest that a finished row waits for its chunk to fill.
@@ -38,7 +37,7 @@ async def stream_rows(
 ) -> Chunks:
     """The rows of an iterator, from the first. A generator is closed when the pass ends."""
     sizer, end, position = stage.sizer, request.rows.end, 0
-    random = RowRandom(stage.row_key(request), lambda: position + rows.count)
+    random = RowRandom(stage.keys.for_rows(request), lambda: position + rows.count)
     reader: _ThreadReader | _TaskReader
     if hasattr(iterator, "__anext__"):
         reader = _TaskReader(stage, iterator, random)  # type: ignore[arg-type]
@@ -46,7 +45,7 @@ async def stream_rows(
         reader = _ThreadReader(stage, iterator, random)
 
     def next_buffer(start: int) -> RowBuffer:
-        count = sizer.rows_from(start, request.hints.batch_size)
+        count = sizer.next_size(start, request.hints.batch_size)
         count = count if end is None else min(count, end - start)
         return RowBuffer(stage.columns, count, sizer.max_bytes, splits)
 

@@ -48,3 +48,14 @@ def is_interruption(error: BaseException) -> bool:
         task = asyncio.current_task()
         return task is None or task.cancelling() > 0
     return isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+
+def error_of(task: asyncio.Task[Any]) -> BaseException | None:
+    """How a finished task failed, if it did. To its reader, a cancelled task has failed."""
+    return RuntimeError("its task was cancelled") if task.cancelled() else task.exception()
+
+
+async def finishes_within(future: asyncio.Future[Any], seconds: float) -> bool:
+    if not future.done():
+        await asyncio.wait([future], timeout=seconds)
+    return future.done()

@@ -54,7 +54,7 @@ class Underway:
 
     find_row: RowFinder
     stack: Callable[[], Stack]
-    ahead: Callable[[], int] | None = int
+    ahead: Callable[[], int] | None = lambda: 0
 
     @property
     def knows_row(self) -> bool:
@@ -80,7 +80,9 @@ def charge_elsewhere(counters: OpCounters, cost: Cost) -> None:
 
 
 @contextmanager
-def working_through(ahead: Callable[[], int] | None, stack: Callable[[], Stack]) -> Iterator[None]:
+def working_through(
+    ahead: Callable[[], int] | None = None, stack: Callable[[], Stack] = list
+) -> Iterator[None]:
     """Have the watchdog look at the worker that this thread is waiting for. See `Underway`."""
     call: Underway = _this_worker.underway
     own, (call.ahead, call.stack) = (call.ahead, call.stack), (ahead, stack)

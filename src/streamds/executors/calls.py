@@ -61,7 +61,7 @@ class Calls:
         elif stage.executor != "thread":
             return stage.closing(self._elsewhere(stage, request, stage.closing(pieces)))
         else:
-            work = functools.partial(self._on_thread, stage, stage.row_key(request))
+            work = functools.partial(self._on_thread, stage, stage.keys.for_rows(request))
             results = self._in_order(stage, request, work, pieces)
         return stage.closing(_sharing_cores(stage, results)) if self.steps.uses_opencv else results
 
@@ -95,7 +95,7 @@ class Calls:
         if runner is None:
             results = self.over(stage, request, pieces)
         else:
-            work = functools.partial(self._on_runner, runner, stage.row_key(request))
+            work = functools.partial(self._on_runner, runner, stage.keys.for_rows(request))
             results = self._in_order(stage, request, work, pieces)
         async for chunk in results:
             yield chunk

@@ -42,7 +42,7 @@ class OnExecutor(Runner):
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             done = self._executor.submit(function, *arguments)
-            with working_through(None, list):
+            with working_through():
                 # A future that is cancelled before it runs never wakes those who wait.
                 while not (wait([done], _POLL_SECONDS).done or done.cancelled()):
                     if self.is_closed:

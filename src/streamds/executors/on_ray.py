@@ -82,7 +82,7 @@ class OnRay(Runner):
         task = self._task.remote(*self._steps, job)
         # Unlike ray.wait, this leaves no thread inside Ray, which the user may shut down.
         done = task.future()
-        with working_through(None, list):
+        with working_through():
             while not wait([done], _POLL_SECONDS).done:
                 ray = self._connected()
                 if self.is_closed:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import cloudpickle
 
 from streamds.core.errors import describe
-from streamds.engine.ordered import StepError, unwrap_step
+from streamds.engine.failures import StepError, unwrap_step
 
 _BARE_FRAME = re.compile(r'^  File "(.*)", line (\d+), in .*\n(?!    )', re.MULTILINE)
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.core.randomness import draws, row_in_hand
-from streamds.engine.failures import Failed
-from streamds.engine.ordered import StepError, Work, unwrap_step
+from streamds.engine.failures import Failed, StepError, unwrap_step
+from streamds.engine.ordered import Work
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 

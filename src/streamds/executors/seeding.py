@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.randomness import bits, draws
+from streamds.core.randomness import bits, row_in_hand
 
 # A module, and the name of its global generator or of a method of that. Each has its own seed,
 # since `random` and NumPy make the same stream from the same one.
@@ -79,7 +79,8 @@ class _SeedOnImport:
 
             def load_and_seed(module: ModuleType) -> None:
                 load(module)
-                _seed(global_generator(name), draws().row_key, list(_GLOBALS).index(name))
+                if (row := row_in_hand.get()) is not None:
+                    _seed(global_generator(name), row.row_key, list(_GLOBALS).index(name))
 
             spec.loader.exec_module = load_and_seed
         return spec

@@ -13,8 +13,8 @@ import numpy as np
 from streamds.core.callables import is_async, name_of
 from streamds.core.cells import Array
 from streamds.core.columns import Column
-from streamds.core.randomness import ChunkRandom, RowRandom, row_in_hand
-from streamds.engine.ordered import StepError
+from streamds.core.randomness import ChunkRandom, RowRandom, drawing_from, row_in_hand
+from streamds.engine.failures import StepError
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.executors.timeouts import with_timeout, within
@@ -120,8 +120,8 @@ def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, 
 
 
 def _run_for(row: RowRandom | None, function: Step, values: tuple[Any, ...]) -> Any:
-    row_in_hand.set(row)
-    return function(*values)
+    with drawing_from(row):
+        return function(*values)
 
 
 async def _await_each(

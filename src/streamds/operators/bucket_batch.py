@@ -59,6 +59,10 @@ class BucketBatch(PerRow):
         self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
 
+    @property
+    def functions(self) -> list[str]:
+        return self.steps.names[:1] if self.element_length_function else []
+
     def columns(self, inputs: list[Names]) -> Names:
         require_columns([*self.column_names, *self.pad_info], inputs[0])
         return inputs[0]

@@ -82,8 +82,8 @@ class Concat(Node):
         return inputs[0]
 
     def size(self, inputs: list[Size]) -> Size:
-        step, first = self.shard or (1, 0)
-        return _total(inputs).of(len(range(first, _total(inputs).rows, step)))
+        (step, first), total = self.shard or (1, 0), _total(inputs)
+        return total.of(len(range(first, total.rows, step)))
 
     def chunks(self, stage: Stage, request: Request) -> Chunks:
         if isinstance(stage.state, DistributedSampler):
@@ -126,7 +126,7 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
     if stage.node.endless:
         raise InputError("an endless dataset cannot be mixed by a RandomSampler")
     counts = [await acount(node, request.epoch) for node in stage.node.inputs]
-    order = await stage.call(Order.shuffled, sum(counts), stage.order_key(request))
+    order = await stage.call(Order.shuffled, sum(counts), stage.keys.for_order(request))
     below = request.of(Selection(), Hints(request.hints.unread))
     cursors = [Cursor(stage.read(below, index)) for index in range(len(counts))]
     kinds, ends, position = _Kinds(stage), np.cumsum(counts), 0
@@ -143,11 +143,13 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
             pieces = [kinds.checked(part, cursors[part].take_ready(n)) for part, n in taken]
             places = np.argsort(np.argsort(now, kind="stable"))
             rows = await stage.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
-            yield rows.with_positions(np.arange(position, position := position + len(rows)))
+            yield rows.numbered_from(position)
+            position += len(rows)
     for part, cursor in enumerate(cursors):
         while count := await cursor.ready():
             rows = kinds.checked(part, cursor.take_ready(count))
-            yield rows.with_positions(np.arange(position, position := position + count))
+            yield rows.numbered_from(position)
+            position += count
 
 
 def _turns_at_hand(turns: Array, cursors: list[Cursor]) -> int:

@@ -69,7 +69,7 @@ class CustomBatch(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.pad_info = None if pad_info is None else checked_pad_info(pad_info)
         self.steps = Steps(self._steps())
-        self.place(executor, executor_options, python_multiprocessing)
+        self.set_placement(executor, executor_options, python_multiprocessing)
 
     def _steps(self) -> list[Callable[..., Any]]:
         function, taken = self.per_batch_map, self.input_columns

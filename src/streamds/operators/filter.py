@@ -57,7 +57,8 @@ class Filter(PerRow):
             chunk = chunk.with_columns({name: chunk.columns[name] for name in stage.columns})
             if len(rows) < len(chunk):
                 chunk = await stage.compute(chunk.nbytes, chunk.__getitem__, rows)
-            yield chunk.with_positions(np.arange(position, position := position + len(rows)))
+            yield chunk.numbered_from(position)
+            position += len(rows)
 
 
 class _Truth:

@@ -9,7 +9,7 @@ from streamds.core.callables import name_of
 from streamds.core.cells import Cell
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
-from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.core.randomness import RowRandom, drawing_from
 from streamds.engine.counters import Cost
 from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks, Names, Node
@@ -47,7 +47,7 @@ class FlatMap(Node):
         return self.names
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        offset, key = 0, stage.row_key(request)
+        offset, key = 0, stage.keys.for_rows(request)
         async for chunk in stage.read(request.whole()):
             columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
             for index, cells in enumerate(zip(*columns, strict=True)):
@@ -68,13 +68,13 @@ class FlatMap(Node):
 
     async def _plan(self, stage: Stage, key: int, position: int, cells: tuple[Cell, ...]) -> Stage:
         def call() -> Any:
-            row_in_hand.set(RowRandom(key, lambda: position))
-            return self.func(*cells)
+            with drawing_from(RowRandom(key, lambda: position)):
+                return self.func(*cells)
 
         result = await stage.call(call)
         if inspect.isawaitable(result):
-            row_in_hand.set(RowRandom(key, lambda: position))
-            result = await result
+            with drawing_from(RowRandom(key, lambda: position)):
+                result = await result
         if stage.guest is not None:
             for finished in stage.guest.walk():
                 finished.workers.close()
@@ -98,7 +98,7 @@ class FlatMap(Node):
 def _request_for(stage: Stage, request: Request, position: int) -> Request:
     """Each row's graph numbers its own streams from 0, so its laps must set it apart."""
     laps, own_laps = (*request.laps, -1, stage.place.stream, stage.place.use), request.own_laps
-    if stage.must_agree(request):
+    if stage.keys.must_agree(request):
         laps += (position,)
     else:  # Another rank may have this row at another position.
         own_laps += (position,)

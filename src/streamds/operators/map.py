@@ -48,7 +48,7 @@ class Map(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.callbacks = checked_callbacks(callbacks)
-        self.place(executor, executor_options, python_multiprocessing)
+        self.set_placement(executor, executor_options, python_multiprocessing)
         self.error_samples_mode = error_samples_mode
         if error_samples_mode is not None:
             checks.member("error_samples_mode", error_samples_mode, ErrorSamplesMode)

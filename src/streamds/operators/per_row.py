@@ -24,7 +24,7 @@ class PerRow(Node):
     tries = Retries()
     timeout: float | None = None
 
-    def place(self, executor: Any, options: Any, python_multiprocessing: Any) -> None:
+    def set_placement(self, executor: Any, options: Any, python_multiprocessing: Any) -> None:
         """Check and keep the arguments that say where the steps run."""
         self.placement = Placement.checked(self.steps, executor, options, python_multiprocessing)
         self.executor_options = self.placement.options
@@ -39,7 +39,7 @@ class PerRow(Node):
         # With async steps, the workers are calls in flight, and there may be hundreds.
         return min(threads, settings.threads) if self.steps.is_async else threads
 
-    def calls(self, settings: Settings) -> int | None:
+    def most_calls(self, settings: Settings) -> int | None:
         return (self.num_parallel_workers or settings.async_calls) if self.steps.is_async else None
 
     def executor_kind(self, settings: Settings) -> str:

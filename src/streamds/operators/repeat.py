@@ -30,7 +30,7 @@ class Repeat(Node):
     def fewest_inputs(self, rows: int) -> int:
         return 0
 
-    def laps(self) -> int:
+    def repeat_count(self) -> int:
         return self.count or -1
 
     def size(self, inputs: list[Size]) -> Size:

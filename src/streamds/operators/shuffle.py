@@ -52,11 +52,10 @@ class Shuffle(Node):
 
 
 def _seed(stage: Stage, request: Request) -> int:
-    seed, epoch = stage.order_epoch(request)
+    seed, epoch = stage.keys.order_epoch(request)
     first_pass = not (epoch or stage.place.use or any(request.order_laps))
-    return (
-        seed if first_pass else stage.order_key(request)
-    )  # The bare seed gives MindSpore's order.
+    # The bare seed gives MindSpore's order.
+    return seed if first_pass else stage.keys.for_order(request)
 
 
 class _Order:

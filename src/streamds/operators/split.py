@@ -25,7 +25,7 @@ def split(source: Node, counts: list[int], randomize: bool, seed: int) -> Sequen
     total = sum(counts)
     order = Order.shuffled(total, derive_key("split", seed)) if randomize else Order.natural(total)
     members = [np.sort(each) for each in np.split(order.items(), np.cumsum(counts)[:-1])]
-    parts = source.parts(members, derive_key("order before split", seed), randomize)
+    parts = source.split_into(members, derive_key("order before split", seed), randomize)
     if parts is not None:
         return parts
     parts = [Split(source, positions, seed) for positions in members]

@@ -51,8 +51,10 @@ def _shards_of(pipeline: list[Json]) -> list[tuple[Any, Any]]:
 def share_of(pipeline: list[Json]) -> Share:
     *ops, source = pipeline
     for op in ops:
-        if op["op"] not in _KEEP_ORDER or not isinstance(op.get("batch_size", 1), int):
-            raise _refusal(f"it has a {op['op']}" + " of changing size" * (op["op"] == "Batch"))
+        if op["op"] not in _KEEP_ORDER:
+            raise _refusal(f"it has a {op['op']}")
+        if not isinstance(op.get("batch_size", 1), int):
+            raise _refusal("it has a Batch of changing size")
     if any(op.get("error_samples_mode") == "SKIP" for op in pipeline):
         raise _refusal("it skips bad rows, which sets ranks apart; use REPLACE")
     if (sampler := source.get("sampler")) is None:
@@ -77,11 +79,7 @@ def share_of(pipeline: list[Json]) -> Share:
 def moved(state: State, then: Share, now: Share) -> Position:
     """The position for this rank."""
     position, epoch = state.position, state.position.epoch
-    is_alike = (then.ranks, then.is_sharded, then.batch_sizes) == (
-        now.ranks,
-        now.is_sharded,
-        now.batch_sizes,
-    )
+    is_alike = then == now
     if not (position.rows or position.dealt):
         return position
     # Such a pass has each rank's share in an order that follows the rank's own seed.

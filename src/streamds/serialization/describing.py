@@ -1,6 +1,5 @@
 """From a graph to its JSON."""
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
+from streamds.core.callables import unwrapped
 from streamds.core.cells import NUMERIC_KINDS, TEXT_KINDS, DType, dtype_name
 from streamds.engine.node import Node
 from streamds.samplers.base import Sampler
@@ -150,8 +150,7 @@ def _are_indices(values: Any) -> bool:
 
 def _stem(value: Any, key: str) -> str:
     """A function's name, an object's class, or for plain data the argument that it is."""
-    while isinstance(value, functools.partial):
-        value = value.func
+    value = unwrapped(value)
     if isinstance(value, str | list | tuple | dict | range | np.ndarray):
         return key
     name = getattr(value, "__name__", None)

@@ -151,7 +151,7 @@ class FileSource(SourceNode):
         return Size(min(rows, self.row_limit() or rows))
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        keys = stage.order_key(request), stage.order_key(request, agreed=True)
+        keys = stage.keys.for_order(request), stage.keys.for_order(request, agreed=True)
         blocks, position = self._blocks(*keys), 0
         try:
             async with storage.Session() as session:

@@ -153,7 +153,7 @@ class ImageFolder(IndexedSource):
     def tolerance(self, settings: Settings) -> Tolerance | None:
         return settings.tolerance()
 
-    def calls(self, settings: Settings) -> int | None:
+    def most_calls(self, settings: Settings) -> int | None:
         if not self._is_fetched:
             return None
         return self.num_parallel_workers or max(REQUESTS_IN_FLIGHT, settings.async_calls)
@@ -167,7 +167,7 @@ class ImageFolder(IndexedSource):
         return self.num_parallel_workers is None and self.decrypt is None
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        pieces, key = stage.closing(self._labelled(pieces)), stage.row_key(request)
+        pieces, key = stage.closing(self._labelled(pieces)), stage.keys.for_rows(request)
         if self._is_fetched:
             return self._fetch(stage, request, pieces)
         reads_itself = self.num_parallel_workers or self.decode or self.decrypt or stage.tolerance

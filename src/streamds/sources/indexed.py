@@ -89,7 +89,7 @@ class IndexedSource(SourceNode):
         self.samplers = (*kept, checked_sampler("new_sampler", sampler))
         self.revision += 1
 
-    def parts(self, members: list[Array], key: int, shuffled: bool) -> list[Self]:
+    def split_into(self, members: list[Array], key: int, shuffled: bool) -> list[Self]:
         order = self.run_state().order(self.count(), self._keys(key))
         # Whatever the source's own order was drawn from, the parts go on being reshuffled.
         shuffled = shuffled or not all(map(_keeps_order, self.samplers))
@@ -140,9 +140,9 @@ class IndexedSource(SourceNode):
                 raise InputError(_OTHER_ORDER)
 
         keys = Keys(
-            stage.order_key(request),
-            stage.order_key(request, agreed=True),
-            stage.order_epoch(request)[1] != request.epoch.agreed_number,
+            stage.keys.for_order(request),
+            stage.keys.for_order(request, agreed=True),
+            stage.keys.order_epoch(request)[1] != request.epoch.agreed_number,
             self._required_labels,
             request.is_query,
             request.dealt,

@@ -67,7 +67,7 @@ class UserIndexable(IndexedSource):
             return self.num_parallel_workers or 1  # A user's object is never shared unasked.
         return self.num_parallel_workers or self.placement.executor_workers or settings.threads
 
-    def calls(self, settings: Settings) -> int | None:
+    def most_calls(self, settings: Settings) -> int | None:
         return self.threads(settings) if self._steps.is_async else None
 
     def executor_kind(self, settings: Settings) -> str:

@@ -1,0 +1,52 @@
+"""The memory that workers write their rows into."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from streamds.core.cells import Array, DType
+from streamds.core.recycling import Recycler
+from streamds.engine.request import Hints
+
+Shape: TypeAlias = tuple[int, ...]
+BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
+
+
+def fresh_block(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
+    return np.empty((rows, *shape), dtype)
+
+
+class BatchBlocks:
+    """Gives workers their own slice of each coming batch, which then needs no copy to assemble."""
+
+    def __init__(self, hints: Hints, max_bytes: int) -> None:
+        self._recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
+        self._hints = hints
+        self._max_bytes = max_bytes
+        self._blocks: WeakValueDictionary[object, Array] = WeakValueDictionary()
+
+    def at(self, position: int) -> BlockSource:
+        size = self._hints.batch_size
+        batch, offset = divmod(position, size)
+
+        def block_for(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
+            batch_bytes = size * dtype.itemsize * math.prod(shape)
+            if (
+                name not in self._hints.batched
+                or offset + rows > size
+                or batch_bytes > self._max_bytes
+            ):
+                return fresh_block(name, rows, shape, dtype)
+            key = (name, batch, shape, dtype)
+            block = self._blocks.get(key)
+            if block is None:
+                # If two workers race here, each keeps its own and the batch is merely copied.
+                block = self._recyclers[name].empty((size, *shape), dtype)
+                block = self._blocks.setdefault(key, block)
+            return block[offset : offset + rows]
+
+        return block_for

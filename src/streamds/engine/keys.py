@@ -1,0 +1,45 @@
+"""The keys that a stage's randomness follows."""
+
+from typing import NamedTuple
+
+from streamds.core.randomness import derive_key
+from streamds.engine.place import Place
+from streamds.engine.request import Request
+
+
+class StageKeys(NamedTuple):
+    """`draws_decide_rows` is whether the op's per-row draws decide which rows there are."""
+
+    place: Place
+    draws_decide_rows: bool
+
+    def for_rows(self, request: Request) -> int:
+        """The key of a pass's per-row draws."""
+        if self.draws_decide_rows and self.must_agree(request):
+            return self.for_order(request)
+        epoch, laps = request.epoch, request.laps + request.own_laps
+        return self._key("rows", epoch.seed, epoch.number, laps, self.place.salt)
+
+    def for_order(self, request: Request, *, agreed: bool = False) -> int:
+        """The key of a pass's order. An `agreed` one is the same on every rank."""
+        seed, number = self.order_epoch(request, agreed=agreed)
+        own_laps = () if agreed or self.must_agree(request) else request.own_laps
+        return self._key("order", seed, number, request.order_laps + own_laps, ())
+
+    def must_agree(self, request: Request) -> bool:
+        """Whether a shard or a split above picks from its rows by position."""
+        return self.place.below_shard or request.frozen is not None
+
+    def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
+        """The seed and the epoch number that a pass's order follows."""
+        epoch = request.epoch
+        if request.frozen is not None:
+            return request.frozen[0], 0
+        if agreed or self.place.below_shard:
+            return epoch.agreed_seed, epoch.agreed_number
+        return epoch.seed, epoch.number
+
+    def _key(
+        self, purpose: str, seed: int, epoch: int, laps: tuple[int, ...], salt: tuple[int, ...]
+    ) -> int:
+        return derive_key(purpose, seed, self.place.stream, epoch, self.place.use, laps, salt)
