@@ -25,3 +25,8 @@ def test_it_behaves_like_its_values():
     tensor *= 2
     assert isinstance(tensor, ds.Tensor)
     assert repr(tensor[0]) == "Tensor(shape=(2,), dtype=int64, value=[2, 4])"
+
+
+def test_asking_for_a_torch_method_points_to_the_device_argument():
+    with pytest.raises(AttributeError, match='device="cpu"'):
+        ds.Tensor([1]).to("cuda")

@@ -46,6 +46,7 @@ def outcome(source, steps):
     st.sampled_from([(4, 5), (4, 5, 1), (4, 5, 3), (3, 4, 3), (4, 5, 6), (2, 4, 5, 3)]),
     st.sampled_from([np.uint8, np.uint8, np.float32]),
 )
+@pytest.mark.filterwarnings("ignore:.*channels last")
 def test_any_list_of_steps_matches_its_plain_form(steps, shape, dtype):
     images = np.random.default_rng(0).integers(0, 256, (30, *shape)).astype(dtype)
     source = ds.NumpySlicesDataset({"image": images})
@@ -64,3 +65,11 @@ def test_the_training_steps_fuse_and_match_their_plain_form(photos, first):
     assert len(fused(first + rest)) == 3
     assert len(outcome(source, plain)) == 6
     assert outcome(source, first + rest) == outcome(source, plain)
+
+
+def test_a_map_warns_of_geometry_after_the_channels_have_moved():
+    data, scale = ds.NumpySlicesDataset([1]), vision.Rescale(1, 0)
+    with pytest.warns(RuntimeWarning, match="RandomHorizontalFlip.*before ToTensor") as caught:
+        data.map([vision.ToTensor(), scale, vision.RandomHorizontalFlip()])
+    assert caught[0].filename == __file__
+    data.map([vision.Resize(8), vision.ToTensor(), vision.ToPIL(), vision.Resize(8)])

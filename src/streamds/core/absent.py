@@ -23,7 +23,7 @@ def explain_absence(module_name: str, names: str) -> Callable[[str], NoReturn]:
 def absence_message(name: str) -> str:
     return (
         f"{name} is absent: MindSpore has it, but it is not supported in streamds. "
-        "docs/migration.md lists what to use instead"
+        "docs/migration.md lists what is supported"
     )
 
 

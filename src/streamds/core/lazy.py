@@ -15,7 +15,7 @@ def extra(module: str, name: str, purpose: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != module.partition(".")[0]:
             raise
-        raise ImportError(f"{purpose} needs {module}; install streamds[{name}]") from error
+        raise ImportError(f"{purpose} needs {module}, from the extra streamds[{name}]") from error
 
 
 def exports_on_use(

@@ -1,7 +1,7 @@
 """The value type of rows when ``output_numpy`` is False."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -80,6 +80,16 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._array.__dlpack_device__()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in ("to", "cuda", "cpu", "device", "float", "long"):
+                raise AttributeError(
+                    f"a streamds Tensor has no {name!r}; for torch tensors, use "
+                    'create_tuple_iterator(device="cpu") or device="cuda"'
+                )
+            return object.__getattribute__(self, name)
 
     def __len__(self) -> int:
         return len(self._array)

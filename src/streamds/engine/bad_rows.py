@@ -57,7 +57,8 @@ class _Pass:
         for stand_in in self._stand_ins():
             yield stand_in
         if self._owed:
-            raise InputError("every row is bad, so there is none to replace them with")
+            reason = stage.bad_rows[-1].reason
+            raise InputError(f"every row is bad, so there is none to replace them with: {reason}")
 
     def _needed(self) -> Selection:
         """Where bad rows are known it can seek. From there on it must see every row."""

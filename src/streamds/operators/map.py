@@ -17,6 +17,7 @@ from streamds.executors.steps import Steps
 from streamds.operators.callbacks import checked_callbacks
 from streamds.operators.hooks import Hooks
 from streamds.operators.per_row import PerRow, columns_after
+from streamds.transforms.compose import warn_of_wrong_layout
 
 
 class Map(PerRow):
@@ -44,6 +45,7 @@ class Map(PerRow):
         super().__init__(source)
         self.steps = Steps(operations)
         self.operations = self.steps.operations
+        warn_of_wrong_layout(self.operations)
         self.input_columns = checks.optional_column_names("input_columns", input_columns)
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.num_parallel_workers = checks.workers(num_parallel_workers)

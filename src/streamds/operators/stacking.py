@@ -25,7 +25,7 @@ def stack(name: str, cells: Column) -> Cell:
         if _layout(cell) != expected:
             raise Unstackable(
                 f"column {name!r} has {_describe(cell)} here, but {_describe(first)} in the first"
-                " row of the batch; resize, pad or cast the rows so that they match",
+                " row of the batch; resize or cast the rows, or use padded_batch(pad_info={})",
                 index,
             )
     if isinstance(first, dict):

@@ -12,6 +12,7 @@ from streamds.core.errors import InputError
 
 # How far to follow an iterable of unknown length before concluding that it has no end.
 MAX_UNSIZED = 2**26
+_NOT_INTS = "indices must be ints"
 
 
 def index_array(indices: Iterable[Any]) -> Array:
@@ -21,7 +22,9 @@ def index_array(indices: Iterable[Any]) -> Array:
     try:
         array = np.fromiter(map(operator.index, itertools.islice(indices, limit)), np.int64)
     except TypeError as error:
-        raise TypeError(f"indices must be ints: {error}") from error
+        if str(error).startswith(_NOT_INTS):  # One sampler's indices pass here twice.
+            raise
+        raise TypeError(f"{_NOT_INTS} ({error}); for batches of rows, use batch") from error
     if len(array) == limit:
         raise InputError(f"the sampler gave {limit} indices with no end; give it num_samples")
     return array

@@ -79,7 +79,7 @@ class Parquet(FileSource):
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self._types: dict[str, str] | None = None
         if importlib.util.find_spec("pyarrow") is None:
-            raise ImportError("ParquetDataset needs pyarrow: pip install 'streamds[parquet]'")
+            raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
 
     def find_columns(self) -> Names:
         return tuple(self._column_types())

@@ -20,6 +20,9 @@ class Transform(ABC):
 
     has_stacked_form = False
     uses_opencv = False
+    moves_channels_first = False
+    keeps_layout = False
+    is_geometric = False  # Whether it takes the last three axes for height, width and channels.
 
     def __call__(self, *values: Any) -> Any:
         if len(values) != 1:

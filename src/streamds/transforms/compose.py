@@ -1,5 +1,6 @@
 """Several transforms as one."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,6 +54,20 @@ def checked_steps(name: str, operations: Any) -> list[Step]:
 
 class NotCallable(TypeError, ValueError):
     """Also a ValueError, because ported code catches that for the same fault."""
+
+
+def warn_of_wrong_layout(steps: Sequence[Step]) -> None:
+    """torchvision's transforms take channels first, so ported code often has this order."""
+    mover = None
+    for step in _opened(steps):
+        if mover is not None and is_builtin(step) and step.is_geometric:
+            name = type(step).__name__
+            message = f"{name} takes images with channels last, so put it before {mover}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        if not is_builtin(step) or not step.keeps_layout:
+            mover = None
+        elif step.moves_channels_first:
+            mover = type(step).__name__
 
 
 def fused(steps: Sequence[Step]) -> list[Step]:

@@ -26,6 +26,8 @@ class RandomRotation(ImageTransform):
         [[3], [2], [1]]
     """
 
+    is_geometric = True
+
     def __init__(
         self,
         degrees: float | Sequence[float],
@@ -62,6 +64,8 @@ class RandomAffine(ImageTransform):
         >>> vision.RandomAffine(0, (0.25, 0.25))(np.array([[1, 2, 3, 4]], np.uint8)).tolist()
         [[0, 1, 2, 3]]
     """
+
+    is_geometric = True
 
     def __init__(
         self,

@@ -23,6 +23,7 @@ class ImageTransform(Transform):
 class FramewiseTransform(ImageTransform):
     """It does the same to every frame of a (..., H, W, C) array, so rows can go as frames."""
 
+    is_geometric = True
     has_stacked_form = True
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
@@ -37,6 +38,8 @@ class MultiImageTransform(MultiColumnTransform, ImageTransform):
 
 class JointTransform(ImageTransform, Generic[Choice]):
     """Makes one random choice for a row, and applies it to each column: an image and its mask."""
+
+    is_geometric = True
 
     @abstractmethod
     def choose(self, height: int, width: int) -> Choice: ...

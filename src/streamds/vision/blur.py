@@ -23,6 +23,8 @@ class GaussianBlur(ImageTransform):
         [[0, 24, 52, 24, 0]]
     """
 
+    is_geometric = True
+
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] | None = None
     ) -> None:

@@ -79,6 +79,8 @@ class FiveCrop(ImageTransform):
         (5, 16, 16, 3)
     """
 
+    is_geometric = True
+
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = arguments.height_and_width(size)
 

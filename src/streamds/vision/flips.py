@@ -39,6 +39,7 @@ class VerticalFlip(FramewiseTransform):
 
 
 class _RandomFlip(MultiImageTransform):
+    is_geometric = True
     has_stacked_form = True
 
     def __init__(self, prob: float = 0.5) -> None:

@@ -60,7 +60,7 @@ class Normalize(Pointwise):
         if len(self.mean) not in (1, channels):
             raise InputError(
                 f"mean has {len(self.mean)} values, but an image of shape {shape} has {channels} "
-                f"channel(s) when is_hwc={self.is_hwc}"
+                f"channel(s) when is_hwc={self.is_hwc}; it must be False after ToTensor or HWC2CHW"
             )
         per_channel = (-1,) if self.is_hwc else (-1, 1, 1)
         result = rows.astype(np.float32, order="C")

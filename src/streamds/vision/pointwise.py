@@ -24,7 +24,7 @@ class Pointwise(ImageTransform):
     """Its result for a sample depends on that sample's value and channel alone."""
 
     has_stacked_form = True
-    moves_channels_first = False
+    keeps_layout = True
 
     @property
     def expects(self) -> Layout:

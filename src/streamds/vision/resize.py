@@ -25,6 +25,8 @@ class Resize(ImageTransform):
         (4, 6, 3)
     """
 
+    is_geometric = True
+
     def __init__(self, size: int | Sequence[int], interpolation: Inter = Inter.LINEAR) -> None:
         self.size = arguments.size(size)
         self.interpolation = checks.member("interpolation", interpolation, Inter)
@@ -40,6 +42,8 @@ class RandomResize(MultiImageTransform):
         >>> vision.RandomResize(4)(np.zeros((8, 12, 3), np.uint8)).shape
         (4, 6, 3)
     """
+
+    is_geometric = True
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = arguments.size(size)

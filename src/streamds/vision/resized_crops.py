@@ -24,6 +24,8 @@ class ResizedCrop(ImageTransform):
         (8, 12, 3)
     """
 
+    is_geometric = True
+
     def __init__(
         self,
         top: int,

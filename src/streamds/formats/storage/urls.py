@@ -164,5 +164,5 @@ def _require_library(scheme: str) -> None:
     library = _LIBRARIES[scheme]
     if library is not None and importlib.util.find_spec(library.module) is None:
         raise ImportError(
-            f"{scheme}:// needs {library.module}: pip install 'streamds[{library.extra}]'"
+            f"{scheme}:// needs {library.module}, from the extra streamds[{library.extra}]"
         )
