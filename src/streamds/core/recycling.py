@@ -12,7 +12,7 @@ import numpy as np
 from streamds.core.cells import Array, DType
 
 _WORTH_REUSING_BYTES = 2**20
-_MOST_SPARE_BYTES = 48 * 2**20
+_MOST_SPARE_BYTES = 64 * 2**20
 
 
 class Recycler:

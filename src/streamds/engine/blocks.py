@@ -1,6 +1,7 @@
 """The memory that workers write their rows into."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeAlias
@@ -23,8 +24,9 @@ def fresh_block(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
 class BatchBlocks:
     """Gives workers their own slice of each coming batch, which then needs no copy to assemble."""
 
-    def __init__(self, hints: Hints, max_bytes: int) -> None:
-        self._recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
+    def __init__(self, hints: Hints, max_bytes: int, recyclers: defaultdict[str, Recycler]) -> None:
+        self._recyclers = recyclers
+        self._lock = threading.Lock()
         self._hints = hints
         self._max_bytes = max_bytes
         self._blocks: WeakValueDictionary[object, Array] = WeakValueDictionary()
@@ -42,11 +44,9 @@ class BatchBlocks:
             ):
                 return fresh_block(name, rows, shape, dtype)
             key = (name, batch, shape, dtype)
-            block = self._blocks.get(key)
-            if block is None:
-                # If two workers race here, each keeps its own and the batch is merely copied.
-                block = self._recyclers[name].empty((size, *shape), dtype)
-                block = self._blocks.setdefault(key, block)
+            with self._lock:
+                if (block := self._blocks.get(key)) is None:
+                    block = self._blocks[key] = self._recyclers[name].empty((size, *shape), dtype)
             return block[offset : offset + rows]
 
         return block_for

@@ -86,7 +86,7 @@ class OrderedWork:
         self._step = step
         hints = request.hints
         self._batch_size = hints.batch_size if hints.batched.intersection(outputs) else 1
-        self._blocks = BatchBlocks(hints, stage.settings.memory_budget)
+        self._blocks = BatchBlocks(hints, stage.settings.memory_budget, stage.recyclers)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
         self._running_low = asyncio.Event()

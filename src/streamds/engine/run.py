@@ -190,6 +190,7 @@ class Run:
         self._watchdog.stop()
         for stage in self.stages:
             stage.workers.close()
+            stage.recyclers.clear()
 
     def _helpers(self) -> list[Helpers]:
         return [stage.helpers for stage in self.stages if stage.helpers is not None]

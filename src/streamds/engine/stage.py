@@ -2,13 +2,14 @@
 
 import asyncio
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, aclosing, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.recycling import Recycler
 from streamds.core.settings import Settings
 from streamds.core.stacks import Stack
 from streamds.core.tolerance import BadRow
@@ -70,6 +71,7 @@ class Stage:
         self.workers = Workers(f"{node.name}{place.id}", node.threads(settings), self.counters)
         self.calls = node.most_calls(settings)
         self.sizer = ChunkSizer(self._chunk_bytes())
+        self.recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)  # By column.
         self._host = self  # The stage whose task this one runs in.
         self._tasks: set[asyncio.Task[Any]] = set()
         self._readers: list[Chunks] = []
