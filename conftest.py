@@ -1,5 +1,6 @@
 """Fixtures for the tests and for the examples in docstrings."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from tests.support import encode, picture, write_image_folder
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# Or some versions of pytest-asyncio make a default loop, which they never close.
+asyncio.set_event_loop(None)
 
 
 @pytest.fixture(autouse=True)

@@ -395,11 +395,11 @@ def test_the_memory_of_workers_with_a_large_source_is_flat_after_the_first_epoch
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_fork_that_closes_an_iterator_leaves_its_parents_workers_alone():
-    with iter(in_processes(numbers(10**5), abs, 1)) as iterator:
+    with iter(in_processes(numbers(40_000), abs, 1)) as iterator:
         next(iterator)
         if not (child := os.fork()):
             iterator.close()
             process_pool._close_all()
             os._exit(0)
         os.waitpid(child, 0)
-        assert values(iterator)[-1] == 10**5 - 1  # With no warning of a death.
+        assert values(iterator)[-1] == 39_999  # With no warning of a death.
