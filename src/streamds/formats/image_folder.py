@@ -48,22 +48,31 @@ def list_images(
 ) -> ImageIndex:
     """Classes and files in byte order. Empty `extensions` or `class_indexing` select all."""
     classes = _classes(root, class_indexing)
-    names: list[bytes] = []
-    counts = []
+    names: list[bytes] = []  # Those of each folder, joined.
+    lengths = []
     listings = storage.scan_each([storage.join(root, folder) for folder in classes])
     for folder, entries in zip(classes, listings, strict=True):
-        files = _files(entries, tuple(extensions))
-        prefix = os.fsencode(folder + "/")
-        names += [prefix + name for name in sorted(map(os.fsencode, files))]
-        counts.append(len(files))
-    if not names:
+        files, prefix = (
+            _in_byte_order(_files(entries, tuple(extensions))),
+            os.fsencode(folder + "/"),
+        )
+        names.append(prefix.join([b"", *files]))
+        lengths.append(np.fromiter(map(len, files), np.int64, len(files)) + len(prefix))
+    if not any(names):
         wanted = f" ending in {list(extensions)}" if extensions else ""
         raise InputError(
             f"found no files{wanted} in the subfolders of {root!r}; "
             "images must lie in one subfolder per class, as in cat/1.jpg"
         )
-    labels = np.repeat(np.array(list(classes.values()), np.int32), counts)
-    return ImageIndex(root, classes, labels, b"".join(names), np.cumsum([0, *map(len, names)]))
+    labels = np.repeat(np.array(list(classes.values()), np.int32), list(map(len, lengths)))
+    return ImageIndex(
+        root, classes, labels, b"".join(names), np.concatenate([[0], *lengths]).cumsum()
+    )
+
+
+def _in_byte_order(names: list[str]) -> list[bytes]:
+    # One call to encode them all is several times as quick as one for each.
+    return sorted(os.fsencode("/".join(names)).split(b"/")) if names else []
 
 
 def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
@@ -90,12 +99,13 @@ def _files(entries: Iterable[storage.Entry], extensions: tuple[str, ...]) -> lis
                 )
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
             continue
-        if entry.is_dir():
+        if entry.is_file():
+            names.append(entry.name)
+        elif entry.is_dir():
             raise InputError(
                 f"{entry.path!r} is a folder inside a class folder; pass the folder that holds "
                 "the class folders directly, or pass extensions to leave it out"
             )
-        if not entry.is_file():
+        else:
             raise InputError(f"{entry.path!r} is a broken link, or not a regular file")
-        names.append(entry.name)
     return names
