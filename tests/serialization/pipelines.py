@@ -153,6 +153,15 @@ def split_and_joined():
 
 
 PIPELINES = {
+    "careful map": lambda: numbers(executor="thread", python_multiprocessing=False).map(
+        jitter,
+        executor="thread",
+        error_samples_mode=ds.ErrorSamplesMode.SKIP,
+        error_budget=3,
+        retries=2,
+        retry_backoff=0.5,
+        timeout=30,
+    ),
     "cifar10": lambda: ds.Cifar10Dataset(".", "test", 5),
     "cifar100": lambda: ds.Cifar100Dataset("cifar100", num_shards=2, shard_id=1),
     "csv": lambda: ds.CSVDataset(

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,3 +121,10 @@ async def test_a_row_that_the_replaced_pipeline_sent_is_not_waited_for():
         helper.stop_send()
         with pytest.raises(RuntimeError, match="continue_send"):
             await async_values(helper)
+
+
+def test_a_stored_state_of_format_1_gives_the_steps_that_followed_it():
+    stored = json.loads(
+        (Path(__file__).parents[1] / "stored/helper_state_format_1.json").read_text()
+    )
+    assert [event for event, _ in steps(stored["state"], 7, True, False, 2)] == stored["rest"]
