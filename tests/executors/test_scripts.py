@@ -63,7 +63,10 @@ def test_workers_that_hold_their_gil_end_with_the_script(tmp_path, ending):
     script = start(tmp_path, STUCK)
     workers = [psutil.Process(int(script.stdout.readline())) for _ in range(2)]
     script.send_signal(ending)
-    _, errors = script.communicate(timeout=TIMEOUT)
+    try:
+        _, errors = script.communicate(timeout=TIMEOUT)
+    finally:
+        script.kill()
     assert errors.count("Traceback") == (ending == signal.SIGINT)
     eventually(lambda: all(map(has_ended, workers)))
 
