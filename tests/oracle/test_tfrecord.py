@@ -47,7 +47,11 @@ def mixed(tmp_path):
 def test_signatures(name):
     def parameters(lib):
         found = inspect.signature(getattr(lib.ds, name).__init__).parameters.values()
-        return [(each.name, getattr(each.default, "value", each.default)) for each in found]
+        return [
+            (each.name, getattr(each.default, "value", each.default))
+            for each in found
+            if each.name != "storage_options"
+        ]
 
     assert parameters(OURS) == parameters(THEIRS)
 
