@@ -1,44 +1,14 @@
-import errno
-import importlib.util
-import linecache
 import os
 import random
-import signal
-import threading
-import warnings
 
 import numpy as np
-import psutil
 import pytest
 
 import streamds as ds
-from streamds.executors import link, process_pool, shipment
-from tests.support import async_values, eventually, numbers, rows, rows_then_error, values
-
-LOCK = threading.Lock()
-
-
-def workers():
-    return [each for each in psutil.Process().children() if "executors.child" in _command(each)]
-
-
-def _command(process):
-    try:
-        return " ".join(process.cmdline()) or "executors.child"  # A zombie has none.
-    except psutil.Error:
-        return ""
-
-
-@pytest.fixture(autouse=True)
-def no_worker_is_left():
-    yield
-    for idle in list(process_pool._lingering.values()):
-        process_pool._end_all(idle)
-    eventually(lambda: not workers())
-
-
-def in_processes(data, function, count=2, **options):
-    return data.map(function, num_parallel_workers=count, executor="process", **options)
+from streamds.executors import process_pool
+from tests.executors.worker_support import in_processes, workers
+from tests.executors.worker_support import no_worker_is_left as no_worker_is_left
+from tests.support import async_values, eventually, numbers, values
 
 
 def draw_everywhere(_):
@@ -112,192 +82,6 @@ def test_python_multiprocessing_needs_several_workers_and_python_code():
     assert executor(abs, 1) == executor(abs, None) == executor(cast, 2) == "thread"
 
 
-def test_a_lock_that_a_thread_of_the_parent_holds_is_free_in_a_worker():
-    with LOCK:
-        assert values(in_processes(numbers(3), under_the_lock, 1)) == [0, 1, 2]
-
-
-def under_the_lock(x):
-    with LOCK:
-        return x
-
-
-def test_what_cannot_be_pickled_is_an_error_before_any_row_that_names_the_op():
-    lock = threading.Lock()
-    delivered, error = rows_then_error(in_processes(numbers(3), lambda x: lock and x).batch(1))
-    assert not delivered
-    assert "Map(id=1)" in str(error) and "cannot be sent" in str(error) and "lock" in str(error)
-
-
-def test_a_source_with_an_open_file_falls_back_on_one_thread(tmp_path):
-    class Lines:
-        def __len__(self):
-            return 3
-
-        def __getitem__(self, index):
-            file.seek(index)
-            return int(file.read(1)), threading.get_ident()
-
-    (tmp_path / "digits").write_text("567")
-    data = ds.GeneratorDataset(Lines(), ["x", "thread"], shuffle=False, num_parallel_workers=3)
-    with (
-        open(tmp_path / "digits") as file,
-        pytest.warns(RuntimeWarning, match="one thread.*digits"),
-    ):
-        got = rows(data)
-    assert [int(row["x"]) for row in got] == [5, 6, 7]
-    assert len({int(row["thread"]) for row in got}) == 1
-
-
-def test_a_view_of_a_memmap_travels_by_path(tmp_path):
-    np.save(tmp_path / "large.npy", np.arange(10**6).reshape(1000, 1000))
-    view = np.asarray(np.load(tmp_path / "large.npy", mmap_mode="r"))[::-2, 5:]
-    assert len(shipment.pack(view).payload) < 1000
-    assert values(in_processes(numbers(3), lambda x: view[x, 0], 1)) == view[:3, 0].tolist()
-
-
-def test_a_function_from_a_module_that_was_loaded_by_path_travels(tmp_path, monkeypatch):
-    (tmp_path / "plugin.py").write_text("def double(x):\n    return 2 * x\n")
-    spec = importlib.util.spec_from_file_location("not_on_the_path", tmp_path / "plugin.py")
-    monkeypatch.setitem(os.sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
-    spec.loader.exec_module(module)
-    assert values(in_processes(numbers(3), module.double, 1)) == [0, 2, 4]
-
-
-class Awkward(Exception):
-    def __init__(self, code, lock):
-        super().__init__(f"code {code}")
-        self.lock = lock
-
-
-def test_an_exception_comes_back_with_its_type_its_line_and_the_rows_before_it():
-    def fail_on_nine(x):
-        if x == 9:
-            raise Awkward(7, threading.Lock())
-        return x
-
-    delivered, error = rows_then_error(in_processes(numbers(50), fail_on_nine, 1))
-    assert [int(row["x"]) for row in delivered] == list(range(9))
-    assert (error.row, type(error.__cause__), str(error.__cause__)) == (9, Awkward, "code 7")
-    assert "raise Awkward(7" in error.__cause__.__notes__[0]
-
-
-def large(x):
-    return np.full(2**20, x, np.int32), "t" * int(x), {"a": np.arange(5000 + int(x))}
-
-
-def check_large(data):
-    got = rows(data)  # All kept, so none may lie in memory that is reused.
-    assert len(got) == 12
-    for x, row in enumerate(got):
-        assert (row["big"] == x + 1).all() and row["text"] == "t" * x
-        assert row["dict"]["a"].tolist() == list(range(5000 + x))
-
-
-def through_a_worker():
-    def add_one(big, *others):
-        big += 1
-        return big, *others
-
-    names = ["big", "text", "dict"]
-    return in_processes(numbers(12).map(large, "x", names), add_one, 1, input_columns=names)
-
-
-def test_large_arrays_travel_in_one_slot_of_shared_memory(monkeypatch):
-    piped, send = [], link.Connection.send
-    monkeypatch.setattr(link.Connection, "send", lambda c, m: piped.append(m[-1]) or send(c, m))
-    check_large(through_a_worker())
-    assert sum(len(message) > 2**20 for message in piped) <= 2  # While the slot grows.
-
-
-def test_a_shortage_of_shared_memory_is_one_warning_and_the_same_data(monkeypatch):
-    def reserve(descriptor, size):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(link, "reserve", reserve)
-    with pytest.warns(RuntimeWarning, match=r"5,\d{3},\d{3} bytes.*No space.*pipes") as caught:
-        check_large(through_a_worker())
-    assert len(caught) == 1
-
-    ds.config.set_enable_shared_mem(False)
-    check_large(through_a_worker())
-
-
-def test_a_worker_that_dies_once_is_replaced_with_one_warning(tmp_path):
-    def die_once(x):
-        if x == 7 and not (tmp_path / "died").exists():
-            (tmp_path / "died").touch()
-            os._exit(3)
-        return x
-
-    with pytest.warns(RuntimeWarning, match="exited with code 3") as caught:
-        assert values(in_processes(numbers(100), die_once)) == list(range(100))
-    assert len(caught) == 1
-
-
-def always_dies_on_seven(x):
-    if x == 7:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return x
-
-
-@pytest.mark.filterwarnings("ignore:.*being redone")
-def test_a_row_that_always_kills_its_worker_is_named():
-    delivered, error = rows_then_error(in_processes(numbers(100), always_dies_on_seven, 1))
-    assert [int(row["x"]) for row in delivered] == list(range(7))
-    assert error.row == 7 and "SIGKILL" in str(error)
-
-
-def test_a_call_that_overruns_is_killed_and_its_row_can_be_skipped():
-    def spin_on_two(x):
-        while x == 2:
-            sum(range(10**12))  # Holds the GIL.
-        return x
-
-    skip = ds.ErrorSamplesMode.SKIP
-    iterator = iter(in_processes(numbers(5), spin_on_two, 1, timeout=1, error_samples_mode=skip))
-    with pytest.warns(RuntimeWarning, match="bad rows"):
-        assert values(iterator) == [0, 1, 3, 4]
-    assert [row.row for row in iterator.skipped] == [2]
-    assert "more than 1 s" in iterator.skipped[0].reason
-
-
-def test_code_that_a_worker_cannot_load_is_an_error_even_when_skipping():
-    class Unloadable:
-        def __reduce__(self):
-            return int, ("not a number",)
-
-        def __call__(self, x):
-            return x
-
-    data = in_processes(numbers(5), Unloadable(), 1, error_samples_mode=ds.ErrorSamplesMode.SKIP)
-    assert "not a number" in str(rows_then_error(data)[1])
-
-
-def test_a_stuck_worker_is_reported_with_its_row_and_line_and_ends_with_its_iterator():
-    def stuck_on_five(x):
-        if x == 5:
-            threading.Event().wait()
-        return x
-
-    ds.config.set_stall_timeout(0.2)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", ".*row 5.*in stuck_on_five")
-        _, error = rows_then_error(in_processes(numbers(9), stuck_on_five, 1))
-    assert "threading.Event().wait()" in str(error)
-
-
-def test_a_built_in_source_sends_a_worker_only_the_rows_that_it_computes(photos):
-    data = in_processes(ds.ImageFolderDataset(photos), len, 1).batch(
-        4, per_batch_map=lambda sizes, labels, _: (sizes, labels), executor="process"
-    )
-    for node in data._node.walk():
-        if node.inputs:
-            assert b"00.jpg" not in shipment.pack(node.steps).payload
-            assert b"ImageFolder" not in shipment.pack(node.steps).payload
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -361,14 +145,6 @@ def test_waiting_workers_are_not_used_once_the_environment_has_changed(monkeypat
     for flavour in ("sweet", "sour"):
         monkeypatch.setenv("FLAVOUR", flavour)
         assert values(data) == [flavour]
-
-
-def test_a_traceback_has_the_lines_of_code_that_is_in_no_file(monkeypatch):
-    code = "def fail(x):\n    return {}[int(x)]\n"
-    monkeypatch.setitem(linecache.cache, "cell_1.py", (0, None, code.splitlines(True), "cell_1.py"))
-    exec(compile(code, "cell_1.py", "exec"), names := {"__name__": "__main__"})
-    _, error = rows_then_error(in_processes(numbers(1), names["fail"], 1))
-    assert "return {}[int(x)]" in error.__cause__.__notes__[0]
 
 
 class ManyPaths:
