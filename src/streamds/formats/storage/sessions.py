@@ -62,7 +62,7 @@ class Session:
         return bool(self._tasks)
 
     def serving(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Call a function, on a thread, with the files that it opens fetched by this session."""
+        """Call a function, on a thread, with the files that it opens fetched on `loop`."""
         token = _serving.set(self)
         try:
             return function(*arguments)
