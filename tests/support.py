@@ -65,6 +65,19 @@ def pipeline_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("streamds")]
 
 
+async def check_stopping_mid_read(data, web):
+    """Closing while the server holds a request must leave no task or thread."""
+    web.script = lambda exchange: web.ending.wait()
+    tasks, threads = asyncio.all_tasks(), set(pipeline_threads())
+    async with data.create_tuple_iterator() as iterator:
+        waiting = asyncio.ensure_future(anext(iterator))
+        await async_eventually(lambda: web.log)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+    await async_eventually(lambda: asyncio.all_tasks() == tasks)
+    await async_eventually(lambda: set(pipeline_threads()) <= threads)
+
+
 def picture(height=48, width=64, seed=0):
     """An RGB image that is smooth enough to survive JPEG, and has no symmetry."""
     coarse = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), np.uint8)

@@ -1,6 +1,5 @@
 """s3:// against real servers on loopback, and against one that fails on purpose."""
 
-import asyncio
 import gc
 import json
 import os
@@ -15,8 +14,7 @@ from streamds.formats.storage import clients, retries, sessions
 from tests.every_source import SOURCES, assert_same_as_local, files_under, write_every_source
 from tests.integration import s3_servers
 from tests.support import (
-    async_eventually,
-    pipeline_threads,
+    check_stopping_mid_read,
     rows,
     rows_then_error,
     values,
@@ -192,12 +190,4 @@ def test_the_client_adds_no_tries_of_its_own(status, tries, faulty):
 
 async def test_stopping_in_the_middle_of_a_read_leaves_nothing(faulty):
     web, data, _ = faulty
-    web.script = lambda exchange: web.ending.wait()
-    tasks, threads = asyncio.all_tasks(), set(pipeline_threads())
-    async with data.create_tuple_iterator() as iterator:
-        waiting = asyncio.ensure_future(anext(iterator))
-        await async_eventually(lambda: web.log)
-        waiting.cancel()
-        await asyncio.wait([waiting])
-    await async_eventually(lambda: asyncio.all_tasks() == tasks)
-    await async_eventually(lambda: set(pipeline_threads()) <= threads)
+    await check_stopping_mid_read(data, web)

@@ -20,6 +20,7 @@ from tests.every_source import SOURCES, write_every_source
 from tests.support import (
     TIMEOUT,
     async_eventually,
+    check_stopping_mid_read,
     eventually,
     pipeline_threads,
     rows,
@@ -269,15 +270,7 @@ async def test_a_pass_fetches_on_the_callers_loop_and_closes_its_client(listed, 
 
 
 async def test_stopping_in_the_middle_of_a_read_leaves_nothing(listed, web):
-    web.script = lambda exchange: web.ending.wait()
-    tasks, threads = asyncio.all_tasks(), set(pipeline_threads())
-    async with listed.create_tuple_iterator() as iterator:
-        waiting = asyncio.ensure_future(anext(iterator))
-        await async_eventually(lambda: web.log)
-        waiting.cancel()
-        await asyncio.wait([waiting])
-    await async_eventually(lambda: asyncio.all_tasks() == tasks)
-    await async_eventually(lambda: set(pipeline_threads()) <= threads)
+    await check_stopping_mid_read(listed, web)
 
 
 def test_the_loop_for_queries_ends_by_itself(web, monkeypatch):
