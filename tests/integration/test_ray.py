@@ -1,5 +1,6 @@
 """executor="ray" on a real cluster of two nodes."""
 
+import asyncio
 import importlib.util
 import itertools
 import json
@@ -18,7 +19,14 @@ import pytest
 import streamds as ds
 from streamds import vision
 from tests.integration import ray_cluster
-from tests.support import async_values, eventually, numbers, rows_then_error, values
+from tests.support import (
+    async_eventually,
+    async_values,
+    eventually,
+    numbers,
+    rows_then_error,
+    values,
+)
 
 # Ray leaves its processes' log files for the garbage collector to close.
 pytestmark = pytest.mark.filterwarnings(
@@ -314,19 +322,18 @@ def test_a_state_moves_between_threads_and_ray(build):
     assert seen == values(build(noisy, executor="thread"))
 
 
-def test_closing_cancels_the_tasks(ray, tmp_path):
-    def hangs(x):
-        if x:
-            (tmp_path / "began").touch()
-            while True:
-                time.sleep(0.01)
-        return x
+async def test_closing_cancels_the_tasks(ray, tmp_path):
+    def hangs(x):  # On every row, since Ray may start them in any order.
+        (tmp_path / str(x)).touch()
+        while True:
+            time.sleep(0.01)
 
-    with iter(numbers(99).map(hangs, executor="ray")) as iterator:
-        next(iterator)
-        eventually((tmp_path / "began").exists)
-        eventually(lambda: "CPU" not in ray.available_resources())
-    eventually(lambda: ray.available_resources().get("CPU") == 2)
+    async with numbers(99).map(hangs, executor="ray").create_tuple_iterator() as iterator:
+        asking = asyncio.ensure_future(anext(iterator))
+        await async_eventually(lambda: len(list(tmp_path.iterdir())) == 2)
+        await async_eventually(lambda: "CPU" not in ray.available_resources())
+        asking.cancel()
+    await async_eventually(lambda: ray.available_resources().get("CPU") == 2)
 
 
 def test_the_profile_shows_the_workers_time_and_does_not_take_it_for_the_gil(tmp_path):
