@@ -15,8 +15,8 @@ from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.engine import sizing
 from streamds.engine.counters import Cost
-from streamds.engine.failures import unwrap_step
-from streamds.engine.node import Chunks, Names
+from streamds.engine.node import Chunks
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import split_row
 from streamds.engine.stage import Stage
@@ -56,18 +56,12 @@ class AwaitedWork:
         stage: Stage,
         request: Request,
         function: Callable[..., Awaitable[Any]],
-        outputs: Names,
-        kept: Names = (),
-        splits: tuple[type, ...] = (tuple,),
-        step: str | None = None,
+        outputs: Outputs,
     ) -> None:
         self._stage = stage
         self._key = stage.keys.for_rows(request)
         self._function = function
         self._outputs = outputs
-        self._kept = kept
-        self._splits = splits
-        self._step = step
         self._coming: Iterator[_Call] = iter(())
         self._calls: deque[_Call] = deque()
         self._newest: _Call | None = None
@@ -87,8 +81,7 @@ class AwaitedWork:
             while self._calls or not feeder.done():
                 head = self._calls[0] if self._calls else None
                 if head is not None and head.error is not None:
-                    cause, step = unwrap_step(head.error)
-                    self._stage.bad_row(cause, head.piece, head.index, step or self._step)
+                    self._outputs.report(self._stage, head.error, head.piece, head.index)
                     self._calls.popleft()
                     self._add_callers()
                 elif head is not None and head.cells is not None:
@@ -151,7 +144,8 @@ class AwaitedWork:
                 if counters.watchers
                 else self._function(*call.values)
             )
-            call.cells = [to_cell(v) for v in split_row(result, self._outputs, self._splits)]
+            values = split_row(result, self._outputs.made, self._outputs.splits)
+            call.cells = list(map(to_cell, values))
             call.nbytes = sum(map(cell_bytes, call.cells))
             self._waiting_bytes += call.nbytes
         except BaseException as error:
@@ -181,10 +175,8 @@ class AwaitedWork:
         self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
         self._add_callers()
         source = head.piece[head.index : head.index + len(rows)]
-        columns = {name: source.columns[name] for name in self._kept}
-        for name, cells in zip(self._outputs, zip(*rows, strict=True), strict=True):
-            columns[name] = stack_if_alike(list(cells))
-        return source.with_columns(columns)
+        columns = (stack_if_alike(list(cells)) for cells in zip(*rows, strict=True))
+        return self._outputs.chunk(source, dict(zip(self._outputs.made, columns, strict=True)))
 
     def _watched(self) -> _Call:
         """The call that holds up the loop or, failing one, the output. IndexError if none does."""

@@ -11,8 +11,8 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import column_bytes
 from streamds.core.randomness import RowRandom, drawing_from
 from streamds.engine.blocks import BatchBlocks
-from streamds.engine.failures import unwrap_step
-from streamds.engine.node import Chunks, Names
+from streamds.engine.node import Chunks
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -60,32 +60,14 @@ class OrderedWork:
 
     A job holds its place in the window until it is delivered, so a slow row or a slow consumer
     stops new work and nothing piles up.
-
-    Args:
-        outputs: The columns that `work` makes.
-        kept: The input columns that pass through beside them.
-        splits: The types of result that hold one value per column.
-        step: The function to name in an error, unless that is a `StepError`.
     """
 
-    def __init__(
-        self,
-        stage: Stage,
-        request: Request,
-        work: Work,
-        outputs: Names,
-        kept: Names = (),
-        splits: tuple[type, ...] = (tuple,),
-        step: str | None = None,
-    ) -> None:
+    def __init__(self, stage: Stage, request: Request, work: Work, outputs: Outputs) -> None:
         self._stage = stage
         self._work = work
         self._outputs = outputs
-        self._kept = kept
-        self._splits = splits
-        self._step = step
         hints = request.hints
-        self._batch_size = hints.batch_size if hints.batched.intersection(outputs) else 1
+        self._batch_size = hints.batch_size if hints.batched.intersection(outputs.made) else 1
         self._blocks = BatchBlocks(hints, stage.settings.memory_budget, stage.recyclers)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
@@ -116,8 +98,7 @@ class OrderedWork:
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
-                    cause, step = unwrap_step(outcome.error)
-                    self._stage.bad_row(cause, job.piece, job.rows.count, step or self._step)
+                    self._outputs.report(self._stage, outcome.error, job.piece, job.rows.count)
             if (error := error_of(feeder)) is not None:
                 raise error
         finally:
@@ -157,10 +138,10 @@ class OrderedWork:
             self._running_low.set()
 
     def _start(self, job: _Job) -> None:
-        piece, work = job.piece, self._work
+        piece, work, outputs = job.piece, self._work, self._outputs
         blocks = self._blocks.at(piece.start)
         max_bytes = self._stage.sizer.max_bytes
-        rows = job.rows = RowBuffer(self._outputs, len(piece), max_bytes, self._splits, blocks)
+        rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.splits, blocks)
         job.done = self._stage.workers.submit(
             lambda: work(piece, rows),
             rows.interrupt,
@@ -182,7 +163,7 @@ class OrderedWork:
             return None
         job.made_bytes += sum(map(column_bytes, made.values()))
         source = job.piece if rows == slice(0, len(job.piece)) else job.piece[rows]
-        return source.with_columns({name: source.columns[name] for name in self._kept} | made)
+        return self._outputs.chunk(source, made)
 
     def _retire(self, job: _Job, outcome: Outcome) -> None:
         assert job.rows is not None

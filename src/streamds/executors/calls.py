@@ -11,8 +11,9 @@ from streamds.core.columns import Column, read_cells_of
 from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
 from streamds.core.randomness import ChunkRandom
 from streamds.engine.awaiting import AwaitedWork
-from streamds.engine.node import Chunks, Names
+from streamds.engine.node import Chunks
 from streamds.engine.ordered import PATIENCE_SECONDS, OrderedWork, Work, call_per_row
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -31,33 +32,24 @@ class Calls:
 
     Attributes:
         arguments: Gives a piece's column for each of the first step's parameters.
-        made: The columns that the last step's result becomes.
-        kept: The input columns that pass through beside them.
-        splits: The types of result that hold one value per column.
         copier: What to pass each argument through, if the steps must not write into it.
-        step: The function to name in errors.
         guard: Gives what to hold around each job that runs on a thread.
     """
 
     steps: Steps
     placement: Placement
     arguments: Callable[[Chunk], list[Column]]
-    made: Names
-    kept: Names = ()
-    splits: tuple[type, ...] = (tuple,)
+    outputs: Outputs
     copier: Callable[[Any], Any] | None = None
-    step: str | None = None
     guard: Callable[[], AbstractContextManager[Any]] = nullcontext
     retries: Retries = field(default_factory=Retries)
     timeout: float | None = None
 
     def over(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
         if self.steps.is_async:
-            function = self.retries.awaited(self.steps.awaitable(stage, self.timeout), self.step)
-            awaited = AwaitedWork(
-                stage, request, function, self.made, self.kept, self.splits, self.step
-            )
-            results = awaited.over(pieces, self._cells)
+            function = self.steps.awaitable(stage, self.timeout)
+            function = self.retries.awaited(function, self.outputs.step)
+            results = AwaitedWork(stage, request, function, self.outputs).over(pieces, self._cells)
         elif stage.executor != "thread":
             return stage.closing(self._elsewhere(stage, request, stage.closing(pieces)))
         else:
@@ -66,9 +58,8 @@ class Calls:
         return stage.closing(_sharing_cores(stage, results)) if self.steps.uses_opencv else results
 
     def _in_order(self, stage: Stage, request: Request, work: Work, pieces: Chunks) -> Chunks:
-        work = self.retries.blocking(stage, work, self.step)
-        ordered = OrderedWork(stage, request, work, self.made, self.kept, self.splits, self.step)
-        return ordered.over(pieces)
+        work = self.retries.blocking(stage, work, self.outputs.step)
+        return OrderedWork(stage, request, work, self.outputs).over(pieces)
 
     def _cells(self, piece: Chunk) -> list[Iterable[Any]]:
         cells = list(map(read_cells_of, self.arguments(piece)))
@@ -76,8 +67,9 @@ class Calls:
 
     def _on_thread(self, stage: Stage, key: int, piece: Chunk, rows: RowBuffer) -> None:
         steps, rest = self.steps, piece[rows.count :] if rows.count else piece
+        is_stackable = steps.has_stacked_form and len(self.outputs.made) == 1
         with self.guard(), steps.timer(stage) as seconds:
-            if steps.has_stacked_form and len(self.made) == 1 and not (rows.count or self.timeout):
+            if is_stackable and not (rows.count or self.timeout):
                 random = ChunkRandom(key, piece.positions)
                 column = steps.apply_stacked(self.arguments(piece), random, seconds)
                 if column is not None:
@@ -113,8 +105,8 @@ class Calls:
             key=key,
             positions=piece.positions,
             arguments=[],
-            outputs=self.made,
-            splits=self.splits,
+            outputs=self.outputs.made,
+            splits=self.outputs.splits,
             max_bytes=stage.sizer.max_bytes,
             max_seconds=PATIENCE_SECONDS * runner.stretch,
             timeout=self.timeout,

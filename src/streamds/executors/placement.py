@@ -59,13 +59,6 @@ class Placement:
         is_possible = os.name == "posix" and not steps.is_async
         return "process" if self.prefers_processes and is_worth_it and is_possible else "thread"
 
-    def arguments(self, *, prefers_processes_by_default: bool) -> dict[str, Any]:
-        """Those that differ from their defaults, to save."""
-        given: dict[str, Any] = {"executor": self.executor, "executor_options": self.options}
-        if self.prefers_processes != prefers_processes_by_default:
-            given["python_multiprocessing"] = self.prefers_processes
-        return {name: value for name, value in given.items() if value is not None}
-
     @property
     def executor_workers(self) -> int | None:
         """The size of a user's Executor, which the standard ones keep under this name."""

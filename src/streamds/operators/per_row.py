@@ -5,6 +5,7 @@ from typing import Any
 from streamds.core.cells import to_cell
 from streamds.core.settings import Settings
 from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.executors.calls import Calls
@@ -63,10 +64,8 @@ class PerRow(Node):
             self.steps,
             self.placement,
             lambda piece: [piece.columns[name] for name in taken],
-            made,
-            kept,
+            Outputs(made, kept, step=self.steps.name),
             copier=to_cell if needs_copies else None,
-            step=self.steps.name,
             retries=self.tries,
             timeout=self.timeout,
         )

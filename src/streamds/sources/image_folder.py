@@ -19,6 +19,7 @@ from streamds.engine.awaiting import AwaitedWork
 from streamds.engine.counters import Cost
 from streamds.engine.node import Chunks
 from streamds.engine.ordered import OrderedWork, call_per_row
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -33,6 +34,7 @@ from streamds.sources.locations import saved_location
 # Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
 REQUESTS_IN_FLIGHT = 64
 _FAULTS_OF_ONE_FILE = (errno.ENOENT, errno.EISDIR, errno.ESTALE)
+_BESIDE_LABEL = Outputs(("image",), kept=("label",))
 
 
 class ImageFolderDataset(Dataset):
@@ -177,7 +179,7 @@ class ImageFolder(IndexedSource):
         def work(piece: Chunk, rows: RowBuffer) -> None:
             call_per_row(self._load, [piece.origins["file"]], piece.positions, key, rows)
 
-        return OrderedWork(stage, request, work, ("image",), kept=("label",)).over(pieces)
+        return OrderedWork(stage, request, work, _BESIDE_LABEL).over(pieces)
 
     async def _labelled(self, pieces: Chunks) -> Chunks:
         async for piece in pieces:
@@ -198,7 +200,7 @@ class ImageFolder(IndexedSource):
             return [piece.positions.tolist(), self.index().locations(items_of(piece))]
 
         async with storage.Session() as session:
-            work = AwaitedWork(stage, request, load, ("image",), kept=("label",))
+            work = AwaitedWork(stage, request, load, _BESIDE_LABEL)
             async for chunk in work.over(pieces, urls):
                 yield chunk
 

@@ -14,6 +14,7 @@ from streamds.core.settings import Settings
 from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names
 from streamds.engine.ordered import OrderedWork
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -78,7 +79,7 @@ class LabelledRecords(IndexedSource):
         return self.num_parallel_workers or 1
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        return OrderedWork(stage, request, self._gather, self.names).over(pieces)
+        return OrderedWork(stage, request, self._gather, Outputs(self.names)).over(pieces)
 
     def _gather(self, piece: Chunk, rows: RowBuffer) -> None:
         images, labels = self._images_and_labels()

@@ -20,6 +20,7 @@ from streamds.dataset import Columns, Dataset
 from streamds.engine.failures import Fault
 from streamds.engine.node import Chunks, Names, require_columns
 from streamds.engine.ordered import OrderedWork
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -210,7 +211,8 @@ class MindRecord(IndexedSource):
 
         async with storage.Session() as session:
             served = functools.partial(session.serving, work)
-            async for chunk in OrderedWork(stage, request, served, contents.names).over(pieces):
+            ordered = OrderedWork(stage, request, served, Outputs(contents.names))
+            async for chunk in ordered.over(pieces):
                 yield chunk
 
     def _rows(

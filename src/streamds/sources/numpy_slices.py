@@ -13,6 +13,7 @@ from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.engine.node import Chunks, Names
 from streamds.engine.ordered import OrderedWork
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -86,7 +87,7 @@ class Slices(IndexedSource):
         return self.num_parallel_workers or 1
 
     def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        return OrderedWork(stage, request, self._slice, self.names).over(pieces)
+        return OrderedWork(stage, request, self._slice, Outputs(self.names)).over(pieces)
 
     def _slice(self, piece: Chunk, rows: RowBuffer) -> None:
         items = items_of(piece)

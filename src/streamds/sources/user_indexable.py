@@ -14,6 +14,7 @@ from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.core.tolerance import Tolerance
 from streamds.engine.node import Chunks, Names
+from streamds.engine.outputs import Outputs
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage
 from streamds.executors.calls import Calls
@@ -44,10 +45,16 @@ class UserIndexable(IndexedSource):
         self._one_at_a_time = CopyableLock()  # A zip, or two iterators, have a thread each.
 
     def own_arguments(self) -> dict[str, Any]:
+        placement = self.placement
+        unless_default = {
+            "executor": placement.executor,
+            "executor_options": placement.options,
+            "python_multiprocessing": None if placement.prefers_processes else False,
+        }
         return {
             **generator_arguments(self.source, self.names, self.types),
             "num_parallel_workers": self.num_parallel_workers,
-            **self.placement.arguments(prefers_processes_by_default=True),
+            **{name: value for name, value in unless_default.items() if value is not None},
         }
 
     @property
@@ -80,11 +87,13 @@ class UserIndexable(IndexedSource):
         def guard() -> AbstractContextManager[Any]:
             return self._one_at_a_time if stage.concurrency == 1 else nullcontext()
 
-        calls = Calls(self._steps, self.placement, _indices, self.names, (), ROW_TYPES, guard=guard)
+        outputs = Outputs(self.names, splits=ROW_TYPES)
+        calls = Calls(self._steps, self.placement, _indices, outputs, guard=guard)
         return with_declared_types(stage, calls.over(stage, request, pieces), self.types)
 
     @property
     def _steps(self) -> Steps:
+        # Not kept: in a deep copy, a list's bound method would still read the original.
         return Steps(self.source.__getitem__)
 
 
