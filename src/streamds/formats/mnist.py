@@ -1,15 +1,13 @@
 """MNIST's folders, and its IDX files: a big-endian header, then one byte per pixel or label."""
 
-import gzip
 import io
 import math
 import re
 import struct
-import zlib
-from typing import Any
 
 from streamds.core.errors import InputError
 from streamds.formats import storage
+from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
 from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import Content, RecordFile
@@ -19,7 +17,6 @@ MAX_UNPACKED_BYTES = 2**30
 
 _NAME = re.compile(r"(?P<part>.+)-(?P<kind>images|labels)[-.]idx[13]-ubyte(\.gz)?")
 _PART_ENDINGS = {"train": "train", "test": "t10k", "all": ""}
-_GZIP_MAGIC = b"\x1f\x8b"
 _BYTES_MAGIC = b"\0\0\x08"  # The next byte is the rank.
 _READ_SIZE = 2**20
 
@@ -47,7 +44,7 @@ def open_idx(path: str, shape: tuple[int, ...]) -> RecordFile:
     """A plain or gzipped IDX file of records that have this shape."""
     start, size = 8 + 4 * len(shape), math.prod(shape)
     content: Content = storage.map_file(path)
-    if content[:2] == _GZIP_MAGIC:
+    if compression_of(bytes(content[:2])) == "gzip":
         content = _unpack(content, shape, start, size)
     count = _count(bytes(content[:start]), shape)
     if len(content) > start + count * size:
@@ -69,9 +66,9 @@ def _count(header: bytes, shape: tuple[int, ...]) -> int:
     return count
 
 
-def _unpack(packed: Any, shape: tuple[int, ...], start: int, size: int) -> Content:
+def _unpack(packed: Content, shape: tuple[int, ...], start: int, size: int) -> Content:
     try:
-        with gzip.open(packed) as file:
+        with decompressed(packed, "gzip") as file:
             header = file.read(start)
             length = start + _count(header, shape) * size
             if length > MAX_UNPACKED_BYTES:
@@ -81,7 +78,7 @@ def _unpack(packed: Any, shape: tuple[int, ...], start: int, size: int) -> Conte
                     offset=4,
                 )
             return _read_on(file, bytearray(header), length)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (CutOff, Damaged) as error:
         # Damage shows only some way after it begins, so none of the records can be trusted.
         raise FormatError(f"the gzip stream is cut off or damaged: {error}") from None
 
@@ -91,7 +88,7 @@ def _read_on(file: io.BufferedIOBase, content: bytearray, length: int) -> bytear
     try:
         while len(content) <= length and (more := file.read1(_READ_SIZE)):
             content += more
-    except EOFError:
+    except CutOff:
         if len(content) >= length:  # No missing record would report the cut later.
             raise
     return content

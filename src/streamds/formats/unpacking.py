@@ -1,18 +1,15 @@
 """Reading a file from its start, unpacked if its first bytes say that it is compressed."""
 
-import importlib
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 
 from streamds.formats import storage
+from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
 from streamds.formats.errors import FormatError
 
 _PIECE_BYTES = 2**16
 
-# By the standard library's module for each. A Python can be built without some of them.
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\x00"}
 _UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive or an .xlsx workbook; unpack or export it first",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "an .xls workbook or another Office file; export it first",
@@ -67,11 +64,9 @@ class Unpacked:
             return b""
         try:
             piece = self._file.read1(min(most, _PIECE_BYTES))
-        except Exception as error:  # Each decompressor has its own exception types.
-            if self._size is not None or getattr(error, "errno", None):
-                raise
-            state = "cut short" if isinstance(error, EOFError) else f"damaged: {error}"
-            self._fault = FormatError(f"the compressed data is {state}", offset=self.offset)
+        except (CutOff, Damaged) as error:
+            problem = "the compressed data is cut short" if type(error) is CutOff else str(error)
+            self._fault = FormatError(problem, offset=self.offset)
             return b""
         self.offset += len(piece)
         return piece
@@ -84,9 +79,9 @@ def open_unpacked(path: str) -> Iterator[Unpacked]:
         for magic, what in _UNSUPPORTED.items():
             if head.startswith(magic):
                 raise FormatError(f"the file is {what}")
-        for module, magic in _COMPRESSIONS.items():
-            if re.match(magic, head):
-                with importlib.import_module(module).open(file) as plain:
-                    yield Unpacked(plain, None)
-                return
-        yield Unpacked(file, storage.size_of(file))
+        compression = compression_of(head)
+        if compression is None or compression == "zlib":  # Such as a line that starts with "x^".
+            yield Unpacked(file, storage.size_of(file))
+        else:
+            with decompressed(file, compression) as plain:
+                yield Unpacked(plain, None)

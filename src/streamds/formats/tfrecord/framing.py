@@ -1,7 +1,6 @@
 """Records: a 64-bit length, its checksum, that many bytes of payload, and their checksum."""
 
 import functools
-import io
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,8 +10,8 @@ import numpy as np
 
 from streamds.core.errors import InputError
 from streamds.formats import storage
+from streamds.formats.compression import MAX_DEFLATE_EXPANSION, compression_of, decompressed
 from streamds.formats.errors import FormatError
-from streamds.formats.tfrecord.compression import MAX_EXPANSION, Inflating, is_compressed
 
 MAX_RECORD_BYTES = 2**30
 
@@ -138,9 +137,9 @@ def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BinaryIO, int]]:
         # A record's length can look like either signature, so its checksum decides first.
         if not head or _is_header(head):
             yield file, size
-        elif is_compressed(head):
-            with io.BufferedReader(Inflating(file), buffer_bytes) as plain:
-                yield plain, size * MAX_EXPANSION
+        elif (compression := compression_of(head)) in ("gzip", "zlib"):
+            with decompressed(file, compression, buffer_bytes) as plain:
+                yield plain, size * MAX_DEFLATE_EXPANSION
         else:
             raise Records([], 0, 0).fault(
                 "this is not a TFRecord file, or its start is damaged: it begins with neither a "
