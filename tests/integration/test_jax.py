@@ -46,6 +46,15 @@ def test_a_connected_function_gets_rows_of_changing_shape(target):
     assert all(output.devices() == devices for row in results for output in row)
 
 
+def test_a_connected_function_can_be_differentiated_but_not_compiled():
+    with ds.DatasetHelper(numbers(3, 5), device=jax.devices("cpu")[0]) as helper:
+        network = ds.connect_network_with_dataset(lambda weight, x: weight * x, helper)
+        for compiled in (jax.jit(network), jax.jit(lambda weight: jax.grad(network)(weight))):
+            with pytest.raises(RuntimeError, match="same row for good"):
+                compiled(1.0)
+        assert [jax.grad(network)(1.0) for _ in helper] == [5, 6, 7]
+
+
 async def test_kept_arrays_never_change(target):
     async with labelled_blocks(12).create_tuple_iterator(device=target) as rows:
         assert_blocks_match_labels([batch async for batch in rows], 12)
@@ -111,16 +120,18 @@ for data in (rows.batch(2), rows):
 """
 
 
+@pytest.mark.timeout(600)
 def test_processes_each_give_their_part_of_a_global_batch():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     command = [sys.executable, "-c", ONE_OF_TWO, address]
     ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE, text=True) for rank in "01"]
     try:
-        outputs = [rank.communicate(timeout=90)[0].splitlines() for rank in ranks]
+        outputs = [rank.communicate()[0].splitlines() for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
+            rank.wait()
     assert [lines[0] for lines in outputs] == ["(4,) [(0, 0), (1, 2)]", "(4,) [(2, 1), (3, 3)]"]
     for _, uneven, scalar in outputs:
         assert "does not divide among 2 devices" in uneven

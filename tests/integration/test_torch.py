@@ -5,6 +5,8 @@ import pytest
 
 import streamds as ds
 from streamds.devices.choosing import device_for
+from streamds.devices.torch_tensors import CudaDevice
+from tests.devices.fake_cuda import FakeTorch
 from tests.sinks import (
     assert_blocks_match_labels,
     awkward_arrays,
@@ -39,6 +41,11 @@ def test_a_connected_module_can_be_trained():
     assert [each.grad.tolist() for each in network.parameters()] == [[[1, 1]], [1]]
 
 
+def test_a_module_with_no_device_is_told_to_get_one():
+    with ds.DatasetHelper(numbers(1)) as helper, pytest.raises(TypeError, match="With no device"):
+        ds.connect_network_with_dataset(torch.nn.ReLU(), helper)()
+
+
 def test_the_cpu_shares_the_rows_memory():
     array = np.zeros((3, 2), np.float32)
     assert device_for("cpu").put(array).data_ptr() == array.ctypes.data
@@ -60,6 +67,28 @@ def test_any_layout_arrives(name):
     array = awkward_arrays()[name]
     tensor = device_for("cpu").put(array)
     assert (tensor.shape, tensor.tolist()) == (array.shape, array.tolist())
+
+
+@pytest.mark.parametrize("name", awkward_arrays())
+def test_torch_takes_what_is_staged_for_cuda(name):
+    array, model, staged = awkward_arrays()[name], FakeTorch(), []
+    from_numpy = model.from_numpy
+    model.from_numpy = lambda each: staged.append(torch.from_numpy(each)) or from_numpy(each)
+    CudaDevice(model, model.device("cuda")).put(array)
+    on_cpu = device_for("cpu").put(array)
+    torch.testing.assert_close(staged, [on_cpu], rtol=0, atol=0)
+    assert staged[0].is_contiguous()
+
+
+def test_an_image_folders_labels_suit_cross_entropy_once_cast(photos):
+    data = ds.ImageFolderDataset(photos).project("label")
+    (kept,), (cast,) = (
+        next(each.batch(2).create_tuple_iterator(device="cpu"))
+        for each in (data, data.map(ds.transforms.TypeCast(np.int64), "label"))
+    )
+    with pytest.raises(RuntimeError, match=r"Long.* Int"):
+        torch.nn.functional.cross_entropy(torch.zeros(2, 2), kept)
+    assert torch.nn.functional.cross_entropy(torch.zeros(2, 2), cast) > 0
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])

@@ -22,7 +22,7 @@ def test_nothing_happens_before_send():
 
 
 def test_send_fills_the_queue_in_the_background_and_can_be_paused():
-    device = Late()
+    device, before = Late(), set(pipeline_threads())
     queue = numbers(9).device_que(device=device, device_queue_depth=1)
     queue.send()
     eventually(lambda: device.sent == 2)
@@ -35,17 +35,28 @@ def test_send_fills_the_queue_in_the_background_and_can_be_paused():
     eventually(lambda: device.sent == 4)
     assert network() == 2
     queue.release()
-    eventually(lambda: not pipeline_threads())
+    eventually(lambda: set(pipeline_threads()) <= before)
 
 
 def test_a_second_send_replaces_the_pipeline_and_dropping_ends_it():
-    queue = numbers(9).device_que()
+    queue, before = numbers(9).device_que(), set(pipeline_threads())
     network = ds.connect_network_with_dataset(int, queue)
     for _ in range(2):
         queue.send()
         assert [network(), network()] == [0, 1]
     del queue, network
-    eventually(lambda: not pipeline_threads())
+    eventually(lambda: set(pipeline_threads()) <= before)
+
+
+def test_whole_epochs_of_an_init_step_count_toward_those_sent():
+    data = numbers(3)
+    data.set_init_step(4)
+    queue = data.device_que()
+    network = ds.connect_network_with_dataset(int, queue)
+    queue.send(num_epochs=2)
+    assert [network(), network()] == [1, 2]
+    with pytest.raises(RuntimeError, match=r"all 6 row\(s\) of the 2 epoch"):
+        network()
 
 
 def test_data_info_is_the_next_rows():

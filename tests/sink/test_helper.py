@@ -1,5 +1,7 @@
 import asyncio
+import copy
 import itertools
+import pickle
 import sys
 
 import numpy as np
@@ -144,7 +146,22 @@ def test_the_networks_attributes_stay_reachable_and_arguments_go_before_the_row(
     network.phase = "eval"
     assert (network.training, inner.training, inner.phase) == (True, True, "eval")
     assert not hasattr(network, "missing")
+    assert "train" in dir(network)
     assert network(1, scale=10) == 51
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_a_connected_network_cannot_be_copied(duplicate):
+    class Copyable:
+        def __call__(self, x):
+            return int(x)
+
+        def __deepcopy__(self, _):
+            return Copyable()
+
+    for feeder in (ds.DatasetHelper(numbers(3)), numbers(3).device_que()):
+        with pytest.raises(TypeError, match=r"cannot be pickled or copied.*__wrapped__"):
+            duplicate(ds.connect_network_with_dataset(Copyable(), feeder))
 
 
 def test_a_helper_feeds_one_network():
@@ -195,9 +212,10 @@ def test_a_pipelines_error_reaches_the_networks_caller():
 @pytest.mark.parametrize("is_stopped", [False, True])
 @pytest.mark.parametrize("is_released", [False, True])
 def test_releasing_or_dropping_leaves_no_thread(is_released, is_stopped):
+    before = set(pipeline_threads())
     helper, network = connected(stream(10**6).map(abs), sink_size=5)
     assert [network() for _ in helper] == [0, 1, 2, 3, 4]
-    assert pipeline_threads()
+    assert set(pipeline_threads()) - before
     if is_stopped:
         helper.stop_send()
         network()
@@ -207,7 +225,7 @@ def test_releasing_or_dropping_leaves_no_thread(is_released, is_stopped):
             network()
     else:
         del helper, network
-    eventually(lambda: not pipeline_threads())
+    eventually(lambda: set(pipeline_threads()) <= before)
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,32 @@ def test_after_set_init_step_a_connected_loop_ends_with_the_epoch(epochs):
     assert loops_of(ds.DatasetHelper(data, epoch_num=epochs), len(expected)) == expected
 
 
+@settings(max_examples=40)
+@given(st.sampled_from([2, 5, 7]), st.integers(0, 14))
+def test_set_init_step_leaves_a_helper_where_so_many_steps_would(sink_size, init_step):
+    def steps_and_ends(init_step):
+        ds.config.set_seed(0)
+        data, events = ds.NumpySlicesDataset(np.arange(5)), []
+        data.set_init_step(init_step)
+        helper = ds.DatasetHelper(data, sink_size=sink_size, epoch_num=LOOPS)
+        with helper, pytest.raises(RuntimeError, match=f"{LOOPS} epoch"):
+            while True:
+                events.extend(int(x) for (x,) in helper)
+                events.append("end")
+        return events
+
+    assert steps_and_ends(init_step) == steps_and_ends(0)[init_step + init_step // sink_size :]
+
+
+def test_whole_epochs_and_loops_of_an_init_step_do_not_count_toward_a_single_one():
+    data = numbers(5)
+    data.set_init_step(16)
+    with ds.DatasetHelper(data, sink_size=7) as helper:
+        assert loops_of(helper, 1) == [[1, 2, 3, 4, 0]]
+        with pytest.raises(RuntimeError, match="have been taken"):
+            loops_of(helper, 1)
+
+
 def test_data_info_after_loading_is_the_next_rows():
     with ds.DatasetHelper(growing()) as helper:
         next(iter(helper))

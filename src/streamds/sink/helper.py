@@ -1,6 +1,7 @@
 """DatasetHelper: a training loop's view of one iterator."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
+from enum import Enum, auto
 from typing import Any, Self
 
 from streamds.core import checks
@@ -9,6 +10,15 @@ from streamds.core.errors import InputError
 from streamds.dataset import Dataset
 from streamds.devices.channel import Channel
 from streamds.iterators.feed import DataInfo, Feed, data_info
+from streamds.sink.loop_feed import LoopFeed
+
+
+class _Wait(Enum):
+    """What a loop waits for. A plain ``for`` blocks, and an ``async for`` awaits."""
+
+    ROW_OR_END = auto()
+    ROWS_OF_STEP = auto()
+    EPOCH_SIZE = auto()
 
 
 class DatasetHelper:
@@ -52,7 +62,7 @@ class DatasetHelper:
         self._dataset = dataset
         self._is_sink = checks.flag("dataset_sink_mode", dataset_sink_mode)
         self._network: Any = None
-        self._steps = checks.count_or_all("sink_size", sink_size)  # None for an epoch's.
+        self._steps = checks.count_or_all("sink_size", sink_size)  # None: to the epoch's end.
         self._steps_per_call = 1
         self._epoch_size: int | None = None
         self._taken_before_step: int | None = None  # None outside a loop.
@@ -60,60 +70,38 @@ class DatasetHelper:
         self._is_restored = False
         channel, epochs = Channel(), checks.count_or_all("epoch_num", epoch_num)
         if self._is_sink:
-            self._settle_steps()
+            counted = self._settle_steps()
             # How many epochs the loops need may be unknown, so then the feed sets the limit.
             limit = epoch_num if self._steps is None else -1
             iterator = dataset._sink_iterator(device, device_queue_depth, limit, channel)
         else:
-            self._steps = None
+            self._steps = counted = None
             iterator = dataset.create_tuple_iterator(
                 num_epochs=epoch_num, device=device, device_queue_depth=device_queue_depth
             )
-        self._feed = Feed(iterator, channel, epochs, (epochs or 0) * (self._steps or 0))
-        if self._steps is None and iterator._tally.step:  # After set_init_step.
-            done = iterator._position().rows
-            self._feed.follow_iterator(done)
-            self._carry_on_loop(done)
+        self._feed = feed = LoopFeed(iterator, channel, epochs, self._steps)
+        feed.expected_rows = counted
+        if init_step := iterator._tally.step:
+            feed.follow_iterator(init_step)
+            self._carry_on_loop(init_step % self._steps if self._steps else feed.rows_in_epoch)
 
     def __iter__(self) -> Iterator[Any]:
-        feed, done = self._feed, self._begin_loop()
-        if self._network is not None:
-            is_rest = self._is_rest_of_epoch()
-            for _ in range(0 if is_rest else done, self._steps_per_loop(), self._steps_per_call):
-                if is_rest and not (feed.is_resharded and (feed.held or feed.fetch())):
-                    break
-                yield self._empty_step()
-            if self._is_at_end_of_epoch():
-                feed.fetch()
-        elif self._steps is None:
-            while feed.held or feed.fetch():
-                yield self._row_step()
-        else:
-            for _ in range(done, self._steps):
-                yield self._row_step()
-        self._taken_before_step = self._taken_before_loop = None
+        for item in self._loop():
+            if item is _Wait.ROW_OR_END:
+                self._feed.fetch()
+            elif not isinstance(item, _Wait):  # The others are waited for where they are used.
+                yield item
 
     async def __aiter__(self) -> AsyncIterator[Any]:
-        feed, done = self._feed, self._begin_loop()
-        if self._network is not None:
-            if self._steps is None and self._epoch_size is None:
+        for item in self._loop():
+            if item is _Wait.ROW_OR_END:
+                await self._feed.afetch()
+            elif item is _Wait.ROWS_OF_STEP:  # So that calling the network never blocks.
+                await self._feed.afill(1 if self._network is None else self._steps_per_call)
+            elif item is _Wait.EPOCH_SIZE:
                 self._epoch_size = await self._dataset.aget_dataset_size()
-            is_rest = self._is_rest_of_epoch()
-            for _ in range(0 if is_rest else done, self._steps_per_loop(), self._steps_per_call):
-                if is_rest and not (feed.is_resharded and (feed.held or await feed.afetch())):
-                    break
-                await feed.afill(self._steps_per_call)  # So that calling the network never blocks.
-                yield self._empty_step()
-            if self._is_at_end_of_epoch():
-                await feed.afetch()
-        elif self._steps is None:
-            while feed.held or await feed.afetch():
-                yield self._row_step()
-        else:
-            for _ in range(done, self._steps):
-                await feed.afill()
-                yield self._row_step()
-        self._taken_before_step = self._taken_before_loop = None
+            else:
+                yield item
 
     def state_dict(self) -> dict[str, Any]:
         """As an iterator's. It counts the rows that the loops or the network have taken."""
@@ -133,7 +121,11 @@ class DatasetHelper:
 
     def sink_size(self) -> int:
         """The steps in a loop. For an epoch's, it may read the dataset to count them."""
-        return self._steps_per_loop()
+        if self._steps is not None:
+            return self._steps
+        if self._epoch_size is None:
+            self._epoch_size = self._dataset.get_dataset_size()
+        return self._epoch_size
 
     def types_shapes(self) -> tuple[list[DType], list[list[int | None]]]:
         """The dataset's `output_types` and `output_shapes`."""
@@ -169,6 +161,34 @@ class DatasetHelper:
     async def __aexit__(self, *_: object) -> None:
         await self._feed.arelease()
 
+    def _loop(self) -> Iterator[Any]:
+        """The steps of one loop, and before each what must be waited for."""
+        feed, done = self._feed, self._begin_loop()
+        if self._steps is None and self._is_sink and not done and feed.may_be_at_end:
+            yield _Wait.ROW_OR_END  # The loop before may have been left at its last step.
+        while self._steps is None:
+            if not feed.held and not (done and feed.is_stopped_at_end):
+                yield _Wait.ROW_OR_END
+            if not feed.held:
+                break
+            yield self._step()
+            done += 1
+            if self._taken_before_step not in (None, feed.taken - 1):
+                # The network was not called once, so the rows no longer tell the steps.
+                yield _Wait.EPOCH_SIZE
+                self._steps = feed.expected_rows = self.sink_size()
+        else:
+            for _ in range(done, self._steps, 1 if self._network is None else self._steps_per_call):
+                yield _Wait.ROWS_OF_STEP
+                yield self._step()
+            if feed.rows_in_epoch == feed.expected_rows and feed.may_be_at_end:
+                yield _Wait.ROW_OR_END  # Or a longer epoch would go unnoticed.
+        self._taken_before_step = self._taken_before_loop = None
+
+    def _step(self) -> list[Any] | tuple[()]:
+        self._taken_before_step = self._feed.taken
+        return self._feed.take() if self._network is None else ()
+
     def _begin_loop(self) -> int:
         """How many of its steps were done before the state was saved."""
         if not self._is_restored or self._taken_before_loop is None:
@@ -180,44 +200,22 @@ class DatasetHelper:
         self._taken_before_step, self._taken_before_loop = None, self._feed.taken - done
         self._is_restored = True
 
-    def _is_rest_of_epoch(self) -> bool:
-        """Whether only the epoch's end can end this loop, since its steps were other ranks'."""
-        return self._steps is None and self._feed.is_resharded
-
     def _sink(self, needed_by: str) -> Feed:
         if not self._is_sink:
             raise RuntimeError(f"{needed_by} needs a DatasetHelper with dataset_sink_mode=True")
         return self._feed
 
-    def _settle_steps(self) -> None:
-        """Fix the steps in a loop, where an epoch's end cannot be what ends it."""
-        if self._dataset._node.endless:
-            self._steps = self._steps_per_loop()
-        if (given := getattr(self._dataset, "__loop_size__", None)) is not None:
-            self._steps_per_call = checks.integer("__loop_size__", given, 1)
-            if self._steps_per_call > (steps := self._steps_per_loop()):
-                self._steps = self._steps_per_call
-            elif steps % self._steps_per_call:
-                allowed = f"a divisor of the {steps} steps in a loop"
-                raise checks.wrong_value("__loop_size__", allowed, given)
-
-    def _steps_per_loop(self) -> int:
-        if self._steps is not None:
-            return self._steps
-        if self._epoch_size is None:
-            self._epoch_size = self._dataset.get_dataset_size()
-        return self._epoch_size
-
-    def _is_at_end_of_epoch(self) -> bool:
-        """Whether the end is all that is left. Only once that is read does the epoch count."""
-        feed = self._feed
-        is_whole = self._steps is None and 0 < feed.rows_in_epoch == self._epoch_size
-        return is_whole and not feed.held and feed.is_flowing
-
-    def _empty_step(self) -> tuple[()]:
-        self._taken_before_step = self._feed.taken
-        return ()
-
-    def _row_step(self) -> list[Any]:
-        self._taken_before_step = self._feed.taken
-        return self._feed.take()
+    def _settle_steps(self) -> int | None:
+        """Fix the steps in a loop, if an epoch's end cannot end it. Gives any size relied on."""
+        given = getattr(self._dataset, "__loop_size__", None)
+        per_call = 1 if given is None else checks.integer("__loop_size__", given, 1)
+        is_endless = self._dataset._node.endless
+        if per_call == 1 and not is_endless:
+            return None
+        steps = self.sink_size()
+        if per_call < steps and steps % per_call:
+            allowed = f"a divisor of the {steps} steps in a loop"
+            raise checks.wrong_value("__loop_size__", allowed, given)
+        is_epoch = self._steps is None and not is_endless and per_call <= steps
+        self._steps, self._steps_per_call = max(steps, per_call), per_call
+        return steps if is_epoch else None

@@ -1,13 +1,20 @@
 """Connecting a network to a device queue, so that it takes its own inputs."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from streamds.core import checks
+from streamds.core.tensor import Tensor
 from streamds.iterators.device_queue import DeviceQueue
 from streamds.iterators.feed import Feed
 from streamds.sink.helper import DatasetHelper
 from streamds.sink.mindspore_adapter import inputs_for
+
+_NEEDS_DEVICE = (
+    "With no device, the network gets streamds Tensors. For torch tensors or JAX arrays, give "
+    'DatasetHelper or device_que a device, such as "cpu" or jax.devices()[0].'
+)
 
 
 def connect_network_with_dataset(
@@ -51,7 +58,7 @@ def connect_network_with_dataset(
 class ConnectedNetwork:
     """It has no public name of its own, which could hide one of the network's."""
 
-    __slots__ = ("__feed", "__steps", "__wrapped__")
+    __slots__ = ("__feed", "__steps", "__weakref__", "__wrapped__")
     __wrapped__: Callable[..., Any]
 
     def __init__(self, network: Callable[..., Any], feed: Callable[[], Feed], steps: int) -> None:
@@ -65,9 +72,19 @@ class ConnectedNetwork:
                 "with a __loop_size__ above 1 the network takes no arguments, since state that is "
                 "passed in would not carry from one step to the next"
             )
+        if _is_jax_compiling():
+            raise RuntimeError(
+                "JAX is compiling a call of a connected network, which would then get the same "
+                "row for good; connect the function after jax.jit, and call it from Python"
+            )
         for _ in range(self.__steps):
             inputs = inputs_for(self.__wrapped__, self.__feed().take())
-            result = self.__wrapped__(*arguments, *inputs, **options)
+            try:
+                result = self.__wrapped__(*arguments, *inputs, **options)
+            except TypeError as error:  # torch's says "must be Tensor, not Tensor".
+                if any(isinstance(each, Tensor) for each in inputs):
+                    error.add_note(_NEEDS_DEVICE)
+                raise
         return result
 
     def __getattr__(self, name: str) -> Any:
@@ -79,5 +96,25 @@ class ConnectedNetwork:
         else:
             setattr(self.__wrapped__, name, value)
 
+    def __dir__(self) -> list[str]:
+        return dir(self.__wrapped__)
+
+    def __reduce__(self, *_: object) -> NoReturn:
+        raise TypeError(
+            "a connected network cannot be pickled or copied, since the copy would take rows from "
+            "the same queue; use the plain network, which is its __wrapped__"
+        )
+
+    __deepcopy__ = __reduce__  # Or the network's own would be found.
+
     def __repr__(self) -> str:
         return f"<connected {self.__wrapped__!r}>"
+
+
+def _is_jax_compiling() -> bool:
+    if sys.modules.get("jax") is None:
+        return False
+    from jax import ad_checkpoint, core
+
+    # It is traced under jit and scan, though not under grad, and otherwise runs nothing.
+    return isinstance(ad_checkpoint.checkpoint_name(0, "probe"), core.Tracer)
