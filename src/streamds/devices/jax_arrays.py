@@ -27,7 +27,6 @@ class JaxDevice(Device):
         self._spans_processes = not getattr(target, "is_fully_addressable", True)
         # It can be set for one thread, so the sending thread must be told what the consumer has.
         self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
-        self._enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         remedy = "cast the column in a map" + ("" if self._x64 else ", or set jax_enable_x64")
         self._caster = Caster({} if self._x64 else _NARROWED, "JAX", remedy)
         self._has_warned = False
@@ -36,7 +35,7 @@ class JaxDevice(Device):
         # On the CPU the result may share the array's memory. JAX then keeps the array alive, and
         # nothing else refers to that memory, so it never changes.
         array, target = self._caster.cast(array), self._target_for(array.shape)
-        with self._enable_x64(self._x64):
+        with self._jax.enable_x64(self._x64):
             if self._spans_processes:
                 return self._jax.make_array_from_process_local_data(target, array)
             return self._jax.device_put(array, target)
