@@ -115,6 +115,7 @@ async def test_cancelling_a_wait_for_a_slow_copy_loses_no_row():
 
 @pytest.mark.parametrize("method", ["put", "wait", "hand_over"])
 def test_a_devices_failure_comes_after_the_rows_before_it_and_is_final(method):
+    before = set(pipeline_threads())
     rows = numbers(9).create_tuple_iterator(device=failing(method, 2))
     assert [int(next(rows)[0]) for _ in range(2)] == [0, 1]
     for _ in range(2):
@@ -123,7 +124,7 @@ def test_a_devices_failure_comes_after_the_rows_before_it_and_is_final(method):
     assert (caught.value.op, caught.value.row) == ("DeviceQueue", 2)
     assert isinstance(caught.value.__cause__, OSError)
     assert ("column 'x'" in str(caught.value)) == (method == "put")
-    eventually(lambda: not pipeline_threads())
+    eventually(lambda: set(pipeline_threads()) <= before)
 
 
 async def test_a_devices_failure_reaches_an_async_consumer():

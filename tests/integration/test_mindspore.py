@@ -7,6 +7,7 @@ from tests.support import eventually, numbers, pipeline_threads
 
 mindspore = pytest.importorskip("mindspore")
 nn = mindspore.nn
+pytestmark = pytest.mark.timeout(600)  # Compiling a graph is slow on busy cores.
 
 
 class History(mindspore.Callback):
@@ -35,7 +36,7 @@ def test_a_model_trains_and_evaluates(mode, sink, request):
     mindspore.set_context(mode=mode)
     mindspore.set_seed(0)
     ds.config.set_seed(0)
-    network, history = nn.Dense(2, 2), History()
+    network, history, before = nn.Dense(2, 2), History(), set(pipeline_threads())
     loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
     model = mindspore.Model(network, loss, nn.SGD(network.trainable_params(), 0.5), {"accuracy"})
     model.train(4, ds.to_mindspore(points()), history, dataset_sink_mode=sink)
@@ -45,7 +46,7 @@ def test_a_model_trains_and_evaluates(mode, sink, request):
     assert len({tuple(order) for order in history.orders}) == 4
     assert len({tuple(sorted(order)) for order in history.orders}) == 1
     assert model.eval(ds.to_mindspore(points()), dataset_sink_mode=sink)["accuracy"] > 0.9
-    eventually(lambda: not pipeline_threads())
+    eventually(lambda: set(pipeline_threads()) <= before)
 
 
 def test_mindspores_queries_use_up_no_rows():

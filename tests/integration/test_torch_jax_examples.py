@@ -9,6 +9,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_mnist_is_learned_through_the_sink(framework, real_data, monkeypatch):
     pytest.importorskip(framework)

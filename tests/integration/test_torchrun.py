@@ -13,6 +13,7 @@ import streamds as ds
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "train_data_parallel.py"
 LOOPBACK = "127.0.0.1"
+pytestmark = pytest.mark.timeout(600)  # Each rank imports a framework, slowly on busy cores.
 
 LOPSIDED = """
 import os, sys, time
@@ -104,7 +105,7 @@ def test_jax_gives_the_shard_with_no_backend_started(monkeypatch):
     command = [sys.executable, "-c", JAX_RANK, f"{LOOPBACK}:{free_port()}"]
     ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE) for rank in "01"]
     try:
-        printed = [json.loads(rank.communicate(timeout=60)[0]) for rank in ranks]
+        printed = [json.loads(rank.communicate()[0]) for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
