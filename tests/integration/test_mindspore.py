@@ -55,6 +55,21 @@ def test_mindspores_queries_use_up_no_rows():
     assert [x.asnumpy().tolist() for (x,) in adapted] == [[0, 1], [2, 3], [4]]
 
 
+def test_mindspores_queries_use_up_no_epoch_or_init_step():
+    def first_epoch(is_asked):
+        ds.config.set_seed(0)
+        data = ds.NumpySlicesDataset(np.arange(20)).batch(2)
+        data.set_dynamic_columns({"column_0": [None]})
+        data.set_init_step(3)
+        adapted = ds.to_mindspore(data)
+        if is_asked:
+            assert (adapted.output_shapes(), adapted.output_types()) == ([[2]], [np.int64])
+        return [x.asnumpy().tolist() for (x,) in adapted]
+
+    assert len(first_epoch(True)) == 7
+    assert first_epoch(True) == first_epoch(False)
+
+
 def test_epochs_of_different_sizes_are_not_cut():
     sizes = iter([3, 5, 2])  # The first is for counting.
     adapted = ds.to_mindspore(ds.GeneratorDataset(lambda: iter(range(next(sizes))), "x"))

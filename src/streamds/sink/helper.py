@@ -58,7 +58,7 @@ class DatasetHelper:
         device_queue_depth: int | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
-            raise checks.wrong_type("dataset", "a Dataset", dataset)
+            raise checks.wrong_type("dataset", "a streamds Dataset", dataset)
         self._dataset = dataset
         self._is_sink = checks.flag("dataset_sink_mode", dataset_sink_mode)
         self._network: Any = None

@@ -37,6 +37,11 @@ def to_mindspore(dataset: Dataset) -> Any:
     # MindSpore would count by running the whole pipeline. Giving the source a len() instead would
     # hold every epoch to that length.
     adapted.dataset_size = dataset.get_dataset_size()
+    # It would answer these from a new iterator, which uses up an epoch and any set_init_step.
+    # They are functions, since MindSpore would deep-copy the dataset of a bound method.
+    undeclared = dataset._then(dataset._node)  # MindSpore's shapes have no -1.
+    adapted.output_shapes = lambda estimate=False: undeclared.output_shapes(estimate)
+    adapted.output_types = lambda: undeclared.output_types()
     return adapted
 
 
