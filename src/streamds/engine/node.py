@@ -168,9 +168,14 @@ class Node(ABC):
         """What it does about a row that fails, unless that is to raise."""
         return None
 
+    @property
+    def inputs_per_row(self) -> int | None:
+        """How many of its input's rows each row is made from, if it takes that many in turn."""
+        return 1 if self.one_to_one else None
+
     def fewest_inputs(self, rows: int) -> int:
         """How many rows each input must have, at the least, for it to give `rows`."""
-        return rows
+        return max((rows - 1) * (self.inputs_per_row or 1) + 1, 0)
 
     def queue_limits(self, settings: Settings, memory: int) -> tuple[int, int]:
         """The most chunks and bytes in its queue, given its share of the memory budget."""

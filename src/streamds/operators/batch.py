@@ -22,11 +22,6 @@ def batched_size(size: Size, batch_size: int, drop_remainder: bool) -> Size:
     return size.of(whole + (rest > 0 and not drop_remainder))
 
 
-def rows_in_batches(batches: int, batch_size: int) -> int:
-    """The fewest rows that make so many batches."""
-    return max((batches - 1) * batch_size + 1, 0)
-
-
 def _needs_copying(parts: Sequence[Chunk]) -> bool:
     return len(parts) > 1 or not all(isinstance(c, np.ndarray) for c in parts[0].columns.values())
 
@@ -49,8 +44,9 @@ class Batch(Node):
     def size(self, inputs: list[Size]) -> Size:
         return batched_size(inputs[0], self.batch_size, self.drop_remainder)
 
-    def fewest_inputs(self, rows: int) -> int:
-        return rows_in_batches(rows, self.batch_size)
+    @property
+    def inputs_per_row(self) -> int:
+        return self.batch_size
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         size = self.batch_size

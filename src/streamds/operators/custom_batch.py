@@ -18,7 +18,7 @@ from streamds.engine.row_buffer import split_row
 from streamds.engine.stage import Stage
 from streamds.executors.placement import ExecutorChoice
 from streamds.executors.steps import Steps
-from streamds.operators.batch import batched_size, rows_in_batches
+from streamds.operators.batch import batched_size
 from streamds.operators.batch_info import BatchInfo
 from streamds.operators.collate import collate
 from streamds.operators.cursor import Cursor
@@ -90,15 +90,16 @@ class CustomBatch(PerRow):
         return callable(self.batch_size)
 
     def rows_per_batch(self) -> int:
-        return -1 if callable(self.batch_size) else self.batch_size
+        return self.inputs_per_row or -1
 
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = _taken_and_made(self.input_columns, self.output_columns, inputs[0])
         require_columns([*taken, *(self.pad_info or ())], inputs[0])
         return columns_after(inputs[0], taken, made)
 
-    def fewest_inputs(self, rows: int) -> int:
-        return rows if callable(self.batch_size) else rows_in_batches(rows, self.batch_size)
+    @property
+    def inputs_per_row(self) -> int | None:
+        return None if callable(self.batch_size) else self.batch_size
 
     @property
     def picks_by_order(self) -> bool:
@@ -114,7 +115,7 @@ class CustomBatch(PerRow):
         return self.apply(stage, request, groups, ("group",), stage.columns, ())
 
     async def _groups(self, stage: Stage, request: Request) -> Chunks:
-        fixed = None if callable(self.batch_size) else self.batch_size
+        fixed = self.inputs_per_row
         wanted = request.whole() if fixed is None else request.of(request.rows.scaled(fixed))
         rows = Cursor(stage.read(wanted))
         for number in itertools.count():
