@@ -3,6 +3,7 @@
 import json
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ import streamds as ds
 from streamds.core import settings as configuration
 from streamds.engine import sizing
 from tests.engine import test_model as model
+from tests.support import numbers
 
 END = "end of epoch"
 
@@ -21,6 +23,12 @@ def fail_at_random(x):
     return x
 
 
+def several(x, n, flag):
+    data = ds.NumpySlicesDataset(np.arange(x % 3 + 1) + x, "x")
+    data = data.map(fail_at_random, error_samples_mode=ds.ErrorSamplesMode.SKIP)
+    return data.repeat(2).skip(n % 3) if flag else data
+
+
 def extended(graph, kind, n, flag, plain=model.extended):
     operators = {
         "skip bad": lambda d, w: d.map(
@@ -29,6 +37,7 @@ def extended(graph, kind, n, flag, plain=model.extended):
         "replace bad": lambda d, w: d.map(
             lambda x: 1 // int(x % 4 > 0) * x, "x", "x", w, error_samples_mode=REPLACE
         ),
+        "flat map": lambda d, w: (d.take(3) + numbers(1)).flat_map(lambda x: several(x, n, flag)),
         "growing batch": lambda d, w: d.batch(lambda info: 1 + info.get_batch_num() % n).map(
             model.digest
         ),
@@ -46,7 +55,7 @@ def extended(graph, kind, n, flag, plain=model.extended):
 
 REPLACE = ds.ErrorSamplesMode.REPLACE
 OPERATORS = [*model.OPERATORS, "random map", "shuffle", "repeat", "growing batch", "random filter"]
-OPERATORS += ["buckets", *["skip bad", "replace bad"] * 2]
+OPERATORS += ["buckets", "flat map", *["skip bad", "replace bad"] * 2]
 
 
 @st.composite

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
-from tests.resume.test_states import restored, state_after
+from tests.resume.test_states import Counting, restored, state_after
 from tests.support import values
 
 
@@ -74,7 +74,7 @@ def test_with_no_padding_the_rest_of_the_epoch_is_exact():
     [
         (lambda data: data.shuffle(4), "it has a Shuffle"),
         (lambda data: data.filter(lambda x: True), "it has a Filter"),
-        (lambda data: data.batch(lambda info: 1), "Batch of changing size"),
+        (lambda data: data.batch(lambda info: 1), "Batch that .* varies their number"),
         (lambda data: data.map(abs, error_samples_mode=ds.ErrorSamplesMode.SKIP), "skips bad rows"),
     ],
 )
@@ -103,3 +103,53 @@ def test_every_rank_may_change_its_batch_size():
     first, state = train(lambda rank: shard(24, 2, rank, 2), 2, None, 3)
     rest, _ = train(lambda rank: shard(24, 2, rank, 3), 2, state, None)
     assert sorted(itertools.chain(*first, *rest)) == list(range(24))
+
+
+@pytest.mark.parametrize("ranks", [(2, 0), (0, 2), (2, 0, 3), (0, 3, 0)])
+def test_an_unseeded_child_sampler_keeps_its_order_with_and_without_shards(ranks):
+    def build(ranks, rank):
+        sampler = ds.DistributedSampler(ranks, rank, False) if ranks else ds.SequentialSampler()
+        sampler.add_child(ds.RandomSampler())
+        return ds.NumpySlicesDataset(np.arange(42), sampler=sampler).batch(6 // (ranks or 1))
+
+    seen, state = [], None
+    for count, steps in zip(ranks, [*[2] * (len(ranks) - 1), None], strict=True):
+        batches, state = train(functools.partial(build, count), count, state, steps)
+        seen += itertools.chain(*batches)
+    assert sorted(seen) == list(range(42))
+
+
+def test_a_shard_below_a_users_sampler_is_not_overlooked():
+    class InTurn(ds.Sampler):
+        def __iter__(self):
+            return iter(range(self.dataset_size))
+
+    def build(ranks):
+        (sampler := InTurn()).add_child(ds.DistributedSampler(ranks, 0))
+        return ds.NumpySlicesDataset(np.arange(200), sampler=sampler)
+
+    with pytest.raises(ValueError, match="does not deal out every item"):
+        restored(build(4), state_after(build(2), 3))
+
+
+def test_an_epoch_that_other_ranks_used_up_is_not_given_again_by_the_next_iterator():
+    ds.config.set_seed(1)
+    epochs = [values(data) for data in [shard(8, 0, 0, 8)] * 2]
+    ds.config.set_seed(1)
+    state = state_after(shard(8, 2, 0, 4), 1)
+    assert values(restored(data := shard(8, 0, 0, 8), state)) == []
+    assert values(data) == epochs[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_a_rank_that_replaces_bad_rows_seeks_with_another_ranks_state():
+    def build(rank, source):
+        data = ds.GeneratorDataset(source, "x", shuffle=False, num_shards=2, shard_id=rank)
+        replace = ds.ErrorSamplesMode.REPLACE
+        data = data.map(lambda x: int(x) // int(x % 100 not in (1, 99)), error_samples_mode=replace)
+        return data.batch(50)
+
+    state = state_after(build(0, Counting(2000)), 19)
+    rest = values(restored(build(1, source := Counting(2000)), state))
+    assert rest == values(build(1, Counting(2000)))[19:]
+    assert len(source.asked) < 100

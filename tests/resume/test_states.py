@@ -1,6 +1,5 @@
 import itertools
 import json
-import shutil
 import subprocess
 import sys
 import threading
@@ -8,18 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import streamds as ds
-from streamds import vision
 from tests.support import (
     async_values,
     eventually,
     numbers,
     stream,
     values,
-    write_image_folder,
 )
 
 SKIP = ds.ErrorSamplesMode.SKIP
@@ -191,77 +186,6 @@ def test_a_generator_that_has_become_too_short_is_an_error():
         values(restored(stream(30).batch(10), state))
 
 
-@pytest.mark.parametrize(
-    ("change", "difference"),
-    [
-        (
-            lambda root: photo_job(root, batch=3),
-            r"Batch\(id=0\), batch_size was 2, and here it is 3",
-        ),
-        (lambda root: photo_job(root, size=9), r"operations\[1\].Resize.size.* was 8"),
-        (lambda root: photo_job(root).repeat(2), "here they are .* -> Batch -> Repeat"),
-        (lambda root: photo_job(root, shuffle=False), "RandomSampler.*SequentialSampler"),
-        (lambda root: ds.config.set_error_samples_mode(SKIP), "error_samples_mode was not set"),
-        (lambda root: (root / "cat" / "01.jpg").unlink(), r"were 6.*5; \['cat/01.jpg'\] missing"),
-        (lambda root: (root / "dog" / "01.jpg").write_bytes(b""), "dog/01.jpg' has changed"),
-    ],
-)
-def test_another_pipeline_is_refused_with_the_difference_named(tmp_path, change, difference):
-    state = state_after(photo_job(write_image_folder(tmp_path, {"cat": 3, "dog": 3})), 1)
-    with pytest.raises(ValueError, match=difference):
-        restored(change(tmp_path) or photo_job(tmp_path), state)
-
-
-def photo_job(root, batch=2, size=8, workers=None, **options):
-    steps = [vision.Decode(), vision.Resize((size, size))]
-    return ds.ImageFolderDataset(root, **options).map(steps, "image", None, workers).batch(batch)
-
-
-def test_the_one_changed_file_among_many_is_named_and_other_arrays_are_noticed(tmp_path):
-    for number in range(50):
-        (tmp_path / f"{number}.txt").write_text(f"line {number}\n")
-    state = state_after(ds.TextFileDataset(str(tmp_path / "*")), 3)
-    (tmp_path / "31.txt").write_text("line 13\n")
-    with pytest.raises(ValueError, match=r"31\.txt' has changed"):
-        restored(ds.TextFileDataset(str(tmp_path / "*")), state)
-    with pytest.raises(ValueError, match="digest of the data"):
-        restored(ds.NumpySlicesDataset([1, 2]), state_after(ds.NumpySlicesDataset([1, 3]), 1))
-
-
-def test_the_data_may_move_and_the_workers_change(tmp_path):
-    iterator = iter(photo_job(write_image_folder(tmp_path / "here", {"cat": 3, "dog": 3})))
-    next(iterator)
-    state, rest = iterator.state_dict(), values(iterator)
-    moved = shutil.move(tmp_path / "here", tmp_path / "there")
-    assert values(restored(photo_job(moved, workers=3, num_parallel_workers=2), state)) == rest
-
-
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.text(max_size=3), inner),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=150)
-@given(st.data())
-def test_a_damaged_state_is_refused_or_runs_cleanly(data):
-    dataset = ds.NumpySlicesDataset(np.arange(9), num_shards=2, shard_id=1).batch(2)
-    part = state = state_after(dataset, 0) | {"passes": [[0, [], False, 1, [], [], []]]}
-    while True:
-        key = data.draw(st.sampled_from(list(part if isinstance(part, dict) else range(len(part)))))
-        if not (part[key] and isinstance(part[key], dict | list) and data.draw(st.booleans())):
-            break
-        part = part[key]
-    part[key] = data.draw(json_values)
-    try:
-        iterator = restored(dataset, state)
-    except ValueError as error:
-        assert "state" in str(error) or "num_epochs" in str(error)
-    else:
-        assert state["epochs_done"] == 1 or len(values(iterator)) <= 3
-
-
 def stored_pipeline():
     def sevens_are_bad(x):
         return int(x) // int(x % 7 > 0) + 100 * ds.row_rng().bit_generator.random_raw() % 1000
@@ -359,7 +283,7 @@ def test_callbacks_count_on_and_wait_for_no_replayed_step():
 
 def test_a_source_may_grow_between_epochs_but_a_list_may_not_be_reordered():
     iterator = ds.GeneratorDataset(source := Counting(3), "x").create_tuple_iterator()
-    iterator.state_dict(), values(iterator)
+    iterator.state_dict(), values(iterator), iterator.state_dict()
     source.length = 5
     next(iterator)
     again = restored(ds.GeneratorDataset(Counting(5), "x"), iterator.state_dict(), -1)
@@ -377,3 +301,17 @@ def test_set_init_step_and_split_count_only_the_rows_that_are_delivered():
     assert list(map(values, data.split([0.5, 0.5], randomize=False))) == [[0, 1, 3], [4, 5, 6]]
     data.set_init_step(6 + 3)
     assert values(data) == [4, 5, 6]
+
+
+def test_a_mixed_concat_keeps_its_order_when_a_parts_length_changes_with_the_epoch():
+    def some():
+        yield from range(ds.row_rng().integers(20, 200))
+
+    def pipeline():
+        (data := ds.GeneratorDataset(some, "x") + numbers(50, 1000)).use_sampler(ds.RandomSampler())
+        return data
+
+    ds.config.set_seed(0)
+    values(iterator := pipeline().create_tuple_iterator())
+    values(itertools.islice(iterator, 30))
+    assert values(restored(pipeline(), iterator.state_dict(), -1)) == values(iterator)

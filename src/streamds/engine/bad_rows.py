@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.core.checks import INT64_MAX
 from streamds.core.chunk import Chunk, Origin, Row
 from streamds.core.errors import InputError, describe
 from streamds.core.selection import Selection
@@ -35,7 +36,7 @@ class _Pass:
         self._tolerance = tolerance
         self._note = stage.notes.of(request)
         # The rows that had their places when the state was saved must keep them.
-        self._settled = self._note.reached
+        self._settled = INT64_MAX if stage.notes.is_final else self._note.reached
         self._owed: list[int] = []  # Bad rows that have no stand-in yet.
         self._latest_good: Row | None = None
 

@@ -90,5 +90,5 @@ class Progress:
         return replace(self.position, rows=self.position.rows + self.received - held_back)
 
     def _mark_used(self) -> None:
-        if self.started and not self._has_ended and (self.received or self.position.rows):
+        if self.started and not self._has_ended and (self.received or self.position.has_begun):
             self._tally.mark_used(self.position.epoch.number)

@@ -125,10 +125,13 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
     """The parts interleaved at random, each in its own order."""
     if stage.node.endless:
         raise InputError("an endless dataset cannot be mixed by a RandomSampler")
-    counts = [await acount(node, request.epoch) for node in stage.node.inputs]
+    # A count may be left from another epoch, so a resumed run could not find the same again.
+    note = stage.notes.of(request)
+    note.marks = note.marks or [await acount(node, request.epoch) for node in stage.node.inputs]
+    counts = note.marks
     order = await stage.call(Order.shuffled, sum(counts), stage.keys.for_order(request))
     below = request.of(Selection(), Hints(request.hints.unread))
-    cursors = [Cursor(stage.read(below, index)) for index in range(len(counts))]
+    cursors = [Cursor(stage.read(below, index)) for index in range(len(stage.inputs))]
     kinds, ends, position = _Kinds(stage), np.cumsum(counts), 0
     # The counts set only the odds. A part that proves shorter is passed over, and a longer one's
     # extra rows come last.

@@ -13,6 +13,7 @@ from streamds.core.randomness import RowRandom, drawing_from
 from streamds.engine.counters import Cost
 from streamds.engine.failures import Failed
 from streamds.engine.node import Chunks, Names, Node
+from streamds.engine.notes import GuestNotes, PassNote
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
 from streamds.engine.stage import Stage, tell_nodes
@@ -48,6 +49,8 @@ class FlatMap(Node):
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         offset, key = 0, stage.keys.for_rows(request)
+        note = stage.notes.of(request)  # Its one mark counts the graphs that have ended.
+        ended_before = max(note.marks, default=0)
         async for chunk in stage.read(request.whole()):
             columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
             for index, cells in enumerate(zip(*columns, strict=True)):
@@ -56,6 +59,8 @@ class FlatMap(Node):
                 inner = _request_for(stage, request, position).of(rows, request.hints)
                 try:
                     guest = stage.guest = await self._plan(stage, key, position, cells)
+                    is_final = stage.notes.is_final or position < ended_before
+                    lent = _lend_notes(note, guest, position, inner, is_final)
                     await tell_nodes(guest, inner, ended=False)
                     async for found in stage.read_from(guest, inner):
                         seen = found.end
@@ -65,6 +70,9 @@ class FlatMap(Node):
                     cause = error.error if isinstance(error, Failed) else error
                     raise stage.row_failure(cause, chunk, index) from None
                 offset += seen
+                note.marks = [max(position + 1, ended_before)]
+                for notes in lent:
+                    notes.keep_only_bad_rows()
 
     async def _plan(self, stage: Stage, key: int, position: int, cells: tuple[Cell, ...]) -> Stage:
         def call() -> Any:
@@ -93,6 +101,18 @@ class FlatMap(Node):
                 f"but the first had {list(self.names)}"
             )
         return guest
+
+
+def _lend_notes(
+    host: PassNote, guest: Stage, position: int, request: Request, is_final: bool
+) -> list[GuestNotes]:
+    """So that the bad rows of a row's graph reach a saved state."""
+    lent = []
+    for number, stage in enumerate(guest.planned()):
+        if stage.tolerance is not None or isinstance(stage.node, FlatMap):
+            stage.notes = GuestNotes(host, (position, number), request, is_final=is_final)
+            lent.append(stage.notes)
+    return lent
 
 
 def _request_for(stage: Stage, request: Request, position: int) -> Request:

@@ -14,8 +14,8 @@ from streamds.resume.state import Json
 
 _MOST_NAMED = 32
 _MOST_MEASURED = 4096
-_MOST_OPENED = 64
-_EDGE_BYTES = 64 * 1024
+_MOST_OPENED = 256
+_MOST_BYTES = 16 * 2**20
 _PRIME = 2**61 - 1
 
 
@@ -24,9 +24,10 @@ def stamp_files(files: Sequence[str]) -> Json:
     names = _names(files)
     measured = range(0, len(files), -(-len(files) // _MOST_MEASURED))
     opened = measured[:: -(-len(measured) // _MOST_OPENED)]
+    edges = dict.fromkeys(opened, _MOST_BYTES // (2 * len(opened)))
     with ThreadPoolExecutor(16, "streamds-stamps") as pool:
         each = pool.map if storage.is_remote(files[0]) else map
-        stamps = list(each(lambda index: _stamp(files[index], index in opened), measured))
+        stamps = list(each(lambda index: _stamp(files[index], edges.get(index, 0)), measured))
     # If one file changes, the changes in these two sums divide to give its index.
     plain = sum(stamps)
     weighted = sum(index * stamp for index, stamp in zip(measured, stamps, strict=True))
@@ -46,6 +47,7 @@ def file_difference(saved: Any, current: Json | None, files: Sequence[str]) -> s
         if isinstance(then, list) and isinstance(now, list):
             gone, new = [n for n in then if n not in now], [n for n in now if n not in then]
             words += (f"; {gone} missing" if gone else "") + (f"; {new} new" if new else "")
+            words += ", in another order" if sorted(then) == sorted(now) else ""
         return words
     try:
         pairs = zip(current["contents"], saved["contents"], strict=True)
@@ -61,15 +63,15 @@ def _names(files: Sequence[str]) -> list[str]:
     return [path[folder:] for path in paths]
 
 
-def _stamp(path: str, with_edges: bool) -> int:
+def _stamp(path: str, edge_bytes: int) -> int:
     try:
         size = storage.file_size(path)
-        if not with_edges:
+        if not edge_bytes:
             return _digest(b"%d" % size)
         with storage.open_file(path) as file:
-            head = file.read(_EDGE_BYTES)
-            file.seek(max(size - _EDGE_BYTES, len(head)))
-            return _digest(b"%d" % size, head, file.read(_EDGE_BYTES))
+            head = file.read(edge_bytes)
+            file.seek(max(size - edge_bytes, len(head)))
+            return _digest(b"%d" % size, head, file.read(edge_bytes))
     except FileNotFoundError:
         return 0
 

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from streamds.engine.node import Node
 from streamds.engine.queries import asking
 from streamds.engine.stage import Stage
 from streamds.resume.file_stamps import file_difference, stamp_files
@@ -24,17 +25,27 @@ _LEFT_OUT = frozenset(
 
 
 def fingerprint(graph: Stage) -> list[Json]:
-    """An entry for each op, root first. It may block, to look at files."""
+    """An entry for each op, root first, less its `data_summary`. It may block, to look at files."""
     description = Description(graph.node)
-    return [asking(stage, _entry, stage, description) for stage in graph.planned()]
+    entries: dict[Node, Json] = {}
+    pipeline = []
+    for stage in graph.planned():
+        if stage.node in entries:  # One dataset used twice is shuffled unlike two equal ones.
+            pipeline.append(entries[stage.node] | {"used before": True})
+        else:
+            entries[stage.node] = asking(stage, _entry, stage, description)
+            pipeline.append(entries[stage.node])
+    return pipeline
 
 
 def _entry(stage: Stage, description: Description) -> Json:
     node, described = stage.node, description.ops[stage.node]
     arguments = {name: value for name, value in described.items() if name not in _LEFT_OUT}
-    entry = {"op": described[words.OP], **_brief(arguments), **node.data_summary()}
+    entry = {"op": described[words.OP], **_brief(arguments)}
     if len(node.inputs) > 1:
         entry["inputs"] = len(node.inputs)
+    if not node.inputs and (classes := node.classes()):
+        entry["classes"] = _brief(classes)
     if stage.tolerance is not None:
         entry["error_samples_mode"] = stage.tolerance.mode.name
     if files := node.data_files():
@@ -56,7 +67,7 @@ def _brief(value: Any) -> Any:
             return list(map(_brief, value))
     elif not isinstance(value, str) or len(value) <= _MOST_CHARACTERS:
         return value
-    text = json.dumps(value, default=str)
+    text = json.dumps(value, default=str, sort_keys=True)
     return f"{len(value)} long, with the digest {hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from streamds.engine.notes import PassNote
+from streamds.engine.notes import Passes, PassNote
 from streamds.engine.sizes import certain_rows
 from streamds.engine.stage import Stage
-from streamds.resume.state import Passes, State
+from streamds.resume.state import State
 
 
 def stages_with_lengths(graph: Stage) -> set[Stage]:
@@ -20,13 +20,12 @@ def saved_passes(graph: Stage, with_lengths: set[Stage], epoch: int) -> Passes:
     """The run may be going on. Read root first, no note claims more than those below it."""
     passes: Passes = {}
     for number, stage in enumerate(graph.planned()):
-        for laps, note in list(stage.notes.epochs.get(epoch, {}).items()):
-            kept = PassNote()
-            if stage in with_lengths:
-                kept = PassNote(note.ended, note.reached, [*note.skipped], [*note.replaced])
-            kept.marks += note.marks
+        for laps, note in stage.notes.epochs.get(epoch, {}).copy().items():
+            kept = note.snapshot()
+            if stage not in with_lengths:
+                kept.ended, kept.reached = False, 0
             if kept != PassNote():
-                passes[number, laps] = kept
+                passes[number, *laps] = kept
     return passes
 
 
@@ -34,8 +33,8 @@ def restore_passes(graph: Stage, state: State) -> None:
     stages, epoch = graph.planned(), state.position.epoch.number
     for stage in stages:
         stage.notes.epochs.clear()
-    for (number, laps), note in state.passes.items():
-        stages[number].notes.epochs.setdefault(epoch, {})[laps] = note
+    for key, note in state.passes.items():
+        stages[key[0]].notes.epochs.setdefault(epoch, {})[key[1:]] = note
     # A source that is replayed can then tell if it has fewer rows than were delivered from it.
     for source, rows in _fewest_rows(graph, state.position.rows):
         if source.tolerance is None:

@@ -5,85 +5,77 @@ a prefix of that order, and any number of ranks can take turns at the rest.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from streamds.core.errors import InputError
-from streamds.resume.state import Json, Position, State
+from streamds.core.tolerance import ErrorSamplesMode
+from streamds.engine.notes import Passes, PassNote
+from streamds.engine.stage import Stage
+from streamds.resume.state import Json, Position, Share, State
+from streamds.samplers.chain import SamplerChain
 
-_KEEP_ORDER = ("Batch", "Map", "Project", "Rename")
-_LIMITS = ("num_samples", "replacement", "start_index")
-
-
-@dataclass(frozen=True)
-class Share:
-    """How one rank takes its rows. `common` is the fingerprint without what may differ."""
-
-    ranks: int
-    is_sharded: bool
-    is_shuffled: bool
-    batch_sizes: list[int]
-    common: list[Json]
+# A bad row gives way to the good one before it, which is sought among so many.
+_ROWS_REDONE = 16
 
 
-def is_needed(saved: list[Json], current: list[Json]) -> bool:
-    if (shards := _shards_of(saved)) != _shards_of(current):
-        return True
-    try:  # With another batch size, the rank that saved must do what the others do.
-        is_rebatched = share_of(saved).batch_sizes != share_of(current).batch_sizes
-    except InputError:
-        return False
-    return is_rebatched and any(ranks > 1 for ranks, _ in shards)
+def share_of(graph: Stage) -> Share:
+    if _obstacle(graph) is not None:
+        return Share(graph.place.shards)
+    *ops, source = graph.planned()
+    items = math.prod(op.node.inputs_per_row or 1 for op in ops)
+    return Share(graph.place.shards, items, source.state.shuffles_last)
 
 
-def _shards_of(pipeline: list[Json]) -> list[tuple[Any, Any]]:
-    """Every (num_shards, shard_id) in a fingerprint."""
-    found = []
-    part: Any
-    for part in pipeline:
-        while isinstance(part, dict):
-            if "num_shards" in part:
-                found.append((part["num_shards"], part.get("shard_id")))
-            part = part.get("sampler") or next(iter(part.get("child_sampler", ())), None)
-    return found
+def _obstacle(graph: Stage) -> str | None:
+    """What keeps other ranks from carrying on, in words."""
+    for stage in graph.planned():
+        if stage.tolerance is not None and stage.tolerance.mode is ErrorSamplesMode.SKIP:
+            return "it skips bad rows, which sets ranks apart; use REPLACE"
+        if stage.inputs:
+            if stage.node.inputs_per_row is None:
+                return f"it has a {stage.node.name} that reorders rows or varies their number"
+        elif not isinstance(stage.state, SamplerChain):
+            return "its source has no random access"
+        elif not stage.state.can_be_dealt:
+            return "its sampler does not deal out every item"
+    return None
 
 
-def share_of(pipeline: list[Json]) -> Share:
+def is_needed(then: Share, now: Share) -> bool:
+    # With another batch size, the rank that saved must do what the others do.
+    sizes = {then.items_per_row, now.items_per_row} - {None}
+    return then.shards != now.shards or (now.ranks > 1 and len(sizes) > 1)
+
+
+def require_possible(then: Share, graph: Stage) -> None:
+    obstacle = _obstacle(graph)
+    if obstacle is not None or then.items_per_row is None:
+        raise InputError(
+            "the state was saved with another num_shards or shard_id, and this pipeline can only "
+            f"resume its own: {obstacle or 'the one that was saved could not change ranks'}. "
+            "Changing ranks needs a source with random access, followed only by map, project, "
+            "rename and batch"
+        )
+
+
+def common_part(pipeline: list[Json], share: Share) -> list[Json]:
+    """A fingerprint without what may differ between ranks: batch sizes and the last sampler."""
     *ops, source = pipeline
-    for op in ops:
-        if op["op"] not in _KEEP_ORDER:
-            raise _refusal(f"it has a {op['op']}")
-        if not isinstance(op.get("batch_size", 1), int):
-            raise _refusal("it has a Batch of changing size")
-    if any(op.get("error_samples_mode") == "SKIP" for op in pipeline):
-        raise _refusal("it skips bad rows, which sets ranks apart; use REPLACE")
-    if (sampler := source.get("sampler")) is None:
-        raise _refusal("its source has no random access")
-    name, below = sampler["sampler_name"], sampler.get("child_sampler", [])
-    is_plain = name in ("DistributedSampler", "RandomSampler", "SequentialSampler")
-    if not is_plain or any(map(sampler.get, _LIMITS)) or _shards_of(below):
-        raise _refusal(f"its {name} does not deal out every item")
-    is_shuffled = name == "RandomSampler" or sampler.get("shuffle_mode") == "GLOBAL"
-    return Share(
-        sampler.get("num_shards", 1),
-        name == "DistributedSampler",
-        is_shuffled,
-        [op["batch_size"] for op in ops if op["op"] == "Batch"],
-        [
-            *({key: value for key, value in op.items() if key != "batch_size"} for op in ops),
-            {**source, "sampler": {"shuffle": is_shuffled, "child_sampler": below}},
-        ],
-    )
+    sampler = {
+        "shuffle": share.is_shuffled,
+        "child_sampler": source["sampler"].get("child_sampler"),
+    }
+    return [*(op | {"batch_size": None} for op in ops), source | {"sampler": sampler}]
 
 
-def moved(state: State, then: Share, now: Share) -> Position:
+def moved_position(position: Position, then: Share, now: Share) -> Position:
     """The position for this rank."""
-    position, epoch = state.position, state.position.epoch
-    is_alike = then == now
-    if not (position.rows or position.dealt):
+    epoch = position.epoch
+    is_alike = then._replace(shards=then.shards[:1]) == now._replace(shards=now.shards[:1])
+    if not position.has_begun:
         return position
     # Such a pass has each rank's share in an order that follows the rank's own seed.
-    is_rerun = then.is_sharded and then.is_shuffled and epoch.number != epoch.agreed_number
+    is_rerun = then.shards and then.is_shuffled and epoch.number != epoch.agreed_number
     if is_rerun and not (is_alike and epoch.seed == epoch.agreed_seed):
         raise InputError(
             "this state can be loaded only by the rank that saved it, since each rank had "
@@ -91,17 +83,18 @@ def moved(state: State, then: Share, now: Share) -> Position:
         )
     if is_alike:
         return position
-    if not then.is_sharded:
+    if not (then.shards or position.dealt):
         epoch = replace(epoch, agreed_seed=epoch.seed, agreed_number=epoch.number)
-    elif not now.is_sharded and now.is_shuffled:
-        epoch = replace(epoch, seed=epoch.agreed_seed)
-    dealt = position.dealt + position.rows * math.prod(then.batch_sizes) * then.ranks
+    assert then.items_per_row is not None
+    dealt = position.dealt + position.rows * then.items_per_row * then.ranks
     return Position(epoch, position.epochs_done, 0, dealt)
 
 
-def _refusal(reason: str) -> InputError:
-    return InputError(
-        "the state was saved with another num_shards or shard_id, and this pipeline can only "
-        f"resume its own: {reason}. Changing ranks needs a source with random access, followed "
-        "only by map, project, rename and batch"
-    )
+def moved_passes(state: State, rows: int, graph: Stage) -> Passes:
+    """The notes for a rank that has delivered `rows`. Another's bad rows say nothing of its own."""
+    passes: Passes = {}
+    for number, stage in enumerate(graph.planned()):
+        marks = state.passes.get((number,), PassNote()).marks
+        passes[number,] = PassNote(reached=max(rows - _ROWS_REDONE, 0), marks=marks)
+        rows *= stage.node.inputs_per_row or 1
+    return passes

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.engine.notes import PassNote
+from streamds.engine.notes import Passes, PassNote
 from streamds.engine.request import Epoch
 
 FORMAT = 1
 FORMAT_KEY = "streamds_state_format"
 
 Json: TypeAlias = dict[str, Any]
-Passes: TypeAlias = dict[tuple[int, tuple[int, ...]], PassNote]
-"""Notes by the op's number, root first, and the laps of the repeats above it."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +31,36 @@ class Position:
     rows: int = 0
     dealt: int = 0
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.rows or self.dealt)
+
     def next_epoch(self) -> Self:
         return type(self)(self.epoch.next(), self.epochs_done + 1)
 
 
+class Share(NamedTuple):
+    """How one rank takes its rows.
+
+    Attributes:
+        shards: The num_shards and shard_id of each op that has them, end to end.
+        items_per_row: The source's items in each row, or None if other ranks could not carry on.
+    """
+
+    shards: tuple[int, ...]
+    items_per_row: int | None = None
+    is_shuffled: bool = False
+
+    @property
+    def ranks(self) -> int:
+        return self.shards[0] if self.shards else 1
+
+
 class State(NamedTuple):
     position: Position
+    share: Share
     pipeline: list[Json]
-    passes: Passes
+    passes: Passes  # By the op's number, root first, and then the laps of the repeats above it.
 
     def to_json(self) -> Json:
         position, epoch = self.position, self.position.epoch
@@ -54,10 +74,8 @@ class State(NamedTuple):
             "epochs_done": position.epochs_done,
             "rows": position.rows,
             "dealt": position.dealt,
-            "passes": [
-                [op, list(laps), note.ended, note.reached, note.skipped, note.replaced, note.marks]
-                for (op, laps), note in sorted(self.passes.items())
-            ],
+            "share": self.share._asdict() | {"shards": list(self.share.shards)},
+            "passes": _notes_to_json(self.passes),
             "pipeline": copy.deepcopy(self.pipeline),
         }
 
@@ -73,12 +91,13 @@ class State(NamedTuple):
                 f"format {FORMAT}; upgrade streamds"
             )
         try:
-            ops = _pipeline(saved)
-            passes = dict(_pass(each, len(ops)) for each in saved["passes"])
-            return cls(_position(saved), ops, passes)
+            ops, passes = _pipeline(saved), _notes(saved["passes"])
+            for key in passes:
+                checks.integer("an op", key[0], 0, len(ops) - 1)
+            return cls(_position(saved), _share(saved["share"]), ops, passes)
         except KeyError as error:
             raise InputError(f"the state is damaged: it has no {error}") from None
-        except (TypeError, ValueError) as error:
+        except (IndexError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"the state is damaged: {error}") from None
 
 
@@ -87,7 +106,7 @@ def _position(saved: Mapping[str, Any]) -> Position:
         text = saved[name]
         if not isinstance(text, str) or not text.isdecimal() or len(text) > 20:
             raise checks.wrong_value(name, "a whole number as text", text)
-        return int(text)
+        return checks.integer(name, int(text), 0, 2**64 - 1)
 
     epoch, agreed, *counts = (
         _count(name, saved[name])
@@ -103,18 +122,38 @@ def _pipeline(saved: Mapping[str, Any]) -> list[Json]:
     return list(map(dict, ops))
 
 
-def _pass(saved: Any, ops: int) -> tuple[tuple[int, tuple[int, ...]], PassNote]:
-    op, laps, ended, reached, *lists = checks.sequence("each pass", saved)
-    skipped, replaced, marks = ([_count("a pass's list", n) for n in each] for each in lists)
-    if any(rows != sorted(set(rows)) for rows in (skipped, replaced)):
-        raise ValueError("its bad rows are out of order")
-    note = PassNote(
-        checks.flag("a pass's end", ended), _count("a pass", reached), skipped, replaced, marks
+def _share(saved: Mapping[str, Any]) -> Share:
+    share = Share(
+        tuple(_counts("shards", saved["shards"])),
+        checks.optional_integer("items_per_row", saved["items_per_row"], 1, 2**60),
+        checks.flag("is_shuffled", saved["is_shuffled"]),
     )
-    return (
-        checks.integer("an op", op, 0, ops - 1),
-        tuple(_count("a lap", lap) for lap in laps),
-    ), note
+    checks.integer("the number of ranks", share.ranks, 1)
+    return share
+
+
+def _notes_to_json(passes: Passes) -> list[Any]:
+    return [
+        [list(key), n.ended, n.reached, n.skipped, n.replaced, n.marks, _notes_to_json(n.guests)]
+        for key, n in sorted(passes.items())
+    ]
+
+
+def _notes(saved: Any) -> Passes:
+    passes: Passes = {}
+    for each in checks.sequence("passes", saved):
+        key, ended, reached, *lists, guests = checks.sequence("each pass", each)
+        skipped, replaced, marks = (_counts("a pass's list", numbers) for numbers in lists)
+        if any(rows != sorted(set(rows)) for rows in (skipped, replaced)):
+            raise ValueError("its bad rows are out of order")
+        extent = checks.flag("a pass's end", ended), _count("a pass", reached)
+        note = PassNote(*extent, skipped, replaced, marks, _notes(guests))
+        passes[tuple(_counts("a pass's place", key))] = note
+    return passes
+
+
+def _counts(name: str, values: Any) -> list[int]:
+    return [_count(name, value) for value in checks.sequence(name, values)]
 
 
 def _count(name: str, value: Any) -> int:

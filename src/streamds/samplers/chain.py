@@ -16,7 +16,7 @@ from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_
 from streamds.samplers.indices import count_in_range, index_array, out_of_range
 from streamds.samplers.order import Order
 from streamds.samplers.subset import SubsetSampler
-from streamds.samplers.uniform import RandomSampler, SequentialSampler
+from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
 from streamds.samplers.user import FIRST_INDICES, UserPicker
 
 
@@ -26,6 +26,23 @@ class SamplerChain:
         self.shard = tuple(number for link in self._links for number in link.shard)
         self.leaves_out_at_random = not all(map(_gives_a_fixed_set, self._links))
         self.calls_user_code = any(isinstance(link, UserPicker) for link in self._links)
+
+    @property
+    def can_be_dealt(self) -> bool:
+        """Whether the last link gives, or shares out, every item of the links before it."""
+        *earlier, last = self._links
+        if any(link.shard for link in earlier):
+            return False
+        if type(last) is SequentialSampler:
+            return not (last.num_samples or last.start_index)
+        if type(last) is RandomSampler:
+            return not (last.num_samples or last.replacement)
+        return type(last) is DistributedSampler and not last.num_samples
+
+    @property
+    def shuffles_last(self) -> bool:
+        last = self._links[-1]
+        return last.shuffle if isinstance(last, DistributedSampler) else type(last) is RandomSampler
 
     def size(self, count: int) -> int | None:
         size: int | None = count
@@ -55,7 +72,8 @@ class SamplerChain:
         order = Order.natural(count)
         for index, link in enumerate(self._links[:links]):
             link_keys = replace(keys, labels=_labels_in(order, keys))
-            if any(later.shard for later in self._links[index + 1 :]):
+            # An order that ranks have begun stays theirs, even if no shard is left.
+            if keys.dealt or any(later.shard for later in self._links[index + 1 :]):
                 link_keys = replace(link_keys, own=keys.agreed, is_rerun=False)
             if link is not self._links[-1]:
                 link_keys = replace(link_keys, dealt=0)
