@@ -101,7 +101,7 @@ def test_a_tensor_keeps_its_shape(dataset):
 )
 def test_a_slice_gives_the_values_that_were_stored(records):
     array = pa.array(records, pa.struct([("l", pa.list_(pa.int8())), ("s", pa.string())]))
-    assert plain(to_column("x", array[1:])) == records[1:]
+    assert plain(to_column("x", array[1:], {})) == records[1:]
 
 
 def test_a_null_float_is_nan(dataset):
@@ -163,7 +163,7 @@ def test_equal_shards_cross_files(dataset):
 def test_a_large_row_group_is_read_in_small_blocks(tmp_path):
     path = str(tmp_path / "a")
     pq.write_table(pa.table({"x": [bytes([n]) * 100_000 for n in range(50)]}), path)
-    blocks = parquet_blocks(path, column_types(path, None), allow_others=False)
+    blocks = parquet_blocks(path, column_types(path, None, {}), {}, allow_others=False)
     sizes = [len(block["x"]) for block in blocks]
     assert (sum(sizes), max(sizes)) == (50, 10)
 
@@ -191,7 +191,9 @@ def test_mutated_files_give_only_clean_errors(tmp_path):
         data[draw.randrange(len(data))] = draw.randrange(256)
         path.write_bytes(data)
         try:
-            list(parquet_blocks(str(path), column_types(str(path), None), allow_others=False))
+            list(
+                parquet_blocks(str(path), column_types(str(path), None, {}), {}, allow_others=False)
+            )
         except FormatError:
             refused += 1
     assert refused > 50

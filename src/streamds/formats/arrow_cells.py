@@ -1,6 +1,7 @@
 """From Arrow arrays to cells."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from pyarrow import types
 
 from streamds.core.cells import MAX_DICT_DEPTH, Array, Cell, map_arrays
 from streamds.core.columns import Column, cells_of, stack_if_alike
+from streamds.formats import nulls
 from streamds.formats.errors import FormatError
+from streamds.formats.nulls import LEAVE_OUT, Fills
 
 _MAX_DEPTH = MAX_DICT_DEPTH - 2  # NumPy 1 has 32 dimensions, and a block and a batch take two.
-_LEAVE_OUT = "pass columns_list to leave it out"
+_EXAMPLE_FILLS: tuple[Any, ...] = ([], "", b"", False, -1, 0)
 
 
 def type_name(name: str, kind: Any, depth: int = 0) -> str:
@@ -40,65 +43,83 @@ def type_name(name: str, kind: Any, depth: int = 0) -> str:
         return "binary"
     elif _is_number(kind) or _is_time(kind) or types.is_decimal(kind) or types.is_null(kind):
         return str(kind)
-    raise FormatError(f"column {name!r} has the unsupported type {kind}; {_LEAVE_OUT}")
+    raise FormatError(f"column {name!r} has the unsupported type {kind}; {LEAVE_OUT}")
 
 
-def to_column(name: str, array: Any) -> Column:
+def check_fills(kinds: dict[str, Any], fills: Fills) -> None:
+    """Each fill must be for one of these columns or their fields, and suit its type."""
+    found: dict[str, list[Any]] = {}
+    for column, kind in kinds.items():
+        for name, level in _levels(column, pa.nulls(0, kind)):
+            found.setdefault(name, []).append(level)
+    nulls.check_names(fills, found)
+    for name, fill in fills.items():
+        # Any fill empties a null list, but only [] is meant for the list and not for its items.
+        levels = [kind for kind in found[name] if _is_list(kind) == (fill == [])]
+        if not any(_stand_in(kind, fill) is not None for kind in levels):
+            raise nulls.unfit(name, fill, type_name(name, found[name][0]))
+
+
+def filled_type(kind: Any, fill: Any) -> Any:
+    """Writers give the type null to a column that has only nulls. It takes the type of its fill."""
+    stand_in = _stand_in(kind, fill) if types.is_null(kind) else None
+    return kind if stand_in is None else stand_in.type
+
+
+def to_column(name: str, array: Any, fills: Fills) -> Column:
     """One cell for each of an array's values, in memory of our own."""
-    array = _plain(array)
-    _refuse_nulls(name, array)
+    array = _filled(name, _plain(array), fills)
     if _is_text(array.type):
         return list(map(np.array, array.to_pylist()))
     if _is_binary(array.type):
         return list(map(_bytes, array.to_pylist()))
     if types.is_struct(array.type):
-        fields = {key: _entries(f"{name}.{key}", field) for key, field in _fields(array)}
+        fields = {key: _entries(f"{name}.{key}", field, fills) for key, field in _fields(array)}
         return [{key: cells[row] for key, cells in fields.items()} for row in range(len(array))]
     if not _is_list(array.type):
-        return _cell(name, array)
+        return _cell(name, array, fills)
     if not _is_number(array.type.value_type):
-        return stack_if_alike([_cell(name, row.values) for row in array])
-    lengths, flat = _lengths(array), _cell(name, array.flatten())
+        return stack_if_alike([_cell(name, row.values, fills) for row in array])
+    lengths, flat = _lengths(array), _cell(name, array.flatten(), fills)
     if len(set(lengths)) == 1:
         return flat.reshape(len(array), lengths[0])
     return [piece.copy() for piece in np.split(flat, np.cumsum(lengths[:-1], dtype=np.int64))]
 
 
-def _entries(name: str, array: Any) -> list[Cell]:
+def _entries(name: str, array: Any, fills: Fills) -> list[Cell]:
     """The values of one key of dict cells, which unlike whole cells may be None."""
     array = _plain(array)
-    if not array.null_count or types.is_floating(array.type):
-        return list(cells_of(to_column(name, array)))
+    if name in fills or not array.null_count or types.is_floating(array.type):
+        return list(cells_of(to_column(name, array, fills)))
     cells: list[Cell] = []
     # Run by run, because pyarrow can slice every type but cannot filter them all.
     for is_valid, run in itertools.groupby(array.is_valid().to_pylist()):
         part = array.slice(len(cells), len(list(run)))
-        cells.extend(cells_of(to_column(name, part)) if is_valid else [None] * len(part))
+        cells.extend(cells_of(to_column(name, part, fills)) if is_valid else [None] * len(part))
     return cells
 
 
-def _cell(name: str, array: Any) -> Cell:
+def _cell(name: str, array: Any, fills: Fills) -> Cell:
     """A whole array as one cell, with its values along the first axis."""
-    array = _plain(array)
-    _refuse_nulls(name, array)
+    array = _filled(name, _plain(array), fills)
     kind = array.type
     if types.is_struct(kind):
-        return {key: _cell(f"{name}.{key}", field) for key, field in _fields(array)}
+        return {key: _cell(f"{name}.{key}", field, fills) for key, field in _fields(array)}
     if _is_text(kind):
         return np.array(array.to_pylist(), np.str_)
     if isinstance(kind, pa.FixedShapeTensorType):
-        return _cell(name, array.storage).reshape(len(array), *kind.shape)
+        return _cell(name, array.storage, fills).reshape(len(array), *kind.shape)
     if _is_binary(kind):
         values = array.to_pylist()
         return _folded(name, _bytes(b"".join(values)), list(map(len, values)))
     if _is_list(kind):
-        return _folded(name, _cell(name, array.flatten()), _lengths(array))
+        return _folded(name, _cell(name, array.flatten(), fills), _lengths(array))
     return np.empty(0) if types.is_null(kind) else np.array(array.to_numpy(zero_copy_only=False))
 
 
 def _folded(name: str, flat: Cell, lengths: list[int]) -> Cell:
     if len(set(lengths)) > 1:
-        raise FormatError(f"column {name!r} has items of different lengths in a row; {_LEAVE_OUT}")
+        raise FormatError(f"column {name!r} has items of different lengths in a row; {LEAVE_OUT}")
     shape = len(lengths), max(lengths, default=0)
     return map_arrays(lambda array: array.reshape(shape + array.shape[1:]), flat)
 
@@ -119,12 +140,52 @@ def _plain(array: Any) -> Any:
     return array
 
 
-def _refuse_nulls(name: str, array: Any) -> None:
-    if array.null_count and not types.is_floating(array.type):
-        raise FormatError(
-            f"column {name!r} has a null, which only floats can hold (as NaN); "
-            f"fill it in, or {_LEAVE_OUT}"
-        )
+def _filled(name: str, array: Any, fills: Fills) -> Any:
+    """A plain array with no null at its top level, except among floats that have no fill."""
+    kind = array.type
+    if not (array.null_count or types.is_null(kind)):
+        return array
+    if (stand_in := _stand_in(kind, fills.get(name))) is not None:
+        # pyarrow's fill_null lacks float16, and its take lacks lists of views.
+        if _is_list(kind):
+            offsets = np.cumsum([0, *(length or 0 for length in _lengths(array))], dtype=np.int64)
+            return pa.LargeListArray.from_arrays(offsets, array.flatten())
+        rows = np.where(array.is_valid(), np.arange(len(array)), len(array))
+        return pa.concat_arrays([array.cast(stand_in.type), stand_in]).take(rows)
+    if array.null_count and not types.is_floating(kind):
+        example = next((fill for fill in _EXAMPLE_FILLS if _stand_in(kind, fill) is not None), None)
+        raise FormatError(f"column {name!r} {nulls.remedy(name, example)}")
+    return array
+
+
+def _stand_in(kind: Any, fill: Any) -> Any:
+    """An array of the one value that replaces a null of this type, or None if `fill` gives none."""
+    if fill is None:
+        return None
+    if types.is_list(kind) or types.is_large_list(kind):
+        return pa.array([[]], kind)
+    if _is_text(kind) or _is_binary(kind):
+        wanted, wide = (str, pa.large_string()) if _is_text(kind) else (bytes, pa.large_binary())
+        return pa.array([fill], wide) if type(fill) is wanted else None
+    if types.is_null(kind):
+        return None if fill == [] else pa.array(np.array([fill]) if type(fill) is int else [fill])
+    if not _is_number(kind):
+        return None
+    dtype = pa.array([], kind).to_numpy(zero_copy_only=False).dtype
+    return pa.array(np.array([fill], dtype)) if nulls.fits(fill, dtype) else None
+
+
+def _levels(name: str, array: Any) -> Iterator[tuple[str, Any]]:
+    """The plain type of an array, and those of its items and fields, with the name of each."""
+    array = _plain(array)
+    yield name, array.type
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        yield from _levels(name, array.storage)
+    elif _is_list(array.type):
+        yield from _levels(name, array.flatten())
+    elif types.is_struct(array.type):
+        for key, field in _fields(array):
+            yield from _levels(f"{name}.{key}", field)
 
 
 def _fields(struct: Any) -> list[tuple[str, Any]]:

@@ -2,18 +2,21 @@
 
 import itertools
 import reprlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from streamds.core.cells import Array, Cell
 from streamds.core.columns import Column, stack_if_alike
+from streamds.formats import nulls
 from streamds.formats.errors import FormatError
+from streamds.formats.nulls import LEAVE_OUT, Fills
 
 _NULL = type(None)
 _WORDS = {bool: "booleans", int: "integers", float: "floats", str: "text", dict: "objects"}
 _EXACT_IN_FLOAT64 = 2**53
-_LEAVE_OUT = "pass columns_list to leave the column out"
+_EXAMPLE_FILLS: dict[type, Any] = {bool: False, int: -1, str: ""}
 
 
 class JsonType:
@@ -23,26 +26,40 @@ class JsonType:
         name: The key, after those of the objects around it.
         kind: bool, int, float, str or dict, or None while no value has shown which.
         members: The types of an object's keys.
+        rank: How deep its lists go.
+        fill: What the user wants in place of a null, if anything.
     """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.kind: type | None = None
         self.members: dict[str, JsonType] = {}
+        self.rank = 0
+        self.fill: Any = None
 
-    def learn(self, values: list[Any]) -> None:
+    def learn(self, values: list[Any], depth: int = 0) -> None:
         """Take the kind of the first value, except that a float turns integers into floats."""
         for value in values:
             kind = type(value)
             if kind is list:
-                self.learn(value)
+                self.rank = max(self.rank, depth + 1)
+                self.learn(value, depth + 1)
             elif kind is not _NULL and (self.kind is None or (self.kind, kind) == (int, float)):
                 self.kind = kind
             if kind is dict:
                 for key, member in value.items():
                     self.members.setdefault(key, self._member(key)).learn([member])
 
+    def fill_with(self, fill: Any) -> None:
+        """If the first records showed only nulls, the fill decides the type."""
+        if self.kind is None and type(fill) is not bytes:
+            self.learn([fill])
+        if not (self.rank if fill == [] else self.kind and nulls.fits(fill, np.dtype(self.kind))):
+            raise nulls.unfit(self.name, fill, _WORDS[self.kind] if self.kind else "JSON values")
+        self.fill = fill
+
     def column(self, values: list[Any]) -> Column:
+        values = self._filled(values, 0)
         if self.kind in (bool, int, float) and list not in map(type, values):
             return self._cell(values, (len(values),))
         if self.kind is str and set(map(type, values)) == {str}:
@@ -52,18 +69,28 @@ class JsonType:
     def _member(self, key: str) -> "JsonType":
         return self.members.get(key) or JsonType(f"{self.name}.{key}")
 
+    def _filled(self, items: list[Any], depth: int) -> list[Any]:
+        """`depth` says how many lists are around the items."""
+        if self.fill is None or (self.fill == [] and depth >= self.rank):
+            return items
+        stand_in = [] if depth < self.rank else self.fill
+        return [stand_in if item is None else item for item in items]
+
     def _cell(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
         """One cell from its items in row-major order. Items that are lists add dimensions."""
+        depth, items = 0, self._filled(items, 0)
         while list in (kinds := set(map(type, items))):
+            if _NULL in kinds:
+                raise self._fault(nulls.remedy(self.name, []))
             if len(kinds) > 1 or len(set(map(len, items))) > 1:
-                raise self._fault(f"has lists of different lengths in one value; {_LEAVE_OUT}")
-            shape, items = (*shape, len(items[0])), list(itertools.chain.from_iterable(items))
+                raise self._fault(f"has lists of different lengths in one value; {LEAVE_OUT}")
+            shape, depth = (*shape, len(items[0])), depth + 1
+            items = self._filled(list(itertools.chain.from_iterable(items)), depth)
         kind = self.kind or self._kind_of(items)
         allowed = {int: {int, float}, float: {int, float, _NULL}}.get(kind, {kind})
         if _NULL in kinds - allowed:
-            raise self._fault(
-                f"has a null, which only floats can hold (as NaN); fill it in, or {_LEAVE_OUT}"
-            )
+            example = [] if depth < self.rank else _EXAMPLE_FILLS.get(kind)
+            raise self._fault(nulls.remedy(self.name, example))
         if not kinds <= allowed:
             misfit = next(item for item in items if type(item) not in allowed)
             raise self._fault(
@@ -88,12 +115,12 @@ class JsonType:
         """A list of objects becomes one dict of arrays, as a batch of them would."""
         keys = items[0].keys() if items else self.members.keys()
         if any(item.keys() != keys for item in items):
-            raise self._fault(f"has a list of objects with different keys; {_LEAVE_OUT}")
+            raise self._fault(f"has a list of objects with different keys; {LEAVE_OUT}")
         return {key: self._member(key)._entry([item[key] for item in items], shape) for key in keys}
 
     def _entry(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
         """A value of a dict cell, which unlike a whole cell may be None."""
-        if not shape and items[0] is None and self.kind is not float:
+        if not shape and items[0] is None and self.kind is not float and self.fill is None:
             return None
         return self._cell(items, shape)
 
@@ -118,8 +145,23 @@ class JsonType:
     def _too_large(self, number: int, dtype: str) -> FormatError:
         return self._fault(
             f"has {reprlib.repr(number)}, which {dtype} cannot hold exactly; "
-            f"write it as a string, or {_LEAVE_OUT}"
+            f"write it as a string, or {LEAVE_OUT}"
         )
 
     def _fault(self, problem: str) -> FormatError:
         return FormatError(f"{self.name!r} {problem}")
+
+
+def set_fills(columns: Iterable[JsonType], fills: Fills) -> None:
+    """Call it once the types have been learned."""
+    found = list(_with_members(columns))
+    nulls.check_names(fills, [kind.name for kind in found])
+    for kind in found:
+        if kind.name in fills:
+            kind.fill_with(fills[kind.name])
+
+
+def _with_members(kinds: Iterable[JsonType]) -> Iterator[JsonType]:
+    for kind in kinds:
+        yield kind
+        yield from _with_members(kind.members.values())

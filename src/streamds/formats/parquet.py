@@ -8,15 +8,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamds.formats import storage
-from streamds.formats.arrow_cells import to_column, type_name
+from streamds.formats.arrow_cells import check_fills, filled_type, to_column, type_name
 from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns, converted
 from streamds.formats.errors import FormatError
+from streamds.formats.nulls import LEAVE_OUT, Fills
 
 
-def column_types(path: str, wanted: Sequence[str] | None) -> dict[str, str]:
+def column_types(path: str, wanted: Sequence[str] | None, fills: Fills) -> dict[str, str]:
     """The name and the type of each wanted column, or of all."""
     with _opened(path) as file:
-        return _types(file, wanted)
+        types = _types(file, wanted, fills)
+        if fills:
+            check_fills({name: file.schema_arrow.field(name).type for name in types}, fills)
+        return types
 
 
 def count_parquet_rows(path: str) -> int:
@@ -24,21 +28,25 @@ def count_parquet_rows(path: str) -> int:
         return file.metadata.num_rows
 
 
-def parquet_blocks(path: str, types: dict[str, str], *, allow_others: bool) -> ColumnBlocks:
+def parquet_blocks(
+    path: str, types: dict[str, str], fills: Fills, *, allow_others: bool
+) -> ColumnBlocks:
     """The columns in `types`. Other columns are an error unless they are allowed."""
     names = list(types)
 
     def convert(batch: Any) -> Columns:
-        return {name: to_column(name, batch.column(name)) for name in names}
+        return {name: to_column(name, batch.column(name), fills) for name in names}
 
     with _opened(path) as file:
-        found = _types(file, names if allow_others else None)
+        found = _types(file, names if allow_others else None, fills)
         for name in {**types, **found}:
             if found.get(name) != types.get(name):
+                remedy = "pass columns_list to read only columns that all files agree on"
+                if name not in fills and "null" in (found.get(name), types.get(name)):
+                    remedy = f"name it in fill_nulls to give its nulls a type, or {LEAVE_OUT}"
                 raise FormatError(
                     f"column {name!r} is {found.get(name, 'absent')} here, but "
-                    f"{types.get(name, 'absent')} in the first file; "
-                    "pass columns_list to read only columns that all files agree on"
+                    f"{types.get(name, 'absent')} in the first file; {remedy}"
                 )
         yield from converted(_batches(file, names), convert)
 
@@ -58,7 +66,7 @@ def _opened(path: str) -> Iterator[Any]:
         yield file
 
 
-def _types(file: Any, wanted: Sequence[str] | None) -> dict[str, str]:
+def _types(file: Any, wanted: Sequence[str] | None, fills: Fills) -> dict[str, str]:
     with _as_format_error("the schema is damaged"):
         schema = file.schema_arrow
         names = schema.names
@@ -69,7 +77,10 @@ def _types(file: Any, wanted: Sequence[str] | None) -> dict[str, str]:
                 raise FormatError(f"there is no column {name!r}; the columns are {names}")
             if names.count(name) > 1:
                 raise FormatError(f"{names.count(name)} columns are named {name!r}")
-        return {name: type_name(name, schema.field(name).type) for name in wanted or names}
+        return {
+            name: type_name(name, filled_type(schema.field(name).type, fills.get(name)))
+            for name in wanted or names
+        }
 
 
 def _batches(file: Any, names: list[str]) -> Iterator[Any]:

@@ -24,7 +24,7 @@ from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
-from streamds.serialization.arguments import arguments_of
+from streamds.serialization.arguments import arguments_of, without_default_keywords
 from streamds.sources.base import SourceNode
 from streamds.sources.file_list import find_files
 from streamds.sources.locations import saved_location
@@ -123,9 +123,10 @@ class FileSource(SourceNode):
     def saved_arguments(self) -> dict[str, Any]:
         selection = self.selection
         num_shards, shard_id = selection.shard or (None, None)
+        own = arguments_of(self, but=["selection"])
         return {
             **saved_location("dataset_files", selection.files),
-            **arguments_of(self, but=["selection"]),
+            **without_default_keywords(type(self), own),
             "num_samples": selection.num_samples,
             "shuffle": selection.shuffle,
             "num_shards": num_shards,

@@ -1,6 +1,6 @@
 """JsonLinesDataset: one row for each line's JSON object."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -10,8 +10,9 @@ from streamds.engine.failures import Fault
 from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.errors import FormatError
-from streamds.formats.json_cells import JsonType
+from streamds.formats.json_cells import JsonType, set_fills
 from streamds.formats.json_lines import Record, json_blocks, parse_records
+from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.files import FileSelection, FileSource, Paths, blaming
@@ -30,10 +31,11 @@ class JsonLinesDataset(Dataset):
     object becomes a dict, and a list of objects becomes a dict of arrays.
 
     A key's type comes from the first 10,000 records or 2**22 characters: it is float64 if any
-    number there has a point or an exponent. A null is NaN among floats, None as another value of
-    a nested object, and an error elsewhere. These are errors too: a value that its key's type
-    cannot hold exactly, a missing or extra column, a key given twice, nesting more than 32 deep,
-    and a line of more than 2**26 characters. NumPy drops NULs from the end of a text.
+    number there has a point or an exponent. A null that ``fill_nulls`` does not replace is NaN
+    among floats, None as another value of a nested object, and an error elsewhere. These are errors
+    too: a value that its key's type cannot hold exactly, a missing or extra column, a key given
+    twice, nesting more than 32 deep, and a line of more than 2**26 characters. NumPy drops NULs
+    from the end of a text.
 
     Files are UTF-8, UTF-16 or UTF-32. Line breaks and compression are as for `TextFileDataset`,
     and blank lines are skipped.
@@ -46,6 +48,9 @@ class JsonLinesDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
+            field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
+            inside lists. A null list becomes empty; ``[]`` asks for only that.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -65,6 +70,7 @@ class JsonLinesDataset(Dataset):
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
         *,
+        fill_nulls: Mapping[str, Any] | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -76,17 +82,25 @@ class JsonLinesDataset(Dataset):
             shard_equal_rows,
             storage_options,
         )
-        super().__init__(JsonLines(selection, columns_list, num_parallel_workers))
+        super().__init__(
+            JsonLines(selection, columns_list, num_parallel_workers, fill_nulls=fill_nulls)
+        )
 
 
 class JsonLines(FileSource):
     name = "JsonLines"
 
     def __init__(
-        self, selection: FileSelection, columns_list: Any, num_parallel_workers: Any
+        self,
+        selection: FileSelection,
+        columns_list: Any,
+        num_parallel_workers: Any,
+        *,
+        fill_nulls: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self.fill_nulls = checked_fills(fill_nulls)
         self._types: dict[str, JsonType] | None = None
 
     def find_columns(self) -> Names:
@@ -109,6 +123,7 @@ class JsonLines(FileSource):
                 kind.learn([row.get(name) for row in rows])
             if not types:
                 raise FormatError("the first record is {}, so it names no columns")
+            set_fills(types.values(), self.fill_nulls or {})
             self._types = types
         return self._types
 

@@ -1,13 +1,14 @@
 """ParquetDataset: the rows of Parquet files."""
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
 from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.nulls import checked_fills
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.files import FileSelection, FileSource, Paths, blaming
 
@@ -21,10 +22,10 @@ class ParquetDataset(Dataset):
     arrays and must be rectangular within a row. A struct becomes a dict, and a list of structs
     becomes a dict of arrays, as does a map, under ``key`` and ``value``.
 
-    A null is NaN among floats, None as another field of a struct, and an error elsewhere. All
-    files must agree on the columns' types, which may nest 30 deep. Page checksums are verified
-    where a file has them; without them, damage that still decodes goes unnoticed. A file that is
-    cut short gives no rows, since its index is at its end.
+    A null that ``fill_nulls`` does not replace is NaN among floats, None as another field of a
+    struct, and an error elsewhere. All files must agree on the columns' types, which may nest 30
+    deep. Page checksums are verified where a file has them; without them, damage that still
+    decodes goes unnoticed. A file that is cut short gives no rows, since its index is at its end.
 
     Args:
         dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
@@ -34,6 +35,9 @@ class ParquetDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
+            field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
+            inside lists. A null list becomes empty; ``[]`` asks for only that.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -54,6 +58,7 @@ class ParquetDataset(Dataset):
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
         *,
+        fill_nulls: Mapping[str, Any] | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -65,7 +70,9 @@ class ParquetDataset(Dataset):
             shard_equal_rows,
             storage_options,
         )
-        super().__init__(Parquet(selection, columns_list, num_parallel_workers))
+        super().__init__(
+            Parquet(selection, columns_list, num_parallel_workers, fill_nulls=fill_nulls)
+        )
 
 
 class Parquet(FileSource):
@@ -73,10 +80,16 @@ class Parquet(FileSource):
     head_bytes = 1  # It is read from its end, so only its size is of use.
 
     def __init__(
-        self, selection: FileSelection, columns_list: Any, num_parallel_workers: Any
+        self,
+        selection: FileSelection,
+        columns_list: Any,
+        num_parallel_workers: Any,
+        *,
+        fill_nulls: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self.fill_nulls = checked_fills(fill_nulls)
         self._types: dict[str, str] | None = None
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
@@ -88,7 +101,9 @@ class Parquet(FileSource):
         from streamds.formats.parquet import parquet_blocks
 
         allow_others = self.columns_list is not None
-        yield from parquet_blocks(path, self._column_types(), allow_others=allow_others)
+        yield from parquet_blocks(
+            path, self._column_types(), self.fill_nulls or {}, allow_others=allow_others
+        )
 
     def count_rows(self, path: str) -> int:
         from streamds.formats.parquet import count_parquet_rows
@@ -100,5 +115,7 @@ class Parquet(FileSource):
 
         if self._types is None:
             with blaming(self.selection.files[0]):
-                self._types = column_types(self.selection.files[0], self.columns_list)
+                self._types = column_types(
+                    self.selection.files[0], self.columns_list, self.fill_nulls or {}
+                )
         return self._types
