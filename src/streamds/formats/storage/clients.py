@@ -2,12 +2,12 @@
 
 import errno
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from streamds.formats.storage.retries import Problem
+from streamds.formats.storage.problems import Problem
 from streamds.formats.storage.urls import Url
 
 CONNECT_SECONDS = 15
@@ -111,6 +111,8 @@ class Client:
                 raise Problem.of_status(status) from None
             if isinstance(error, OSError) and str(error).startswith("Forbidden"):
                 raise Problem.of_status(403) from None
+            if isinstance(error, ValueError) and str(error).startswith("Bad Request"):
+                raise Problem("the server calls the request or its credentials invalid") from None
             raise
 
 
@@ -139,11 +141,28 @@ def range_header(start: int, stop: int | None) -> dict[str, str]:
     return {"Range": f"bytes={start}-{'' if stop is None else stop - 1}"}
 
 
-def parse_content_range(text: str) -> tuple[int, int | None]:
-    """Where the body starts, and the object's size."""
-    if (match := _CONTENT_RANGE.fullmatch(text)) is None:
-        raise Problem("the server sent a part of it without saying which")
-    return int(match[1]), None if match[2] == "*" else int(match[2])
+def check_status(status: int) -> None:
+    if status not in (200, 206):
+        raise Problem.of_status(status)
+
+
+def check_end_is_marked(headers: Mapping[str, str]) -> None:
+    is_chunked = "chunked" in headers.get("transfer-encoding", "").lower()
+    if "content-length" not in headers and not is_chunked:
+        raise Problem("the server neither gives its size nor marks its end, so a cut is unseen")
+
+
+def reply_of(status: int, headers: Mapping[str, str], body: AsyncIterator[bytes]) -> Reply:
+    """From a 200 or a 206. `headers` must answer to names in lower case."""
+    start, size = None, headers.get("content-length")
+    if status == 206 or "content-range" in headers:
+        if (match := _CONTENT_RANGE.fullmatch(headers.get("content-range", ""))) is None:
+            raise Problem("the server sent a part of it without saying which")
+        start, size = int(match[1]), None if match[2] == "*" else match[2]
+    if size is None:
+        check_end_is_marked(headers)
+    version = headers.get("etag") or headers.get("last-modified")
+    return Reply(body, start, None if size is None else int(size), version)
 
 
 def changed() -> Problem:

@@ -3,13 +3,12 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from html.parser import HTMLParser
-from http.client import responses
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from streamds.formats.storage import clients
 from streamds.formats.storage.clients import Client, PastTheEnd, Reply
-from streamds.formats.storage.retries import Problem
+from streamds.formats.storage.problems import Problem
 from streamds.formats.storage.urls import Url
 
 MAX_INDEX_BYTES = 2**28
@@ -22,8 +21,8 @@ class HttpClient(Client):
     async def page(self, folder: Url, token: Any) -> tuple[Iterable[tuple[str, None]], None]:
         """The links on the folder's index page that lead to something directly in it."""
         async with self._request(folder.child(""), {}) as response:
-            _check_status(response)
-            _check_end_is_marked(response)
+            clients.check_status(response.status)
+            clients.check_end_is_marked(response.headers)
             if response.content_type != "text/html":
                 return [], None
             page = bytearray()
@@ -40,18 +39,12 @@ class HttpClient(Client):
         async with self._request(url, clients.range_header(start, stop)) as response:
             if response.status == 416:
                 raise PastTheEnd
-            _check_status(response)
+            clients.check_status(response.status)
             # With a query, such an address may also be a script that serves files.
             is_page = response.content_type == "text/html" or not response.url.query_string
             if response.url.path.endswith("/") and is_page:
                 raise clients.is_a_folder()
-            headers, first, size = response.headers, None, response.content_length
-            if response.status == 206:
-                first, size = clients.parse_content_range(headers.get("Content-Range", ""))
-            if size is None:
-                _check_end_is_marked(response)
-            version = headers.get("ETag") or headers.get("Last-Modified")
-            yield Reply(response.content.iter_any(), first, size, version)
+            yield clients.reply_of(response.status, response.headers, response.content.iter_any())
 
     @asynccontextmanager
     async def _request(self, url: Url, headers: dict[str, str]) -> AsyncIterator[Any]:
@@ -78,17 +71,6 @@ async def _new_session(loop: None, **options: Any) -> Any:
     return aiohttp.ClientSession(**options)
 
 
-def _check_status(response: Any) -> None:
-    if response.status not in (200, 206):
-        raise Problem.of_status(response.status, responses.get(response.status, ""))
-
-
-def _check_end_is_marked(response: Any) -> None:
-    is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
-    if response.content_length is None and not is_chunked:
-        raise Problem("the server neither gives its size nor marks its end, so a cut is unseen")
-
-
 class _Index(HTMLParser):
     """fsspec's own listing keeps %-escapes, and links such as those that sort the page."""
 
@@ -101,7 +83,10 @@ class _Index(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag != "a" or not (target := dict(attrs).get("href")):
             return
-        link = urlsplit(urljoin(self._address, target))
+        try:
+            link = urlsplit(urljoin(self._address, target))
+        except ValueError:  # Its host is malformed, so it is not ours.
+            return
         path, folder = (unquote(u.path, errors="surrogateescape") for u in (link, self._folder))
         if link.netloc == self._folder.netloc and path.startswith(folder):
             self.names.add(path[len(folder) :])

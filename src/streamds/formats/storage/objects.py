@@ -11,7 +11,8 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.locks import CopyableLock
 from streamds.formats.storage.clients import PastTheEnd, Reply, changed
-from streamds.formats.storage.retries import Problem, retrying
+from streamds.formats.storage.problems import Problem
+from streamds.formats.storage.retries import retrying
 from streamds.formats.storage.sessions import Session
 from streamds.formats.storage.urls import Url
 

@@ -1,5 +1,6 @@
 """s3://, through the client of s3fs, with one request for each read."""
 
+import errno
 import functools
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -7,7 +8,7 @@ from typing import Any
 
 from streamds.formats.storage import clients
 from streamds.formats.storage.clients import Client, PastTheEnd, Reply
-from streamds.formats.storage.retries import Problem
+from streamds.formats.storage.problems import Problem
 from streamds.formats.storage.urls import Url
 
 # botocore's default of 10 would queue the rest. Connections open only as they are needed.
@@ -42,10 +43,15 @@ class S3Client(Client):
         page = await self._ask(
             "list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/", **onward
         )
+        if "IsTruncated" not in page:  # botocore takes any XML, or none, for an empty listing.
+            raise Problem("the reply is not an S3 listing; check the endpoint", transient=True)
+        following = page.get("NextContinuationToken") if page["IsTruncated"] else None
+        if page["IsTruncated"] and (not following or following == token):
+            raise Problem("the listing has more pages, but the server gives no way to the next")
         keys = [(each["Prefix"], 0) for each in page.get("CommonPrefixes", ())]
         keys += [(each["Key"], each["Size"]) for each in page.get("Contents", ())]
         listed = [(key[len(prefix) :], size) for key, size in keys]
-        return listed, page["NextContinuationToken"] if page.get("IsTruncated") else None
+        return listed, following
 
     @asynccontextmanager
     async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
@@ -55,10 +61,10 @@ class S3Client(Client):
         wanted = clients.range_header(start, stop)
         reply = await self._ask("get_object", Bucket=bucket, Key=key, **wanted)
         try:
-            first, size = None, reply.get("ContentLength")
-            if "ContentRange" in reply:
-                first, size = clients.parse_content_range(reply["ContentRange"])
-            yield Reply(_Pieces(reply["Body"]), first, size, reply.get("ETag"))
+            head = reply["ResponseMetadata"]
+            status, headers = head["HTTPStatusCode"], head["HTTPHeaders"]
+            clients.check_status(status)
+            yield clients.reply_of(status, headers, _Pieces(reply["Body"]))
         finally:
             reply["Body"].close()
 
@@ -73,6 +79,8 @@ class S3Client(Client):
             raise PastTheEnd
         problem = Problem.of_status(status, code if code and code.isalpha() else "")
         problem.transient |= code == "RequestTimeout"
+        if status == 404 and (code == "NoSuchBucket" or "ContinuationToken" in parameters):
+            problem.code = errno.EIO  # Else it would pass for one missing file, or an empty folder.
         raise problem
 
 
