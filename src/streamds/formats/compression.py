@@ -12,7 +12,7 @@ from streamds.core.errors import InputError
 
 MAX_DEFLATE_EXPANSION = 1032  # The most that gzip or zlib can make of one byte.
 
-_PACKED_BYTES = 2**15
+_PACKED_BYTES = 2**14
 _PLAIN_BYTES = 2**18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _MAGICS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\x00"}
