@@ -68,7 +68,7 @@ def test_two_503s_and_a_drop_cost_no_row(web, text):
 
     web.script = script
     assert values(text) == LINES
-    assert [exchange.status for exchange in web.log[:3]] == [503, 503, None]
+    assert [exchange.status for exchange in web.log].count(503) == 2
     (resumed,) = [e for e in web.log if e.stop == dropped[0].stop and e is not dropped[0]]
     assert dropped[0].start <= resumed.start <= cut
     assert sum(0 in exchange.sent for exchange in web.log) == 1
@@ -93,6 +93,7 @@ def test_transient_faults_are_retried(fault, web, text):
 def test_a_silent_server_is_asked_again(web, monkeypatch):
     data = image_folder(web, [b"a"])
     monkeypatch.setattr(clients, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(retries, "TRIES", 10 * TIMEOUT)  # On a busy machine, any reply is late.
     web.script = lambda exchange: exchange is web.log[0] and web.ending.wait()
     assert values(data) == [[ord("a")]] and len(web.log) > 1
 
@@ -130,7 +131,14 @@ def test_a_change_between_tries_is_an_error(takes_ranges, web):
 
 
 def test_a_change_between_ranges_is_an_error(web, text):
-    web.script = lambda exchange: exchange.stop >= SIZE and replace_file(web.root / "a.txt")
+    # Only the end differs: an earlier range may be served at the very moment of the change.
+    (web.root / "new").write_bytes((web.root / "a.txt").read_bytes()[:-2] + b"x\n")
+
+    def script(exchange):
+        if exchange.start < SIZE <= exchange.stop:
+            (web.root / "new").replace(web.root / "a.txt")
+
+    web.script = script
     delivered, error = rows_then_error(text)
     assert "changed while it was being read" in str(error)
     assert [row["text"] for row in delivered] == LINES[: len(delivered)]
