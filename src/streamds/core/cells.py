@@ -31,6 +31,8 @@ class Unread:
 
 def to_cell(value: Any) -> Cell:
     """A private copy of a user's value, so that they may reuse or change theirs."""
+    if type(value) is np.ndarray and value.dtype.kind in NUMERIC_KINDS:
+        return value.copy()
     if isinstance(value, Mapping):
         return _to_dict_cell(value, 1)
     return np.array(to_array(value), order="C")

@@ -1,8 +1,9 @@
 """The chunk: a few rows that travel through the pipeline together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,7 +75,7 @@ class Chunk:
         return cls(
             {name: join([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns},
             np.concatenate([chunk.positions for chunk in chunks]),
-            {name: [each for c in chunks for each in c._origin_field(name)] for name in fields},
+            {name: _end_to_end(chunk.origin_field(name) for chunk in chunks) for name in fields},
         )
 
     def __len__(self) -> int:
@@ -97,7 +98,7 @@ class Chunk:
         """The position after the last row's."""
         return int(self.positions[-1]) + 1
 
-    @cached_property
+    @functools.cached_property
     def nbytes(self) -> int:
         return sum(map(column_bytes, self.columns.values()))
 
@@ -114,7 +115,7 @@ class Chunk:
         return self.with_positions(self.positions + offset) if offset else self
 
     def origin(self, row: int) -> Origin:
-        return Origin(*(self._origin_field(name)[row] for name in Origin._fields))
+        return Origin(*(self.origin_field(name)[row] for name in Origin._fields))
 
     def whereabouts(self, row: int) -> tuple[int, Origin]:
         """A row's position and origin."""
@@ -124,11 +125,16 @@ class Chunk:
         """The rows one by one, copied so that holding one does not hold the whole chunk."""
         columns = (self.columns[name] for name in names)
         cells = ([map_arrays(np.ndarray.copy, c) for c in cells_of(column)] for column in columns)
-        origins = map(Origin, *map(self._origin_field, Origin._fields))
+        origins = map(Origin, *map(self.origin_field, Origin._fields))
         return map(Row, zip(*cells, strict=True), origins)
 
-    def _origin_field(self, name: str) -> list[Any]:
+    def origin_field(self, name: str) -> list[Any]:
+        """One field of every row's `Origin`."""
         column = self.origins.get(name)
         if column is None:
             return [None] * len(self)
         return column.tolist() if isinstance(column, np.ndarray) else column
+
+
+def _end_to_end(lists: Iterable[list[Any]]) -> list[Any]:
+    return functools.reduce(operator.iadd, lists, [])

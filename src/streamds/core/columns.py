@@ -47,9 +47,13 @@ def column_bytes(column: Column) -> int:
     return column.nbytes if isinstance(column, np.ndarray) else sum(map(cell_bytes, column))
 
 
+def is_small(cell: Array) -> bool:
+    return cell.nbytes <= _STACK_CELLS_UP_TO
+
+
 def stack_if_alike(cells: list[Cell]) -> Column:
     first = cells[0]
-    if not isinstance(first, np.ndarray) or first.nbytes > _STACK_CELLS_UP_TO:
+    if not isinstance(first, np.ndarray) or not is_small(first):
         return cells
     shape, dtype = first.shape, first.dtype
     if all(type(c) is np.ndarray and c.shape == shape and c.dtype == dtype for c in cells):

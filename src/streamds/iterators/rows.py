@@ -1,7 +1,7 @@
 """Turning chunks into the dicts and lists that users receive."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from streamds.core.cells import TEXT_KINDS, Array, map_arrays
 from streamds.core.chunk import Chunk
-from streamds.core.columns import cells_of
+from streamds.core.columns import Column, cells_of
 from streamds.core.tensor import Tensor
 from streamds.devices.transfer import Transfer
 from streamds.engine.node import Names
@@ -26,19 +26,21 @@ class RowFormat:
         if self.transfer is not None:
             cells = self.transfer.receive(chunk)
             return [dict(zip(names, cells, strict=True)) if self.as_dict else cells]
-        columns = [cells_of(chunk.columns[name]) for name in names]
-        if self.do_copy:
-            columns = [_convert(np.ndarray.copy, cells) for cells in columns]
-        if not self.output_numpy:
-            columns = [_convert(_to_tensor, cells) for cells in columns]
+        columns = [self._values(chunk.columns[name]) for name in names]
         rows = zip(*columns, strict=True)
         if self.as_dict:
-            return [dict(zip(names, row, strict=True)) for row in rows]
+            return list(map(dict, map(functools.partial(zip, names), rows)))
         return list(map(list, rows))
 
-
-def _convert(function: Callable[[Array], Any], cells: Iterable[Any]) -> Iterable[Any]:
-    return map(functools.partial(map_arrays, function), cells)
+    def _values(self, column: Column) -> Iterable[Any]:
+        cells = cells_of(column)
+        if self.do_copy:
+            cells = map(functools.partial(map_arrays, np.ndarray.copy), cells)
+        if self.output_numpy:
+            return cells
+        if isinstance(column, np.ndarray) and column.dtype.kind not in TEXT_KINDS:
+            return map(Tensor, cells)
+        return map(functools.partial(map_arrays, _to_tensor), cells)
 
 
 def _to_tensor(array: Array) -> Tensor | Array:

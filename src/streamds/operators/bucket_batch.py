@@ -1,6 +1,7 @@
 """bucket_batch_by_length: batches of rows of similar length, so that little is padding."""
 
 import bisect
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.chunk import Chunk, Row
+from streamds.core.cells import Cell
+from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.engine.node import Chunks, Names, Node, require_columns
 from streamds.engine.request import Request
+from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.executors.steps import Steps
 from streamds.operators.collate import collate
 from streamds.operators.padding import PadInfo, checked_pad_info
 from streamds.operators.per_row import PerRow
+from streamds.operators.shelf import Shelf
 
 _LENGTH = ""  # No real column can have this name.
-
-_Bucket = list[tuple[int, Row]]
 
 
 class BucketBatch(PerRow):
@@ -53,8 +55,11 @@ class BucketBatch(PerRow):
         if element_length_function is None and len(self.column_names) != 1:
             raise ValueError("several column_names need an element_length_function")
         self.element_length_function = element_length_function
-        measure = _first_axis if element_length_function is None else element_length_function
-        self.steps = Steps([checks.function("element_length_function", measure), _checked_length])
+        if element_length_function is None:
+            self.steps = Steps(_first_axis)
+        else:
+            measure = checks.function("element_length_function", element_length_function)
+            self.steps = Steps([measure, _checked_length])
         self.pad_info = {} if pad_info is None else checked_pad_info(pad_info)
         self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
@@ -68,33 +73,41 @@ class BucketBatch(PerRow):
         return inputs[0]
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        buckets: list[_Bucket] = [[] for _ in self.bucket_batch_sizes]
-        positions, names, request = itertools.count(), stage.columns, request.whole()
+        buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the shelf.
+        shelf, names, request, made = Shelf(), stage.columns, request.whole(), 0
 
-        def empty(index: int) -> Chunk:
-            places, rows = zip(*buckets[index], strict=True)
-            buckets[index].clear()
-            group = Chunk.from_rows(names, rows, np.array(places))
-            cells = collate(group, names, self._pad_info_for(index))
-            return Chunk.starting_at(next(positions), {name: [cells[name]] for name in names})
+        def empty(index: int) -> tuple[Cell, ...]:
+            group, buckets[index] = shelf.take(buckets[index]), []
+            return tuple(collate(group, names, self._pad_info_for(index)).values())
 
-        def sort(chunk: Chunk) -> Iterator[Chunk]:
+        def sort(chunk: Chunk) -> Iterator[tuple[Cell, ...]]:
+            shelf.put(chunk.with_columns({name: chunk.columns[name] for name in names}))
             lengths = np.asarray(chunk.columns[_LENGTH]).tolist()
-            places = chunk.positions.tolist()
-            for length, place, row in zip(lengths, places, chunk.rows(names), strict=True):
+            for length, position in zip(lengths, chunk.positions.tolist(), strict=True):
                 index = bisect.bisect_right(self.bucket_boundaries, length)
-                buckets[index].append((place, row))
+                buckets[index].append(position)
                 if len(buckets[index]) == self.bucket_batch_sizes[index]:
                     yield empty(index)
 
+        async def deliver(batches: Iterator[tuple[Cell, ...]], at_most: int) -> Chunks:
+            nonlocal made
+            has_more = True
+            while has_more:
+                rows = RowBuffer(names, at_most, stage.sizer.max_bytes)
+                outcome = await stage.workers.submit(functools.partial(rows.extend, batches))
+                if rows.count:
+                    yield Chunk.starting_at(made, rows.take()[1])
+                made, has_more = made + rows.count, outcome.unwrap()
+
         pieces = stage.read(request)
         async for chunk in self.apply(stage, request, pieces, self.column_names, (_LENGTH,), names):
-            batches = sort(chunk)
-            while (batch := await stage.call(next, batches, None)) is not None:
-                yield batch
-        for index, bucket in enumerate(buckets):
-            if bucket and not self.drop_remainder:
-                yield await stage.call(empty, index)
+            at_most = len(chunk) // min(self.bucket_batch_sizes) + len(buckets)
+            async for batches in stage.closing(deliver(sort(chunk), at_most)):
+                yield batches
+        unfilled = [index for index, bucket in enumerate(buckets) if bucket]
+        if not self.drop_remainder:
+            async for batches in stage.closing(deliver(map(empty, unfilled), len(buckets))):
+                yield batches
 
     def _pad_info_for(self, index: int) -> PadInfo:
         open_ended = [name for name, (shape, _) in self.pad_info.items() if None in (shape or ())]

@@ -118,6 +118,7 @@ class CustomBatch(PerRow):
         fixed = self.inputs_per_row
         wanted = request.whole() if fixed is None else request.of(request.rows.scaled(fixed))
         rows = Cursor(stage.read(wanted))
+        groups: list[_Group] = []
         for number in itertools.count():
             if number == request.rows.end or not await rows.ready():
                 return
@@ -129,8 +130,12 @@ class CustomBatch(PerRow):
                 return
             position = number if fixed is None else pieces[0].start // fixed
             info = BatchInfo(request.epoch.agreed_number, position)
-            group = _Group(pieces, info, stage.inputs[0].columns, stage.columns)
-            yield Chunk({"group": [group]}, np.array([position]))
+            groups.append(_Group(pieces, info, stage.inputs[0].columns, stage.columns))
+            # Those whose rows are at hand go together, and so can share a job.
+            if fixed is None or rows.at_hand < fixed or number + 1 == request.rows.end:
+                positions = [group.info.get_batch_num() for group in groups]
+                yield Chunk({"group": groups}, np.array(positions))
+                groups = []
 
     async def _ask_size(self, stage: Stage, info: BatchInfo) -> int:
         assert callable(self.batch_size)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import TEXT_KINDS, Array, dtype_name, kind_of
+from streamds.core.cells import TEXT_KINDS, Array, Cell, dtype_name, kind_of
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
 from streamds.operators.stacking import Unstackable
@@ -43,24 +43,37 @@ def padded(name: str, column: Column, shape: PadShape, value: Any) -> Array:
     """The cells stacked, each padded or cut at its end. An axis of None fits the longest."""
     cells = list(cells_of(column))
     first = cells[0]
-    for index, cell in enumerate(cells):
-        if not isinstance(cell, np.ndarray):
-            raise Unstackable(f"column {name!r} holds dicts, which cannot be padded", index)
-        if kind_of(cell) != kind_of(first) or (shape is not None and cell.ndim != len(shape)):
-            expected = (
-                kind_of(first) if kind_of(cell) != kind_of(first) else f"a pad shape of {shape}"
-            )
-            raise Unstackable(f"column {name!r} has {kind_of(cell)}, against {expected}", index)
-    longest = map(max, zip(*(cell.shape for cell in cells), strict=True))
+    _check_alike(name, cells, shape)
+    longest = list(map(max, zip(*[cell.shape for cell in cells], strict=True)))
     target = [
         axis or most for axis, most in zip(shape or [None] * first.ndim, longest, strict=True)
     ]
     fill = _fill(name, value, cells)
     batch = np.full((len(cells), *target), fill, fill.dtype)
+    if first.ndim == 1 and target >= longest:  # As with tokens, where the general way is slow.
+        for index, cell in enumerate(cells):
+            batch[index, : len(cell)] = cell
+        return batch
     for index, cell in enumerate(cells):
         corner: tuple[slice, ...] = tuple(map(slice, map(min, cell.shape, target)))
         batch[index, ...][corner] = cell[corner]
     return batch
+
+
+def _check_alike(name: str, cells: list[Cell], shape: PadShape) -> None:
+    first = cells[0]
+    for index, cell in enumerate(cells):
+        if not isinstance(cell, np.ndarray):
+            raise Unstackable(f"column {name!r} holds dicts, which cannot be padded", index)
+        if index and cell.dtype is first.dtype and cell.ndim == first.ndim:
+            continue
+        if kind_of(cell) != kind_of(first):
+            expected = kind_of(first)
+        elif shape is not None and cell.ndim != len(shape):
+            expected = f"a pad shape of {shape}"
+        else:
+            continue
+        raise Unstackable(f"column {name!r} has {kind_of(cell)}, against {expected}", index)
 
 
 def _fill(name: str, value: Any, cells: list[Array]) -> Array:

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.chunk import Chunk, Row
+from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.selection import Selection
 from streamds.core.twister import WORDS, blocks_of_outputs, one_by_one
 from streamds.engine import sizing
-from streamds.engine.node import Chunks, Names, Node, Size
+from streamds.engine.node import Chunks, Node, Size
 from streamds.engine.notes import PassNote
 from streamds.engine.request import Hints, Request
 from streamds.engine.sizes import certain_rows, extent
 from streamds.engine.stage import Stage
+from streamds.operators.shelf import Shelf
 
 
 class Shuffle(Node):
@@ -42,7 +43,7 @@ class Shuffle(Node):
         if wanted.end is not None:
             needed = needed.before(wanted.end + self.buffer_size - 1)
 
-        buffer = _Buffer(order, wanted, stage.columns, stage.sizer.max_bytes)
+        buffer = _Buffer(order, wanted, stage.sizer.max_bytes)
         async for chunk in stage.read(request.of(needed, Hints(request.hints.unread))):
             for shuffled in await stage.call(buffer.add, chunk):
                 yield shuffled
@@ -71,11 +72,16 @@ class _Order:
 
     def admit_until(self, end: int) -> Iterator[int]:
         """Let the input positions before `end` arrive, yielding those that leave to make room."""
-        while self.arrived < end:
-            self._slots.append(self.arrived)
-            self.arrived += 1
-            if len(self._slots) == self._buffer_size:
-                yield self._draw()
+        slots, draws, size = self._slots, self._draws, self._buffer_size
+        for position in range(self.arrived, end):
+            self.arrived = position + 1
+            if len(slots) < size - 1:
+                slots.append(position)
+            elif (slot := next(draws) % size) == size - 1:  # That slot is the newcomer's.
+                yield position
+            else:
+                leaving, slots[slot] = slots[slot], position
+                yield leaving
 
     def finish(self, total: int) -> Iterator[int]:
         yield from self.admit_until(total)
@@ -112,19 +118,16 @@ class _Order:
 class _Buffer:
     """Holds rows until the order calls for them."""
 
-    def __init__(self, order: _Order, wanted: Selection, names: Names, max_bytes: int) -> None:
+    def __init__(self, order: _Order, wanted: Selection, max_bytes: int) -> None:
         self._order = order
-        self._start = wanted.start
-        self._earlier = set(wanted.earlier.tolist())
-        self._end = wanted.end
-        self._names = names
+        self._wanted = wanted
         self._max_bytes = max_bytes
-        self._held: dict[int, Row] = {}
+        self._shelf = Shelf()
         self._emitted = order.passed_over
         self._chunk_rows = 1
 
     def add(self, chunk: Chunk) -> list[Chunk]:
-        self._held.update(zip(chunk.positions.tolist(), chunk.rows(self._names), strict=True))
+        self._shelf.put(chunk)
         fitting = self._max_bytes * len(chunk) // max(chunk.nbytes, 1)
         self._chunk_rows = max(min(fitting, sizing.MAX_ROWS), 1)
         return list(self._emit(self._order.admit_until(chunk.end)))
@@ -134,22 +137,16 @@ class _Buffer:
         return self._emit(self._order.finish(max(self._order.arrived, known_rows)))
 
     def _emit(self, leaving: Iterator[int]) -> Iterator[Chunk]:
-        rows: list[Row] = []
-        positions: list[int] = []
-        for source in leaving:
-            output = self._emitted
-            if output == self._end:
-                break
-            self._emitted += 1
-            if output >= self._start or output in self._earlier:
-                if source not in self._held:
-                    raise InputError("its input has fewer rows than when the state was saved")
-                rows.append(self._held.pop(source))
-                positions.append(output)
-            else:
-                self._held.pop(source, None)
-            if len(rows) == self._chunk_rows:
-                yield Chunk.from_rows(self._names, rows, np.array(positions))
-                rows, positions = [], []
-        if rows:
-            yield Chunk.from_rows(self._names, rows, np.array(positions))
+        while len(sources := np.fromiter(itertools.islice(leaving, self._chunk_rows), np.int64)):
+            positions = np.arange(self._emitted, self._emitted + len(sources))
+            self._emitted += len(sources)
+            is_wanted = self._wanted.contains(positions)
+            self._shelf.discard(sources[~is_wanted].tolist())
+            if is_wanted.any():
+                yield self._take(sources[is_wanted].tolist()).with_positions(positions[is_wanted])
+
+    def _take(self, sources: list[int]) -> Chunk:
+        try:
+            return self._shelf.take(sources)
+        except KeyError:
+            raise InputError("its input has fewer rows than when the state was saved") from None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamds.core.cells import Cell, dtype_name
-from streamds.core.columns import Column
+from streamds.core.columns import Column, stack_if_alike
 from streamds.core.errors import InputError
 
 
@@ -20,6 +20,8 @@ def stack(name: str, cells: Column) -> Cell:
     if isinstance(cells, np.ndarray):
         return cells
     first = cells[0]
+    if isinstance(block := stack_if_alike(cells), np.ndarray):
+        return block
     expected = _layout(first)
     for index, cell in enumerate(cells):
         if _layout(cell) != expected:
