@@ -17,12 +17,13 @@ def test_array_and_scalar_bits_agree(key, counter):
     assert many_bits(key, np.array([counter])).tolist() == [bits(key, counter)]
 
 
-@given(keys)
-def test_a_chunk_draws_what_its_rows_would(key):
+@given(keys, st.integers(1, 2**32 - 1))
+def test_a_chunk_draws_what_its_rows_would(key, count):
     chunk = ChunkRandom(key, np.arange(5, 25))
     rows = [RowRandom(key, lambda position=position: position) for position in range(5, 25)]
     for _ in range(2):
         assert chunk.chance(0.4).tolist() == [row.chance(0.4) for row in rows]
+        assert chunk.below(count).tolist() == [row.below(count) for row in rows]
 
 
 def test_outside_a_pipeline_draws_follow_the_seed():

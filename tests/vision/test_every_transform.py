@@ -135,6 +135,9 @@ def test_whole_chunk_forms_find_the_axes_of_grey_images_and_of_frames(images):
         vision.VerticalFlip(),
         vision.CenterCrop((13, 12)),
         vision.HorizontalFlip(),
+        vision.RandomCrop((11, 17), 1, pad_if_needed=True, fill_value=(1, 2, 3)),
+        vision.RandomCrop(9, (2, 3), padding_mode=vision.Border.REFLECT),
+        vision.Resize(7),
     ]
     assert all(step.has_stacked_form for step in steps)
     assert_all_equal(mapped(steps, images), mapped([*steps, lambda image: image], images))

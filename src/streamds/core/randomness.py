@@ -117,10 +117,18 @@ class ChunkRandom:
         self._positions = positions
         self._drawn = 0
 
+    def below(self, count: int) -> Array:
+        """For a `count` under 2**32. The product is taken in halves, as it needs 96 bits."""
+        half, factor = np.uint64(32), np.uint64(count)
+        high, low = np.divmod(self._next(), np.uint64(2**32))
+        return ((high * factor + (low * factor >> half)) >> half).astype(np.int64)
+
     def chance(self, probability: float) -> Array:
-        row_keys = many_bits(self._key, self._positions)
+        return unit_floats(self._next()) < probability
+
+    def _next(self) -> Array:
         self._drawn += 1
-        return unit_floats(many_bits(row_keys, np.array([self._drawn - 1]))) < probability
+        return many_bits(many_bits(self._key, self._positions), np.array([self._drawn - 1]))
 
 
 row_in_hand: ContextVar[RowRandom | None] = ContextVar("row_in_hand", default=None)

@@ -1,6 +1,7 @@
 """The base classes of image transforms."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +13,8 @@ from streamds.transforms.base import MultiColumnTransform, Transform, as_result
 from streamds.vision.image import Image, as_image, image_array, size_of
 
 Choice = TypeVar("Choice")
+
+_MOST_THUMBNAIL_PIXELS = 64 * 64
 
 
 class ImageTransform(Transform):
@@ -27,9 +30,7 @@ class FramewiseTransform(ImageTransform):
     has_stacked_form = True
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        if image_array(rows[0]).ndim == 2:
-            return self.apply(rows[..., np.newaxis])[..., 0]
-        return self.apply(rows)
+        return as_frames(self.apply, rows)
 
 
 class MultiImageTransform(MultiColumnTransform, ImageTransform):
@@ -63,3 +64,15 @@ def common_size(sizes: list[tuple[int, int]]) -> tuple[int, int]:
     if len(set(sizes)) != 1:
         raise InputError(f"images transformed together must be the same size, got {sizes}")
     return sizes[0]
+
+
+def as_frames(function: Callable[[Array], Array], rows: Array) -> Array:
+    """Call a function of (..., H, W, C) frames on stacked images, which may lack that last axis."""
+    if image_array(rows[0]).ndim == 2:
+        return function(rows[..., np.newaxis])[..., 0]
+    return function(rows)
+
+
+def is_thumbnail(height: int, width: int) -> bool:
+    """Whether calls cost more than pixels. Larger images do better one by one, in the cache."""
+    return height * width <= _MOST_THUMBNAIL_PIXELS

@@ -8,12 +8,18 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.core.randomness import draws
+from streamds.core.randomness import ChunkRandom, draws
 from streamds.vision import arguments
 from streamds.vision.arguments import Padding
-from streamds.vision.base import FramewiseTransform, ImageTransform, JointTransform
+from streamds.vision.base import (
+    FramewiseTransform,
+    ImageTransform,
+    JointTransform,
+    as_frames,
+    is_thumbnail,
+)
 from streamds.vision.enums import Border
-from streamds.vision.geometry import Box, crop, inside, pad
+from streamds.vision.geometry import Box, crop, crops_at, inside, pad
 from streamds.vision.image import (
     Image,
     as_image,
@@ -120,8 +126,27 @@ class RandomCrop(JointTransform[tuple[Padding, Box]]):
         self.pad_if_needed = checks.flag("pad_if_needed", pad_if_needed)
         self.fill_value = arguments.fill_value(fill_value)
         self.padding_mode = checks.member("padding_mode", padding_mode, Border)
+        self.has_stacked_form = is_thumbnail(*self.size)
 
     def choose(self, height: int, width: int) -> tuple[Padding, Box]:
+        padding, tops, lefts = self._room(height, width)
+        random = draws()
+        return padding, Box(random.below(tops), random.below(lefts), *self.size)
+
+    def apply_choice(self, image: Image, choice: tuple[Padding, Box]) -> Image:
+        padding, box = choice
+        return crop(pad(image, padding, self.padding_mode, self.fill_value), box)
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        def crop_each(frames: Array) -> Array:
+            padding, tops, lefts = self._room(*size_of(frames))
+            padded = pad(frames, padding, self.padding_mode, self.fill_value)
+            return crops_at(padded, random.below(tops), random.below(lefts), self.size)
+
+        return as_frames(crop_each, rows)
+
+    def _room(self, height: int, width: int) -> tuple[Padding, int, int]:
+        """The padding, and how many places that leaves for the crop's top and for its left."""
         left, top, right, bottom = self.padding
         spare_rows = top + height + bottom - self.size[0]
         spare_columns = left + width + right - self.size[1]
@@ -133,13 +158,7 @@ class RandomCrop(JointTransform[tuple[Padding, Box]]):
         # What is missing goes on both sides, so that the image may land anywhere in the crop.
         rows, columns = max(-spare_rows, 0), max(-spare_columns, 0)
         padding = Padding(left + columns, top + rows, right + columns, bottom + rows)
-        random = draws()
-        corner = random.below(abs(spare_rows) + 1), random.below(abs(spare_columns) + 1)
-        return padding, Box(*corner, *self.size)
-
-    def apply_choice(self, image: Image, choice: tuple[Padding, Box]) -> Image:
-        padding, box = choice
-        return crop(pad(image, padding, self.padding_mode, self.fill_value), box)
+        return padding, abs(spare_rows) + 1, abs(spare_columns) + 1
 
 
 class Pad(FramewiseTransform):

@@ -3,13 +3,11 @@
 from abc import abstractmethod
 from typing import Any
 
-import numpy as np
-
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
-from streamds.vision.base import FramewiseTransform, MultiImageTransform
+from streamds.vision.base import FramewiseTransform, MultiImageTransform, as_frames
 from streamds.vision.geometry import flip_horizontally, flip_vertically
 from streamds.vision.image import Image, as_image, contiguous, image_array
 
@@ -55,10 +53,13 @@ class _RandomFlip(MultiImageTransform):
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         chosen = random.chance(self.prob)
-        flipped = rows.copy()
-        frames = flipped[..., np.newaxis] if image_array(rows[0]).ndim == 2 else flipped
-        frames[chosen] = self._flip(frames[chosen])
-        return flipped
+
+        def flip_chosen(frames: Array) -> Array:
+            flipped = frames.copy()
+            flipped[chosen] = self._flip(frames[chosen])
+            return flipped
+
+        return as_frames(flip_chosen, rows)
 
 
 class RandomHorizontalFlip(_RandomFlip):

@@ -51,6 +51,13 @@ def crop(image: Image, box: Box) -> Image:
     return _window(image, box).copy()
 
 
+def crops_at(rows: Array, tops: Array, lefts: Array, size: tuple[int, int]) -> Array:
+    """From each of stacked (..., H, W, C) images, a crop with a corner of its own."""
+    window = *size, rows.shape[-1]
+    windows = np.lib.stride_tricks.sliding_window_view(rows, window, (-3, -2, -1))
+    return windows[np.arange(len(rows)), ..., tops, lefts, 0, :, :, :]
+
+
 def crop_and_resize(image: Image, box: Box, size: tuple[int, int], interpolation: Inter) -> Image:
     return resize(crop(image, box) if is_pil(image) else _window(image, box), size, interpolation)
 
@@ -72,8 +79,9 @@ def resize(image: Image, size: tuple[int, int], interpolation: Inter) -> Image:
 def flip_horizontally(image: Image) -> Image:
     if is_pil(image):
         return image.transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT)
-    if image.ndim == 3 and image.dtype in OPENCV_TYPES:  # Many times faster than NumPy here.
-        return with_opencv(lambda part: cv2.flip(part, 1), image)
+    if image.ndim > 2 and image.size and image.dtype in OPENCV_TYPES:  # NumPy is far slower here.
+        lines = image.reshape(-1, *image.shape[-2:])
+        return with_opencv(lambda part: cv2.flip(part, 1), lines).reshape(image.shape)
     return np.flip(image, -1 if image.ndim == 2 else -2).copy()
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from streamds.core import checks
-from streamds.core.randomness import draws
+from streamds.core.cells import Array
+from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
-from streamds.vision.base import ImageTransform, MultiImageTransform
+from streamds.vision.base import ImageTransform, MultiImageTransform, is_thumbnail
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import resize
 from streamds.vision.image import Image, as_image, image_array, size_of
@@ -30,9 +33,15 @@ class Resize(ImageTransform):
     def __init__(self, size: int | Sequence[int], interpolation: Inter = Inter.LINEAR) -> None:
         self.size = arguments.size(size)
         self.interpolation = checks.member("interpolation", interpolation, Inter)
+        self.has_stacked_form = is_thumbnail(*arguments.height_and_width(self.size))
 
     def apply(self, value: Any) -> Image:
         return _resized(as_image(value), self.size, self.interpolation)
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        """Still image by image, but the steps around it can then take whole chunks."""
+        size = _height_and_width(image_array(rows[0]), self.size)
+        return np.array([resize(image, size, self.interpolation) for image in rows])
 
 
 class RandomResize(MultiImageTransform):
@@ -54,8 +63,12 @@ class RandomResize(MultiImageTransform):
 
 
 def _resized(image: Image, size: int | tuple[int, int], interpolation: Inter) -> Image:
-    if isinstance(size, int):
-        height, width = size_of(image)
-        shorter = min(height, width)
-        size = height * size // shorter, width * size // shorter
-    return resize(image, size, interpolation)
+    return resize(image, _height_and_width(image, size), interpolation)
+
+
+def _height_and_width(image: Image, size: int | tuple[int, int]) -> tuple[int, int]:
+    if not isinstance(size, int):
+        return size
+    height, width = size_of(image)
+    shorter = min(height, width)
+    return height * size // shorter, width * size // shorter
