@@ -1,6 +1,7 @@
 """Cells: what one row holds in one column, and how users' values become one."""
 
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ MAX_DICT_DEPTH = 32
 
 # What Python keeps beside an array's data. Counting it bounds queues of many tiny cells too.
 _CELL_OVERHEAD = 128
+_NBYTES = operator.attrgetter("nbytes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +81,16 @@ def map_arrays(function: Callable[[Array], Any], cell: Cell) -> Any:
 
 
 def cell_bytes(cell: Cell) -> int:
-    if isinstance(cell, np.ndarray):
-        return cell.nbytes + _CELL_OVERHEAD
     if isinstance(cell, dict):
-        return sum(map(cell_bytes, cell.values())) + _CELL_OVERHEAD
+        return cells_bytes(cell.values()) + _CELL_OVERHEAD
     return getattr(cell, "nbytes", 0) + _CELL_OVERHEAD
+
+
+def cells_bytes(cells: Collection[Cell]) -> int:
+    try:  # Most are plain arrays, and a call for each would cost more than reading a line of text.
+        return sum(map(_NBYTES, cells)) + _CELL_OVERHEAD * len(cells)
+    except AttributeError:
+        return sum(map(cell_bytes, cells))
 
 
 def kind_of(cell: Cell) -> str:

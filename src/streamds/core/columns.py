@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamds.core.cells import Array, Cell, Unread, cell_bytes
+from streamds.core.cells import Array, Cell, Unread, cells_bytes
 
 Column: TypeAlias = Array | list[Cell]
 Rows: TypeAlias = slice | Array  # A range of rows, or their indices.
@@ -44,7 +44,7 @@ def pick(column: Column, rows: Rows) -> Column:
 
 
 def column_bytes(column: Column) -> int:
-    return column.nbytes if isinstance(column, np.ndarray) else sum(map(cell_bytes, column))
+    return column.nbytes if isinstance(column, np.ndarray) else cells_bytes(column)
 
 
 def is_small(cell: Array) -> bool:

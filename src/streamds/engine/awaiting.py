@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from streamds.core.cells import Cell, cell_bytes, to_cell
+from streamds.core.cells import Cell, cells_bytes, to_cell
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import stack_if_alike
 from streamds.core.randomness import RowRandom, row_in_hand
@@ -146,7 +146,7 @@ class AwaitedWork:
             )
             values = split_row(result, self._outputs.made, self._outputs.splits)
             call.cells = list(map(to_cell, values))
-            call.nbytes = sum(map(cell_bytes, call.cells))
+            call.nbytes = cells_bytes(call.cells)
             self._waiting_bytes += call.nbytes
         except BaseException as error:
             call.error, self._is_stopped = error, self._stage.tolerance is None

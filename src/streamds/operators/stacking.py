@@ -32,7 +32,7 @@ def stack(name: str, cells: Column) -> Cell:
             )
     if isinstance(first, dict):
         return {key: stack(f"{name}.{key}", [cell[key] for cell in cells]) for key in first}
-    return None if first is None else np.stack(cells)
+    return None if first is None else np.array(cells)
 
 
 def _layout(cell: Cell) -> object:
