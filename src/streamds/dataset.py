@@ -291,7 +291,7 @@ class Dataset(Readable):
         return tuple(map(self._then, parts))
 
     def use_sampler(self, new_sampler: Any) -> None:
-        """Replace the sampler of this source or concat, for iterators that have not yet started."""
+        """Replace the sampler of this source or concat, for the iterators created from now on."""
         self._node.use_sampler(new_sampler, keep_current=False)
 
     def add_sampler(self, new_sampler: Any) -> None:

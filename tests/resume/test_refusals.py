@@ -107,3 +107,13 @@ def test_one_dataset_used_twice_is_not_two_equal_ones():
     state = state_after(first.zip(first.rename("x", "y")), 2)
     with pytest.raises(ValueError, match="used before"):
         restored(first.zip(second.rename("x", "y")), state)
+
+
+def test_an_iterator_whose_sampler_has_since_changed_has_no_state():
+    data = ds.NumpySlicesDataset(list(range(9)), shuffle=False)
+    with iter(data.batch(2)) as iterator:
+        state = iterator.state_dict()
+        data.use_sampler(ds.SequentialSampler(5))
+        for use in (iterator.state_dict, lambda: iterator.load_state_dict(state)):
+            with pytest.raises(RuntimeError, match="a sampler was changed"):
+                use()

@@ -2,22 +2,14 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamds.core.cells import Array, Cell, map_arrays
-from streamds.core.columns import (
-    Column,
-    Rows,
-    cells_of,
-    column_bytes,
-    join,
-    pick,
-    stack_if_alike,
-)
+from streamds.core.cells import Array
+from streamds.core.columns import Column, Rows, column_bytes, copied, join, pick
 
 
 class Origin(NamedTuple):
@@ -25,13 +17,6 @@ class Origin(NamedTuple):
 
     file: str | None = None
     item: int | None = None  # The source's own index for it, before any shuffling.
-
-
-class Row(NamedTuple):
-    """One row outside any chunk, for ops that hold rows back."""
-
-    cells: tuple[Cell, ...]
-    origin: Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +40,6 @@ class Chunk:
     ) -> Self:
         count = len(next(iter(columns.values())))
         return cls(columns, np.arange(start, start + count), origins or {})
-
-    @classmethod
-    def from_rows(cls, names: Sequence[str], rows: Sequence[Row], positions: Array) -> Self:
-        cells, origins = zip(*rows, strict=True)
-        columns = map(stack_if_alike, map(list, zip(*cells, strict=True)))
-        fields = map(list, zip(*origins, strict=True))
-        return cls(
-            dict(zip(names, columns, strict=True)),
-            positions,
-            dict(zip(Origin._fields, fields, strict=True)),
-        )
 
     @classmethod
     def join(cls, chunks: Sequence[Self]) -> Self:
@@ -121,12 +95,9 @@ class Chunk:
         """A row's position and origin."""
         return int(self.positions[row]), self[row : row + 1].origin(0)
 
-    def rows(self, names: Sequence[str]) -> Iterator[Row]:
-        """The rows one by one, copied so that holding one does not hold the whole chunk."""
-        columns = (self.columns[name] for name in names)
-        cells = ([map_arrays(np.ndarray.copy, c) for c in cells_of(column)] for column in columns)
-        origins = map(Origin, *map(self.origin_field, Origin._fields))
-        return map(Row, zip(*cells, strict=True), origins)
+    def copy(self) -> Self:
+        """The same rows in memory of their own, so that holding them holds no larger chunk."""
+        return self.with_columns({name: copied(column) for name, column in self.columns.items()})
 
     def origin_field(self, name: str) -> list[Any]:
         """One field of every row's `Origin`."""

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamds.core.cells import Array, Cell, Unread, cells_bytes
+from streamds.core.cells import Array, Cell, Unread, cells_bytes, map_arrays
 
 Column: TypeAlias = Array | list[Cell]
 Rows: TypeAlias = slice | Array  # A range of rows, or their indices.
@@ -41,6 +41,12 @@ def pick(column: Column, rows: Rows) -> Column:
     if isinstance(rows, slice) or isinstance(column, np.ndarray):
         return column[rows]
     return [column[row] for row in rows.tolist()]
+
+
+def copied(column: Column) -> Column:
+    if isinstance(column, np.ndarray):
+        return column.copy()
+    return [map_arrays(np.ndarray.copy, cell) for cell in column]
 
 
 def column_bytes(column: Column) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.checks import INT64_MAX
-from streamds.core.chunk import Chunk, Origin, Row
+from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import InputError, describe
 from streamds.core.selection import Selection
 from streamds.core.tolerance import BadRow, ErrorSamplesMode, Tolerance
@@ -38,7 +38,7 @@ class _Pass:
         # The rows that had their places when the state was saved must keep them.
         self._settled = INT64_MAX if stage.notes.is_final else self._note.reached
         self._owed: list[int] = []  # Bad rows that have no stand-in yet.
-        self._latest_good: Row | None = None
+        self._latest_good: Chunk | None = None
 
     async def mend(self, chunks: Callable[[Request], Chunks]) -> Chunks:
         stage, request = self._stage, self._request
@@ -129,18 +129,16 @@ class _Pass:
         lists = self._note.skipped, self._note.replaced
         return any(_between(known, position, position + 1) for known in lists)
 
-    def _kept(self, chunk: Chunk, index: int) -> Row | None:
+    def _kept(self, chunk: Chunk, index: int) -> Chunk | None:
         """A copy of a row, if it may be needed as a stand-in."""
         if self._tolerance.mode is ErrorSamplesMode.SKIP and not self._settled:
             return None
-        return next(chunk[index : index + 1].rows(self._stage.columns))
+        return chunk[index : index + 1].copy()
 
     def _stand_ins(self) -> Iterator[Chunk]:
-        names = self._stage.columns
         while self._owed and self._latest_good is not None:
             position = self._outputs_of(np.array([self._owed.pop(0)]))
-            shared = Chunk.from_rows(names, [self._latest_good], position)
-            yield Chunk.from_rows(names, list(shared.rows(names)), position)
+            yield self._latest_good.copy().with_positions(position)
 
 
 def _between(ascending: list[int], start: int, stop: int) -> list[int]:

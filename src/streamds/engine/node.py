@@ -225,6 +225,11 @@ class Node(ABC):
         """Whether it calls a user's object that may be changed between epochs."""
         return False
 
+    @property
+    def revisions(self) -> int:
+        """The changes to it and to all below it."""
+        return sum(node.revision for node in self.walk())
+
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, root first."""
         yield self

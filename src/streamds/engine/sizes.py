@@ -100,11 +100,10 @@ def _measure(stage: Stage, epoch: Epoch) -> _Steps:
     if size is None:
         size = asking(stage, node.scan_size)
     if size is None:
-        revisions = sum(each.revision for each in node.walk())
         # A generator's count holds for good. An op's may follow the epoch, as a batch size can.
-        holds_for: object = (revisions, epoch.agreed_number) if node.inputs else None
+        holds_for: object = (node.revisions, epoch.agreed_number) if node.inputs else None
         if node.size_follows_chance:
-            holds_for = revisions, epoch
+            holds_for = node.revisions, epoch
         if node.counted is None or node.counted[0] != holds_for:
             rows = yield node
             node.counted = holds_for, Size(rows, endless=node.endless and rows > 0)

@@ -63,6 +63,7 @@ class DatasetIterator(Generic[RowT]):
             raise InputError("num_epochs must be -1 (no limit) or at least 1, got 0")
         epochs, current = checks.count_or_all("num_epochs", num_epochs), settings.current()
         self._graph = graph
+        self._revisions = graph.revisions
         self._tally = clock.tally(current)
         self._format = row_format
         self._stays_exhausted = stays_exhausted
@@ -206,6 +207,11 @@ class DatasetIterator(Generic[RowT]):
     def _bookmarks(self) -> "Bookmark":
         from streamds.resume.bookmark import Bookmark
 
+        if self._graph.revisions != self._revisions:
+            raise RuntimeError(
+                "a sampler was changed after this iterator was created, so no state fits both; "
+                "create a new iterator"
+            )
         self._bookmark = self._bookmark or Bookmark(self._graph_stage())
         return self._bookmark
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from streamds.core.cells import Array, map_arrays
+from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, cells_of, is_small, stack_if_alike
+from streamds.core.columns import Column, cells_of, copied, is_small, stack_if_alike
 
 # While a block grows it exists twice, so a larger column is kept cell by cell.
 _MOST_BLOCK_BYTES = 128 * 2**20
@@ -80,8 +80,7 @@ class Shelf:
 
 
 def _copies(column: Column) -> Array:
-    cells = (map_arrays(np.ndarray.copy, cell) for cell in cells_of(column))
-    return np.fromiter(cells, object, len(column))
+    return np.fromiter(copied(list(cells_of(column))), object, len(column))
 
 
 def _remove(held: Array, slots: Array) -> Column:
