@@ -42,7 +42,7 @@ class ImageFolderDataset(Dataset):
 
     Labels follow the subfolders' names in byte order. Hidden files and folders, and what systems
     leave behind (``Thumbs.db``, ``desktop.ini``, ``__MACOSX``), are not data. The folder is listed
-    once, on first use.
+    once, on first use. For torch's ``cross_entropy``, which needs int64, use ``label.long()``.
 
     Args:
         dataset_dir: The path or URL of the folder that holds the class folders.
