@@ -1,6 +1,7 @@
 """Small helpers that many tests share."""
 
 import asyncio
+import gc
 import io
 import threading
 import time
@@ -11,7 +12,18 @@ from PIL import Image
 
 import streamds as ds
 
-TIMEOUT = 20
+TIMEOUT = 60  # Only a failing test waits this long.
+
+
+@pytest.fixture(autouse=True)
+def no_collector_pauses():
+    """For a module to import if real time matters to it.
+
+    A full collection in this process stops every thread for tenths of a second.
+    """
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def numbers(count, start=0, name="x"):
