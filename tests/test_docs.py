@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import no_collector_pauses as no_collector_pauses
+
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,6 +25,7 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
     text, names = page.read_text(), {}
     for block in BLOCK.findall(text):
         exec(compile(block, page.name, "exec"), names)
+    names.clear()  # Or its iterators would run on into later tests, until a collection.
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
 

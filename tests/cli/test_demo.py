@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from streamds.cli.main import main
+from tests.support import no_collector_pauses as no_collector_pauses
 from tests.support import write_image_folder
 
 

@@ -38,9 +38,10 @@ def test_production_stops_at_the_budget_plus_rows_in_progress(maps):
     data = data.map(lambda x: x, num_parallel_workers=2) if maps else data
     with iter(data) as rows:
         next(rows)
+        eventually(lambda: source.made > 2)
         wait_until_blocked(rows)
         in_progress = 1 + 2 * maps
-        assert 2 < source.made <= 1 + 64 // 8 + in_progress
+        assert source.made <= 1 + 64 // 8 + in_progress
 
 
 def test_rows_that_suddenly_grow_are_still_bounded():
@@ -85,6 +86,8 @@ def test_prefetch_size_bounds_a_queue(monkeypatch):
     source = Endless(8 * MB)
     with iter(ds.GeneratorDataset(source, "x")) as rows:
         next(rows)
+        # It counts as blocked until it has heard of the room that the first row left.
+        eventually(lambda: rows._run.root.gauge.rows >= 2)
         wait_until_blocked(rows)
         occupancy = rows._run.root.gauge.occupancy()
     assert (occupancy.rows, occupancy.capacity, occupancy.nbytes) == (2, 2, 16 * MB)

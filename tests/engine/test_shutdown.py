@@ -13,6 +13,7 @@ import pytest
 
 import streamds as ds
 from tests.support import TIMEOUT, async_eventually, eventually, numbers, pipeline_threads
+from tests.support import no_collector_pauses as no_collector_pauses
 
 TIMES = 200
 

@@ -126,14 +126,14 @@ def test_the_tightest_quota_of_either_cgroup_version_holds(tmp_path):
 
 
 def test_the_next_iterator_starts_where_the_last_left_off():
-    gauge = Gauge()
+    gauge, default = Gauge(), ds.config.get_num_parallel_workers()
     data = numbers(10**9).map(gauge.blocking)
     with iter(data) as rows:
-        while gauge.peak <= 16:
+        while gauge.peak <= 4 * default:  # More than one step, since the last may yet be undone.
             next(rows)
     with iter(data) as rows:
         next(rows)
-        assert rows._run.root.concurrency > 16
+        assert rows._run.root.concurrency > default
 
 
 @pytest.mark.parametrize("kind", ["blocking", "awaiting"])

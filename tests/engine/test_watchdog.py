@@ -7,6 +7,7 @@ import pytest
 
 import streamds as ds
 from tests.support import eventually, numbers, rows_then_error, values
+from tests.support import no_collector_pauses as no_collector_pauses
 
 
 @pytest.fixture

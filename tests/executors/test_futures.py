@@ -34,7 +34,8 @@ def test_any_executor_gives_the_rows_that_threads_do_and_stays_open():
             assert noisy(numbers(300), executor) == expected
         assert 1 <= wrapped.payloads <= ds.config.get_num_parallel_workers()
 
-        dying = numbers(9).map(
+        # One row, since a job that is submitted just as the pool breaks may never be answered.
+        dying = numbers(1).map(
             lambda x: os._exit(1), executor=processes, error_samples_mode=ds.ErrorSamplesMode.SKIP
         )
         assert "BrokenProcessPool" in str(rows_then_error(dying)[1])

@@ -8,7 +8,7 @@ import streamds as ds
 from streamds.executors import process_pool
 from tests.executors.worker_support import in_processes, workers
 from tests.executors.worker_support import no_worker_is_left as no_worker_is_left
-from tests.support import async_values, eventually, numbers, values
+from tests.support import TIMEOUT, async_values, eventually, numbers, values
 
 
 def draw_everywhere(_):
@@ -41,19 +41,21 @@ class Source:
         return index + self.offset, os.getpid()
 
 
-def test_workers_last_across_epochs_and_iterators_and_see_changes_made_in_between():
+def test_workers_last_across_epochs_and_iterators_and_see_changes_made_in_between(monkeypatch):
+    monkeypatch.setattr(process_pool, "LINGER_SECONDS", TIMEOUT)
     source = Source()
     data = ds.GeneratorDataset(source, ["x", "pid"], shuffle=False, num_parallel_workers=2)
     pids = set()
-    for iterator in (data.create_tuple_iterator(num_epochs=2) for _ in range(2)):
-        for _ in range(2):
+    first, second = (data.create_tuple_iterator(num_epochs=2) for _ in range(2))
+    with first, second:
+        for iterator in (first, first, second, second):
             source.offset += 100
             xs, seen = zip(*[(int(x), int(pid)) for x, pid in iterator], strict=True)
             assert xs == tuple(range(source.offset, source.offset + 12))
             pids.update(seen)
-    assert len(pids) <= 2 and os.getpid() not in pids
-    iterator.close()
-    assert not workers()
+        assert len(pids) <= 2 and os.getpid() not in pids
+        second.close()
+        assert not workers()
 
 
 def test_idle_workers_end_soon_after_their_iterator_has_finished(monkeypatch):
@@ -124,20 +126,21 @@ def test_generators_that_travel_with_the_code_are_seeded_for_each_row():
     assert len(np.unique(first)) == 40 * 5 and first == draws(2)
 
 
-def test_a_change_between_epochs_reaches_workers_that_have_prefetched():
+def test_a_change_between_epochs_reaches_workers_that_have_prefetched(monkeypatch):
     class Scale:
         factor = 1
 
         def __call__(self, x):
             return self.factor
 
+    monkeypatch.setattr("streamds.engine.sizing.MAX_ROWS", 10)  # Or a whole epoch is prefetched.
     ds.config.set_prefetch_size(1)
-    data = in_processes(ds.NumpySlicesDataset(np.arange(20_000)), scale := Scale(), 1)
+    data = in_processes(ds.NumpySlicesDataset(np.arange(200)), scale := Scale(), 1)
     with data.create_tuple_iterator(num_epochs=2) as iterator:
         assert set(values(iterator)) == {1}
-        eventually(lambda: iterator._run.root.counters.rows > 20_000)
+        eventually(lambda: iterator._run.root.counters.rows > 200)
         scale.factor = 2
-        assert values(iterator)[::19_999] == [1, 2]
+        assert values(iterator)[::199] == [1, 2]
 
 
 def test_waiting_workers_are_not_used_once_the_environment_has_changed(monkeypatch):

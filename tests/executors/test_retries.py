@@ -8,6 +8,7 @@ import pytest
 import streamds as ds
 from streamds.executors.retries import Retries
 from tests.support import eventually, numbers, pipeline_threads, rows_then_error, values
+from tests.support import no_collector_pauses as no_collector_pauses
 
 
 def as_async(function):

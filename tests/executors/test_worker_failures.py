@@ -9,6 +9,7 @@ import pytest
 import streamds as ds
 from tests.executors.worker_support import in_processes
 from tests.executors.worker_support import no_worker_is_left as no_worker_is_left
+from tests.support import no_collector_pauses as no_collector_pauses
 from tests.support import numbers, rows_then_error, values
 
 

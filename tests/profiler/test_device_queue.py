@@ -7,6 +7,7 @@ import pytest
 import streamds as ds
 from streamds.profiler.verdict import judge
 from tests.profiler.test_verdict import op, ten_seconds
+from tests.support import no_collector_pauses as no_collector_pauses
 from tests.support import numbers
 
 

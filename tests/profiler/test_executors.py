@@ -1,5 +1,6 @@
 """Verdicts on ops whose functions run in processes, on an Executor or on Ray."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,7 +12,8 @@ import streamds as ds
 from streamds.profiler.verdict import judge
 from tests.executors.test_processes import no_worker_is_left  # noqa: F401
 from tests.profiler.test_verdict import op, ten_seconds
-from tests.support import numbers, values
+from tests.support import TIMEOUT, numbers, values
+from tests.support import no_collector_pauses as no_collector_pauses
 
 
 def away(executor, workers, seconds, cpu, here=0.2, gil=0):
@@ -93,8 +95,15 @@ def test_the_cpu_of_worker_processes_is_counted_once_and_apart(tmp_path):
 
 
 def test_a_pool_of_threads_shares_this_process(tmp_path):
+    steady = threading.Event()
+
+    def spins_when_steady(x):  # Work before the first row has arrived counts as start-up.
+        assert x == 0 or steady.wait(TIMEOUT)
+        return spins(x)
+
     with ThreadPoolExecutor(2) as pool, ds.Profiler(tmp_path) as profiler:
-        values(numbers(8).map(spins, executor=pool))
+        for _ in numbers(8).map(spins_when_steady, executor=pool):
+            steady.set()
     mapped = profiler.analyse()._profile.pipelines[0].ops[0]
     assert mapped.cpu_here == mapped.steady.cpu > 0
     assert "2 on an Executor" in str(profiler.analyse())

@@ -11,7 +11,8 @@ import streamds as ds
 from streamds import transforms, vision
 from streamds.engine import observers
 from streamds.formats.storage import read_file
-from tests.support import async_values, numbers, stream, values
+from tests.support import async_values, eventually, numbers, stream, values
+from tests.support import no_collector_pauses as no_collector_pauses
 
 
 def slow(x, *_):
@@ -23,21 +24,34 @@ def fast(x, *_):
     return x
 
 
+def five_ops(batch, last, middle, first, source):
+    data = ds.GeneratorDataset(lambda: map(source, itertools.count()), "x")
+    for function in (first, middle, last):
+        data = data.map(function, num_parallel_workers=1)
+    return data.batch(1, False, 1, per_batch_map=batch).take(20)
+
+
 def saved(report):
     return json.loads(Path(report.html_path).with_name("streamds_profile_0.json").read_text())
 
 
-@pytest.mark.parametrize("place", range(6))
-def test_the_verdict_names_a_sleeping_op_or_consumer(tmp_path, place):
-    batch, last, middle, first, source, consumer = (slow if n == place else fast for n in range(6))
-    data = ds.GeneratorDataset(lambda: map(source, itertools.count()), "x")
-    for function in (first, middle, last):
-        data = data.map(function, num_parallel_workers=1)
+@pytest.mark.parametrize("place", range(5))
+def test_the_verdict_names_a_sleeping_op(tmp_path, place):
     with ds.Profiler(tmp_path) as profiler:
-        for row in data.batch(1, False, 1, per_batch_map=batch).take(20):
-            consumer(row)
+        list(five_ops(*(slow if n == place else fast for n in range(5))))
     verdict = profiler.analyse().bottleneck
-    assert (verdict.kind, verdict.op_id) == (("op", place + 1) if place < 5 else ("consumer", None))
+    assert (verdict.kind, verdict.op_id) == ("op", place + 1)
+
+
+def test_the_verdict_names_a_sleeping_consumer(tmp_path):
+    ds.config.set_prefetch_size(20)
+    with ds.Profiler(tmp_path) as profiler:
+        rows = iter(five_ops(*[fast] * 5))
+        for row in rows:
+            eventually(lambda: rows._run.root.counters.rows == 20)  # However slow the machine.
+            slow(row)
+    verdict = profiler.analyse().bottleneck
+    assert (verdict.kind, verdict.op_id) == ("consumer", None)
 
 
 async def test_an_async_run_is_profiled(tmp_path):
@@ -53,6 +67,7 @@ async def test_an_async_run_is_profiled(tmp_path):
 
 def test_slow_files_are_the_sources_although_the_map_reads_them(tmp_path, photos, monkeypatch):
     monkeypatch.setattr("streamds.formats.storage.read_file", lambda p: slow(read_file(p)))
+    ds.config.set_num_parallel_workers(2)  # The advice is a multiple of it.
     with ds.Profiler(tmp_path) as profiler:
         list(ds.ImageFolderDataset(photos).repeat(2).map(len, num_parallel_workers=1))
     assert (
