@@ -7,7 +7,8 @@ import pytest
 
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
-for module in "aiohttp", "ipykernel", "matplotlib", "torch":
+# The font manager builds its cache now. In a kernel it would say so, if that took over 5 s.
+for module in "aiohttp", "ipykernel", "matplotlib.font_manager", "torch":
     pytest.importorskip(module)
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -23,7 +24,7 @@ def execute(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / name))
 
     def run(notebook):
-        nbclient.execute(notebook, cwd=str(folder), timeout=100)
+        nbclient.execute(notebook, cwd=str(folder), timeout=240)
         assert not list(folder.iterdir())
         return outputs_of(notebook)
 

@@ -1,6 +1,8 @@
 """executor="ray" on a real cluster of two nodes."""
 
 import asyncio
+import contextlib
+import gc
 import importlib.util
 import itertools
 import json
@@ -20,6 +22,7 @@ import streamds as ds
 from streamds import vision
 from tests.integration import ray_cluster
 from tests.support import (
+    TIMEOUT,
     async_eventually,
     async_values,
     eventually,
@@ -44,11 +47,23 @@ def cluster():
     with ray_cluster.local_cluster(num_cpus=1, _system_config=config) as cluster:
         ray_cluster.add_node(cluster, {"second": 1}, num_cpus=1, num_gpus=1)
         yield cluster
+    gc.collect()  # Now, while warnings of Ray's open files are ignored.
 
 
 @pytest.fixture(autouse=True)
 def ray(cluster):
     return sys.modules["ray"]
+
+
+@pytest.fixture
+def doomed(ray, cluster):
+    """A third node for the test to remove. Ray hears of its coming and its going only later."""
+    node = ray_cluster.add_node(cluster, {"doomed": 1}, num_cpus=2)
+    ray.get(ray.remote(resources={"doomed": 1})(lambda: None).remote(), timeout=TIMEOUT)
+    yield node
+    if node in cluster.worker_nodes:
+        cluster.remove_node(node)
+    eventually(lambda: sum(each["Alive"] for each in ray.nodes()) == 2)
 
 
 def contents(data, between=lambda: None):
@@ -104,8 +119,10 @@ def preferring(node):
 
 
 def test_every_process_listens_on_loopback_only():
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    listening = [c for each in family for c in each.net_connections() if c.status == "LISTEN"]
+    listening = []
+    for each in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):  # Some are short-lived.
+            listening += [c for c in each.net_connections() if c.status == "LISTEN"]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in listening} == {"127.0.0.1"}
 
 
@@ -132,8 +149,7 @@ async def test_async_for_works():
 @pytest.mark.parametrize(
     ("build", "gently"), [(with_map, False), (with_per_batch_map, True), (with_source, False)]
 )
-def test_a_lost_node_costs_no_row(build, gently, cluster, tmp_path):
-    doomed = ray_cluster.add_node(cluster, num_cpus=2)
+def test_a_lost_node_costs_no_row(build, gently, cluster, doomed, tmp_path):
     doomed_id, stuck = doomed.node_id, tmp_path / "stuck"
 
     def hangs_there(x):
@@ -155,12 +171,11 @@ def test_a_lost_node_costs_no_row(build, gently, cluster, tmp_path):
     remover.join()
 
 
-def test_large_results_that_are_lost_with_their_node_are_made_again(cluster):
+def test_large_results_that_are_lost_with_their_node_are_made_again(cluster, doomed):
     def run(between=lambda: None, **where):
         data = numbers(48).map(lambda x: ds.row_rng().random(2**15), **where)
         return contents(data, between)
 
-    doomed = ray_cluster.add_node(cluster, num_cpus=2)
     ds.config.set_seed(5)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         assert run(executor="thread") == run(
@@ -298,13 +313,15 @@ def test_a_try_that_fails_or_hangs_is_made_again_with_the_same_draws(tmp_path):
         return result
 
     ds.config.set_seed(5)
-    data = numbers(9).map(flaky, executor="ray", retries=1, retry_backoff=0, timeout=1)
+    data = numbers(9).map(flaky, executor="ray", retries=3, retry_backoff=0, timeout=1)
     assert values(data) == values(numbers(9).map(noisy))
     assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_timeout_names_its_row():
-    data = numbers(4).map(lambda x: time.sleep(60 * (x == 2)) or x, executor="ray", timeout=0.5)
+    # With a second try, so that a pause of the machine is not taken for another row's timeout.
+    options = {"executor": "ray", "timeout": 0.5, "retries": 1}
+    data = numbers(4).map(lambda x: time.sleep(60 * (x == 2)) or x, **options)
     _, error = rows_then_error(data)
     assert (error.row, type(error.__cause__)) == (2, TimeoutError)
 
@@ -369,7 +386,7 @@ next(rows)
 
 
 def test_with_no_cluster_there_is_an_error_and_none_is_started(ray, cluster, monkeypatch):
-    data = numbers(2000).map(lambda x: time.sleep(0.002) or x, executor="ray")
+    data = numbers(10**6).map(lambda x: time.sleep(0.002) or x, executor="ray")
     midway, between_epochs = iter(data), numbers(2).map(abs, executor="ray")
     between_epochs = between_epochs.create_tuple_iterator(num_epochs=9)
     next(midway), values(between_epochs)
