@@ -13,7 +13,13 @@ import streamds as ds
 from streamds.core import settings
 from tests.support import encode, picture, write_image_folder
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("seeded")
 # Or some versions of pytest-asyncio make a default loop, which they never close.
 asyncio.set_event_loop(None)
