@@ -25,10 +25,10 @@ COLUMNS = [((1, 28, 28), np.float32), ((10,), np.integer)]
 TARGETS = [Target(4)]
 
 
-def streamds(folder):
+def streamds(folder, persistent=True):
     import streamds as ds
 
-    return tuple_epochs(_pipeline(ds, folder))
+    return tuple_epochs(_pipeline(ds, folder), persistent)
 
 
 def mindspore(folder):
@@ -150,6 +150,7 @@ def verify(fingerprints, folder):
 
 CONTENDERS = [
     Contender("streamds", "defaults", streamds),
+    Contender("streamds", "an iterator for each epoch", partial(streamds, persistent=False)),
     Contender("mindspore", "row by row", mindspore),
     Contender("mindspore", "batched first", mindspore_batch_first),
     Contender("torch", "row by row", torch_rows),

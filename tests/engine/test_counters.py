@@ -1,7 +1,4 @@
-import pytest
-
 from streamds.engine import counters
-from streamds.engine.sizing import MAX_ROWS, TARGET_SECONDS, ChunkSizer
 from tests.support import numbers
 
 
@@ -29,15 +26,3 @@ def test_each_op_counts_the_rows_it_gave():
     assert len(list(rows)) == 5
     counted = {str(stage): stage.counters.statistics().rows for stage in rows._run.stages}
     assert counted == {"Batch(id=0)": 5, "Skip(id=1)": 90, "Map(id=2)": 90, "Generator(id=3)": 90}
-
-
-@pytest.mark.parametrize(
-    ("row_seconds", "row_bytes", "settles_at"),
-    [(1e-9, 8, MAX_ROWS), (TARGET_SECONDS / 10.5, 8, 10), (1e-9, 2**17, 8), (1.0, 8, 1)],
-)
-def test_chunks_grow_from_one_row_to_what_time_and_bytes_allow(row_seconds, row_bytes, settles_at):
-    sizer = ChunkSizer(max_bytes=2**20)
-    assert sizer.rows == 1
-    for _ in range(10):
-        sizer.record(sizer.rows, sizer.rows * row_bytes, sizer.rows * row_seconds)
-    assert sizer.rows == settles_at

@@ -66,9 +66,8 @@ class OrderedWork:
         self._stage = stage
         self._work = work
         self._outputs = outputs
-        hints = request.hints
-        self._batch_size = hints.batch_size if hints.batched.intersection(outputs.made) else 1
-        self._blocks = BatchBlocks(hints, stage.settings.memory_budget, stage.recyclers)
+        self._batch_size = request.hints.batch_size
+        self._blocks = BatchBlocks(request.hints, stage.settings.memory_budget, stage.recyclers)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
         self._running_low = asyncio.Event()

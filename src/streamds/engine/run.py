@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sized
+from weakref import WeakKeyDictionary
 
 from streamds.core.errors import PipelineError, describe
 from streamds.core.settings import Settings
@@ -15,6 +16,7 @@ from streamds.engine.observers import Listener
 from streamds.engine.outlet import Outlet, Signal
 from streamds.engine.plan import plan, resolve_columns
 from streamds.engine.request import Request
+from streamds.engine.sizing import ChunkSizer
 from streamds.engine.stage import Helpers, Stage, tell_nodes
 from streamds.engine.tasks import cancel_and_wait
 from streamds.engine.threads import join_all
@@ -26,6 +28,8 @@ JOIN_SECONDS = 0.5
 
 _live_runs: set["Run"] = set()
 _stray_threads: set[threading.Thread] = set()
+# Many loops make a new iterator for each epoch, which need not grow its chunks from one row again.
+_latest_sizers: WeakKeyDictionary[Node, ChunkSizer] = WeakKeyDictionary()
 
 
 class Run:
@@ -114,6 +118,9 @@ class Run:
 
     def _start(self, loop: asyncio.AbstractEventLoop, first: Request) -> None:
         self.pid = os.getpid()
+        for stage in self.stages:
+            stage.sizer.learn_from(_latest_sizers.get(stage.node, stage.sizer))
+            _latest_sizers[stage.node] = stage.sizer
         self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)

@@ -22,6 +22,13 @@ class ChunkSizer:
         """The consumer is waiting, so make the next chunk one batch, and then grow back."""
         self._most_batches = 1
 
+    def learn_from(self, earlier: "ChunkSizer") -> None:
+        """Start from what a sizer of the same op had found."""
+        if earlier.row_bytes is not None:
+            self.row_bytes, self._fewest_rows = earlier.row_bytes, earlier._fewest_rows
+            self.rows = max(min(earlier.rows, self.max_bytes // max(self.row_bytes, 1)), 1)
+            self.hurry()
+
     def limit_bytes(self, max_bytes: int) -> None:
         self.max_bytes = max(min(max_bytes, MAX_BYTES), 1)
 
@@ -30,6 +37,8 @@ class ChunkSizer:
             return
         self.row_bytes = max(nbytes // rows, 1)
         by_time = int(TARGET_SECONDS * rows / max(seconds, 1e-9))
+        if seconds < TARGET_SECONDS / _SMALLEST_PART:  # Too brief to show that rows got slower.
+            by_time = max(by_time, self.rows)
         self._fewest_rows = max(by_time // _SMALLEST_PART, 1)
         by_bytes = self.max_bytes // self.row_bytes
         self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), MAX_ROWS), 1)

@@ -58,6 +58,8 @@ class RecordChain:
 
     def locate(self, items: Array) -> tuple[Array, Array]:
         """Each item's file, by its number, and its record in that file."""
+        if len(self.files) == 1:
+            return np.zeros_like(items), items
         numbers = np.searchsorted(self._starts, items, "right") - 1
         return numbers, items - self._starts[numbers]
 
