@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Array, DType, cell_bytes, to_array, to_cell
+from streamds.core.cells import NUMERIC_KINDS, Array, Cell, DType, cell_bytes, to_array, to_cell
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
 from streamds.engine.blocks import BlockSource, Shape, fresh_block
@@ -97,10 +97,11 @@ class RowBuffer:
             else:
                 self.append(row)
                 shape = None
-                if only is not None and type(row) is ndarray and 0 < row.nbytes <= _SMALL_CELL:
-                    shape, dtype, memory = only.shape, only.dtype, only.memory()
+                if only is not None and only.shape is not None and type(row) is ndarray:
                     index, limit, size = self.count, self._room.rows, row.nbytes
-                    offset = index * size
+                    if 0 < size <= _SMALL_CELL:
+                        shape, dtype, memory = only.shape, only.dtype, only.memory()
+                        offset = index * size
             if self.full:
                 return True
         return False
@@ -162,7 +163,10 @@ class _ColumnBuilder:
                 return
             except OverflowError:  # An int that needs another dtype.
                 pass
-        self._put_slowly(index, value)
+        if index and self.shape is None:
+            self._list(index, to_cell(value))
+        else:
+            self._put_slowly(index, value)
 
     def slot(self, index: int, shape: Shape, dtype: DType) -> Array:
         if self._suits_block(index, shape, dtype):
@@ -170,11 +174,10 @@ class _ColumnBuilder:
             return self.cells[index, ...]
         return np.empty(shape, dtype)
 
-    def memory(self) -> memoryview | None:
-        """The block's bytes, if there is a block."""
-        if isinstance(self.cells, np.ndarray):
-            return self.cells.reshape(-1).view(np.uint8).data
-        return None
+    def memory(self) -> memoryview:
+        """The block's bytes."""
+        assert isinstance(self.cells, np.ndarray)
+        return self.cells.reshape(-1).view(np.uint8).data
 
     def _put_slowly(self, index: int, value: Any) -> None:
         if not isinstance(value, Mapping):
@@ -190,7 +193,11 @@ class _ColumnBuilder:
             self._bytes = self.cells[:index].nbytes
             self.shape = self._scalar = None
             self.cells = [each.copy() for each in cells_of(self.cells[:index])]
-        self.cells.append(cell)
+        self._list(index, cell)
+
+    def _list(self, index: int, cell: Cell) -> None:
+        assert isinstance(self.cells, list)
+        self.cells[index:] = [cell]  # An earlier try at this row may have left one.
         self._bytes += cell_bytes(cell)
         if self._bytes >= self._room.column_bytes:
             self._room.rows = 0
