@@ -55,6 +55,7 @@ dist: $(VENV)/.installed-dist
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/run.py $(PHOTOS)
 	$(BIN)/python benchmarks/overheads.py $(PHOTOS)
+	$(BIN)/python benchmarks/everyday.py
 
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py
