@@ -36,6 +36,20 @@ def stream(count, start=0, name="x"):
     return ds.GeneratorDataset(lambda: iter(range(start, start + count)), [name])
 
 
+class Recorded:
+    """An indexable of numbers that lists the ones that were read."""
+
+    def __init__(self, length):
+        self.length, self.read = length, []
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        self.read.append(index)
+        return index
+
+
 def rows(data):
     """One epoch, as dicts of arrays."""
     return list(data.create_dict_iterator(num_epochs=1, output_numpy=True))

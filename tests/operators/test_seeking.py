@@ -3,19 +3,7 @@
 import itertools
 
 import streamds as ds
-from tests.support import numbers, rows_then_error, stream, values
-
-
-class Recorded:
-    def __init__(self, length):
-        self.length, self.read = length, []
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        self.read.append(index)
-        return index
+from tests.support import Recorded, numbers, rows_then_error, stream, values
 
 
 def test_skipped_rows_of_an_indexable_are_never_read():

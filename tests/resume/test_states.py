@@ -9,13 +9,7 @@ import numpy as np
 import pytest
 
 import streamds as ds
-from tests.support import (
-    async_values,
-    eventually,
-    numbers,
-    stream,
-    values,
-)
+from tests.support import Recorded, async_values, eventually, numbers, stream, values
 
 SKIP = ds.ErrorSamplesMode.SKIP
 STORED = Path(__file__).parents[1] / "stored"
@@ -128,26 +122,14 @@ def test_a_state_can_be_taken_after_closing_or_failing():
     assert len(values(restored(numbers(9).map(lambda x: x), iterator.state_dict()))) == 3
 
 
-class Counting:
-    def __init__(self, length):
-        self.length, self.asked = length, []
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        self.asked.append(index)
-        return index
-
-
 def test_resuming_late_in_a_million_rows_reads_none_of_those_consumed():
     def pipeline(source):
         return ds.GeneratorDataset(source, "x").map(abs).shuffle(64).batch(100)
 
-    state = state_after(pipeline(Counting(10**6)), 0) | {"rows": 9995}
-    batches = values(restored(pipeline(source := Counting(10**6)), state))
-    assert sorted(source.asked) == sorted(itertools.chain(*batches))
-    assert len(source.asked) == 500
+    state = state_after(pipeline(Recorded(10**6)), 0) | {"rows": 9995}
+    batches = values(restored(pipeline(source := Recorded(10**6)), state))
+    assert sorted(source.read) == sorted(itertools.chain(*batches))
+    assert len(source.read) == 500
 
 
 @pytest.mark.filterwarnings("ignore:.*bad rows")
@@ -282,11 +264,11 @@ def test_callbacks_count_on_and_wait_for_no_replayed_step():
 
 
 def test_a_source_may_grow_between_epochs_but_a_list_may_not_be_reordered():
-    iterator = ds.GeneratorDataset(source := Counting(3), "x").create_tuple_iterator()
+    iterator = ds.GeneratorDataset(source := Recorded(3), "x").create_tuple_iterator()
     iterator.state_dict(), values(iterator), iterator.state_dict()
     source.length = 5
     next(iterator)
-    again = restored(ds.GeneratorDataset(Counting(5), "x"), iterator.state_dict(), -1)
+    again = restored(ds.GeneratorDataset(Recorded(5), "x"), iterator.state_dict(), -1)
     assert values(again) == values(iterator)
     with pytest.raises(ValueError, match="digest of the data"):
         restored(
