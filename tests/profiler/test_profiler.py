@@ -156,8 +156,9 @@ def test_a_start_for_each_epoch_counts_as_waiting(tmp_path):
 
 
 def test_a_flat_map_answers_for_the_work_inside_it(tmp_path):
+    ds.config.set_prefetch_size(1)  # Or a pause of the consumer's lets all the work be done ahead.
     with ds.Profiler(tmp_path) as profiler:
-        list(numbers(6).flat_map(lambda _: numbers(3).map(slow, num_parallel_workers=1)))
+        list(numbers(10).flat_map(lambda _: numbers(3).map(slow, num_parallel_workers=1)))
     verdict = profiler.analyse().bottleneck
     assert (verdict.op, verdict.cause) == ("FlatMap", "io")
     assert verdict.advice.startswith(".flat_map(keys_of).map(")
