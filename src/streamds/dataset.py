@@ -134,9 +134,7 @@ class Dataset(Readable):
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         """Chain a function that takes this dataset and gives another."""
         result = checks.function("apply_func", apply_func)(self)
-        if not isinstance(result, Dataset):
-            raise checks.wrong_type("the result of apply_func", "a Dataset", result)
-        return result
+        return checked_dataset("the result of apply_func", result)
 
     def batch(
         self,
@@ -321,7 +319,11 @@ def _checked_datasets(datasets: Any) -> list[Dataset]:
     return list(listed)
 
 
+def checked_dataset(name: str, value: Any) -> Dataset:
+    if not isinstance(value, Dataset):
+        raise checks.wrong_type(name, "a Dataset", value)
+    return value
+
+
 def graph_of(dataset: Any) -> Node:
-    if not isinstance(dataset, Dataset):
-        raise checks.wrong_type("the result of func", "a Dataset", dataset)
-    return dataset._node
+    return checked_dataset("the result of func", dataset)._node

@@ -10,7 +10,7 @@ import pytest
 import streamds as ds
 from streamds import transforms, vision
 from streamds.engine.node import MAX_DEPTH
-from streamds.persistence.graphs import operator_classes
+from streamds.persistence.classes import operator_classes
 from streamds.transforms.base import Transform
 from tests.serialization.pipelines import PIPELINES, SUPPLIED, mnist, numbers
 from tests.support import rows, values

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.dataset import Dataset
+from streamds.dataset import Dataset, checked_dataset
 from streamds.persistence.graphs import load_graph
 from streamds.persistence.json_checks import within
 from streamds.serialization.comparing import same_graph
@@ -30,7 +30,7 @@ def serialize(dataset: Dataset, json_filepath: str | os.PathLike[str] = "") -> d
         >>> saved["op_type"], saved["batch_size"], saved["children"][0]["op_type"]
         ('Batch', 4, 'ImageFolderDataset')
     """
-    return _checked("dataset", dataset).to_json(checks.path("json_filepath", json_filepath))
+    return checked_dataset("dataset", dataset).to_json(checks.path("json_filepath", json_filepath))
 
 
 def deserialize(
@@ -98,11 +98,5 @@ def compare(pipeline1: Dataset, pipeline2: Dataset) -> bool:
         >>> ds.compare(ds.NumpySlicesDataset([1, 2]), ds.NumpySlicesDataset([1, 3]))
         False
     """
-    first, second = _checked("pipeline1", pipeline1), _checked("pipeline2", pipeline2)
+    first, second = checked_dataset("pipeline1", pipeline1), checked_dataset("pipeline2", pipeline2)
     return same_graph(first._node, second._node)
-
-
-def _checked(name: str, dataset: Any) -> Dataset:
-    if not isinstance(dataset, Dataset):
-        raise checks.wrong_type(name, "a Dataset", dataset)
-    return dataset

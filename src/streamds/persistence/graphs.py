@@ -1,15 +1,13 @@
 """From JSON to a graph. A name in it can pick only one of this package's own classes."""
 
-import importlib
-import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from streamds import sources
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.dataset import Dataset, graph_of
+from streamds.dataset import graph_of
 from streamds.engine.node import Node
+from streamds.persistence.classes import operator_classes, source_classes
 from streamds.persistence.json_checks import (
     as_list,
     as_object,
@@ -25,7 +23,7 @@ from streamds.serialization import vocabulary as words
 from streamds.serialization.documents import check_nesting
 from streamds.serialization.vocabulary import Json
 from streamds.sources.indexed import IndexedSource
-from streamds.sources.mindrecord import MindDataset, MindRecord
+from streamds.sources.mindrecord import MindRecord
 
 MAX_OPS = 100_000
 
@@ -43,25 +41,6 @@ def load_graph(document: Any, supplied: Mapping[str, Any]) -> Node:
             f"up to {words.VERSION}; upgrade streamds"
         )
     return _GraphLoader(supplied).op(root, "a pipeline")
-
-
-def source_classes() -> dict[str, type]:
-    """Each public source by its ``op_type``."""
-    for module in pkgutil.iter_modules(sources.__path__):  # Most are imported only on use.
-        importlib.import_module(f"{sources.__name__}.{module.name}")
-    renamed: dict[type, str] = {MindDataset: MindRecord.op_type}
-    return {renamed.get(k, k.__name__): k for k in _subclasses(Dataset, "streamds.sources.")}
-
-
-def operator_classes() -> list[type[Node]]:
-    return [kind for kind in _subclasses(Node, "streamds.operators.") if "name" in vars(kind)]
-
-
-def _subclasses(base: Any, package: str) -> Iterator[type]:
-    for kind in base.__subclasses__():
-        if kind.__module__.startswith(package):
-            yield kind
-            yield from _subclasses(kind, package)
 
 
 class _GraphLoader:
