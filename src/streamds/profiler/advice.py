@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from streamds.devices.transfer import Transfer
-from streamds.profiler.profile import OpProfile
+from streamds.profiler.profile import OpProfile, bare_name
 
 Cause: TypeAlias = Literal["io", "cpu", "gil"]
 
@@ -58,11 +58,16 @@ def workers_for(op: OpProfile, cause: Cause, cores: int) -> int:
     return max(8, 4 * op.workers) if cause == "io" else max(cores, op.workers + 1)
 
 
+def with_workers(op: OpProfile, workers: int, more_arguments: str = "") -> str:
+    is_users_pool = op.executor in ("thread pool", "executor")
+    note = "  # With an Executor of that size." if is_users_pool else ""
+    return f"{call_of(op)}(..., num_parallel_workers={workers}{more_arguments}){note}"
+
+
 def _on_threads(op: OpProfile, workers: int) -> str:
     # An indexable's workers are processes unless it is told otherwise.
     where = ', executor="thread"' if op.name == "Generator" and op.executor == "thread" else ""
-    note = "  # With an Executor of that size." if op.executor == "thread pool" else ""
-    return f"{call_of(op)}(..., num_parallel_workers={workers}{where}){note}"
+    return with_workers(op, workers, where)
 
 
 def _made_plain(function: str, place: str) -> str:
@@ -87,11 +92,10 @@ def call_of(op: OpProfile) -> str:
 
 
 def slowest_function(op: OpProfile) -> str:
-    """Its name, without the place where it is defined."""
     names = sorted(op.functions, key=lambda name: -op.step_seconds.get(name, 0))
     if not names:
         return "__getitem__" if op.name == "Generator" and op.is_parallel else op.label
-    return names[0].partition(" (")[0].replace("<lambda>", "your_function")
+    return bare_name(names[0]).replace("<lambda>", "your_function")
 
 
 def _move_into_map(reason: str, cause: Cause, workers: int) -> Advice:

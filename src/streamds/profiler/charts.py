@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from streamds.profiler.profile import OpProfile, PipelineProfile
+from streamds.profiler.profile import OpProfile, PipelineProfile, bare_name
 
 _COLOURS = ("#2563eb", "#d97706", "#059669", "#7c3aed", "#db2777", "#0891b2", "#65a30d", "#64748b")
 _WIDTH, _HEIGHT, _LEFT, _TOP = 460, 150, 46, 8
 _BOX_WIDTH, _BOX_HEIGHT, _GAP = 168, 48, 30
+_ROW_HEIGHT = _BOX_HEIGHT + 14
 _LONGEST_LABEL = 25
 
 
@@ -22,7 +23,7 @@ def graph(pipeline: PipelineProfile, slow_op: int | None, consumer_is_slow: bool
 
     def draw(op: OpProfile, column: int, row: int) -> int:
         """Gives the number of rows that its branch takes."""
-        detail = ", ".join(name.partition(" (")[0] for name in op.functions)
+        detail = ", ".join(map(bare_name, op.functions))
         shapes.append(_box(column, row, op.label, detail, op.id == slow_op))
         used = 0
         for child in op.children:
@@ -32,7 +33,7 @@ def graph(pipeline: PipelineProfile, slow_op: int | None, consumer_is_slow: bool
 
     rows = draw(pipeline.ops[0], columns - 1, 0)
     shapes += [_arrow(columns - 1, 0, 0), _box(columns, 0, "Consumer", "", consumer_is_slow)]
-    width, tall = (columns + 1) * (_BOX_WIDTH + _GAP) - _GAP + 4, rows * (_BOX_HEIGHT + 14)
+    width, tall = (columns + 1) * (_BOX_WIDTH + _GAP) - _GAP + 4, rows * _ROW_HEIGHT
     return (
         f'<div class="graph"><svg viewBox="-2 -2 {width} {tall}" role="img" aria-label="Pipeline" '
         f'style="max-width:{width}px;min-width:{width * 0.6:.0f}px">{"".join(shapes)}</svg></div>'
@@ -40,7 +41,7 @@ def graph(pipeline: PipelineProfile, slow_op: int | None, consumer_is_slow: bool
 
 
 def _corner(column: int, row: int) -> tuple[int, int]:
-    return column * (_BOX_WIDTH + _GAP), row * (_BOX_HEIGHT + 14)
+    return column * (_BOX_WIDTH + _GAP), row * _ROW_HEIGHT
 
 
 def _box(column: int, row: int, title: str, detail: str, is_slow: bool) -> str:

@@ -1,6 +1,13 @@
 """The cause and the advice for a slow op whose functions run outside this process."""
 
-from streamds.profiler.advice import Advice, Cause, call_of, slowest_function, workers_for
+from streamds.profiler.advice import (
+    Advice,
+    Cause,
+    call_of,
+    slowest_function,
+    with_workers,
+    workers_for,
+)
 from streamds.profiler.profile import OpProfile, PipelineProfile
 
 
@@ -51,8 +58,7 @@ def _for_waiting(op: OpProfile, workers: int) -> Advice:
     reason = "Its workers spend their time waiting, as on I/O."
     if op.executor == "process":
         reason += " Threads do that more cheaply, if the code is safe to call concurrently."
-        code = f'{call_of(op)}(..., num_parallel_workers={workers}, executor="thread")'
-        return Advice(reason, code, workers)
+        return Advice(reason, with_workers(op, workers, ', executor="thread"'), workers)
     if op.executor == "ray" and _queues_for_workers(op):
         reason += " If they wait for a GPU, add GPUs. If not, let more tasks share a core."
         options = 'executor_options={"num_cpus": 0.25}'
@@ -61,5 +67,4 @@ def _for_waiting(op: OpProfile, workers: int) -> Advice:
 
 
 def _more_workers(op: OpProfile, reason: str, workers: int) -> Advice:
-    note = "  # With an Executor of that size." if op.executor == "executor" else ""
-    return Advice(reason, f"{call_of(op)}(..., num_parallel_workers={workers}){note}", workers)
+    return Advice(reason, with_workers(op, workers), workers)

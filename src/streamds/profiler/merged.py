@@ -2,7 +2,6 @@
 
 import os
 import re
-import textwrap
 from collections import Counter
 from html import escape
 
@@ -56,7 +55,7 @@ class MergedReport:
             f"{'>' if rank == self.straggler else ' '} {row}"
             for rank, row in zip(self._pipelines, rows, strict=True)
         )
-        lines = [f"  {heading}", *marked, "", *textwrap.wrap(self.explanation, 96), ""]
+        lines = [f"  {heading}", *marked, "", *table.wrapped(self.explanation), ""]
         detail = table.render_table(self._pipelines[self._shown], self.bottlenecks[self._shown])
         return "\n".join([*map(table.printable, lines), f"Rank {self._shown}: {detail}"])
 

@@ -7,14 +7,8 @@ from typing import Any
 
 from streamds.core.files import write_atomically
 from streamds.engine.stage import Stage
-from streamds.profiler.trace import (
-    Sample,
-    Trace,
-    machine_percent,
-    milliseconds,
-    op_percent,
-    process_percent,
-)
+from streamds.profiler.trace import Sample, Trace, milliseconds
+from streamds.profiler.utilization import machine_percent, op_percent, process_percent
 
 _OP_TYPES = {
     "Cifar10": "Cifar",

@@ -78,7 +78,7 @@ def _timelines(pipeline: PipelineProfile) -> str:
         return rate(lambda moment: moment.cpu[index])
 
     fullness = {
-        label: [100 * m.rows[index] / max(m.capacity[index], 1) for m in moments]
+        label: [100 * moment.fullness(index) for moment in moments]
         for label, index in staged.items()
     }
     waits = {

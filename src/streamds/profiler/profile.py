@@ -20,6 +20,11 @@ _MOST_RANKS = 2**20
 NOTHING = OpStatistics._make([0] * len(OpStatistics._fields))
 
 
+def bare_name(function: str) -> str:
+    """One of an op's `functions`, without the place where it is defined."""
+    return function.partition(" (")[0]
+
+
 @dataclass
 class OpProfile:
     """One op, summed over every iterator of its pipeline.
@@ -80,6 +85,10 @@ class Moment(NamedTuple):
     rows: list[int]
     capacity: list[int]
     cpu: list[float]
+
+    def fullness(self, index: int) -> float:
+        """The share of an op's queue that is taken."""
+        return self.rows[index] / max(self.capacity[index], 1)
 
 
 @dataclass

@@ -32,7 +32,7 @@ def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
         return [op.label, "", f"{done.rows:,}", *[""] * 6]
     # Of the pipeline's time, not the op's: one that finishes early is idle for the rest.
     seconds = max(1e-9, *(o.total.busy + o.total.starved + o.total.blocked for o in pipeline.ops))
-    fullness = [m.rows[index] / max(m.capacity[index], 1) for m in pipeline.timeline]
+    fullness = [moment.fullness(index) for moment in pipeline.timeline]
     return [
         op.label,
         f"{op.workers}{' tuned' if op.is_tuned else _PLACES.get(op.executor, '')}",
@@ -69,10 +69,14 @@ def render_table(pipeline: PipelineProfile, verdict: Bottleneck) -> str:
     for op, row in zip(pipeline.ops, rows, strict=True):
         lines.append(f"{'>' if op.id == verdict.op_id else ' '} {row}")
         lines += (f"      {text}" for text in function_lines(op))
-    lines += ["", *textwrap.wrap(verdict.explanation, 96)]
+    lines += ["", *wrapped(verdict.explanation)]
     if verdict.advice is not None:
         lines += ["", *textwrap.indent(verdict.advice, "    ").split("\n")]
     return "\n".join(map(printable, lines))
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 96)
 
 
 def printable(line: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.profiler.trace import Sample, Trace, machine_percent, op_percent
+from streamds.profiler.trace import Sample, Trace
+from streamds.profiler.utilization import machine_percent, op_percent
 
 
 class Window:
