@@ -74,3 +74,15 @@ def test_a_newer_or_damaged_profile_is_one_line(change, problem, capsys):
     Path("saved.json").write_text(json.dumps(json.loads(STORED.read_text()) | change))
     assert main(["profile", "saved.json"]) == 1
     assert problem in capsys.readouterr().err
+
+
+def test_a_file_that_is_not_json_is_named(capsys):
+    Path("cut.json").write_text("{")
+    assert main(["profile", "cut.json"]) == 1
+    assert capsys.readouterr().err.startswith("streamds: 'cut.json': it is not valid JSON")
+
+
+def test_only_the_file_is_required(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["profile"])
+    assert capsys.readouterr().err.endswith("required: FILE\n")

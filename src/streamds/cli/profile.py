@@ -13,6 +13,7 @@ from typing import Any
 
 import streamds as ds
 from streamds.cli.options import existing_file, positive_int
+from streamds.persistence.json_checks import within
 from streamds.profiler.merged import MergedReport, merge_profiles
 from streamds.profiler.profile import FORMAT_KEY, Profile, refusing_damage
 from streamds.profiler.report import SUBFOLDER, Report, write_report
@@ -31,8 +32,8 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--seconds",
         type=positive_int,
-        help="read a saved pipeline for at most this long "
-        f"(default: one epoch, or {_DEFAULT_SECONDS} s)",
+        help="a saved pipeline is read for one epoch, or at most this long "
+        f"(default: {_DEFAULT_SECONDS}); no effect on a saved profile",
     )
     parser.add_argument(
         "target",
@@ -41,7 +42,8 @@ def add_command(commands: Any) -> None:
         help="a Python script, a pipeline's JSON, a saved profile to show again, or a folder with "
         "the profiles of several ranks to compare",
     )
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
+    rest = parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the script")
+    rest.required = False  # Or the error for a missing FILE would ask for these too.
     parser.set_defaults(run=run, usage_error=parser.error)
 
 
@@ -57,17 +59,12 @@ def run(options: argparse.Namespace) -> int:
         return _profile_script(options)
     if options.arguments:
         options.usage_error("only a script takes arguments; options go before the file")
-    document = read_document(options.target)
+    with within(repr(options.target)):
+        document = read_document(options.target)
     if isinstance(document, dict) and FORMAT_KEY in document:
-        show(_show_again(document, os.path.join(options.output, SUBFOLDER)))
-        return 0
-    data = ds.deserialize(json_filepath=options.target)
-    deadline = time.monotonic() + (options.seconds or _DEFAULT_SECONDS)
-    with ds.Profiler(options.output) as profiler, iter(data) as rows:
-        for _ in rows:
-            if time.monotonic() > deadline:
-                break
-    show(profiler.analyse())
+        show(_report_again(document, options.output))
+    else:
+        show(_profile_pipeline(options))
     return 0
 
 
@@ -75,11 +72,21 @@ def show(report: Report | MergedReport) -> None:
     print(f"\n{report}\n\nReport: {report.html_path}")
 
 
-def _show_again(document: dict[str, Any], folder: str) -> Report:
-    profile = Profile.from_dict(document)
+def _report_again(document: dict[str, Any], output: str) -> Report:
+    profile, folder = Profile.from_dict(document), os.path.join(output, SUBFOLDER)
     os.makedirs(folder, exist_ok=True)
     with refusing_damage():
         return write_report(profile, folder)
+
+
+def _profile_pipeline(options: argparse.Namespace) -> Report:
+    data = ds.deserialize(json_filepath=options.target)
+    deadline = time.monotonic() + (options.seconds or _DEFAULT_SECONDS)
+    with ds.Profiler(options.output) as profiler, iter(data) as rows:
+        for _ in rows:
+            if time.monotonic() > deadline:
+                break
+    return profiler.analyse()
 
 
 def _file_or_folder(text: str) -> str:
