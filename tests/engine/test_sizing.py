@@ -1,7 +1,9 @@
+import threading
+
 import pytest
 
 from streamds.engine.sizing import MAX_ROWS, TARGET_SECONDS, ChunkSizer
-from tests.support import numbers, values
+from tests.support import TIMEOUT, numbers, values
 
 
 @pytest.mark.parametrize(
@@ -46,3 +48,33 @@ def test_what_an_earlier_sizer_found_is_held_to_the_new_budget():
     earlier.record(1024, 2**20, 0.0)
     sizer.learn_from(earlier)
     assert (earlier.rows, sizer.rows) == (1024, 4)
+
+
+def test_jobs_cut_for_quick_rows_give_way_when_a_new_iterator_finds_them_slow(monkeypatch):
+    called, real = [], ChunkSizer.record
+    seconds_a_row, was_measured = 0.0, threading.Event()
+
+    def record(sizer, rows, nbytes, seconds):
+        real(sizer, rows, nbytes, rows * seconds_a_row)
+
+    def note(x):
+        called.append(int(x))
+        if seconds_a_row and len(called) == 2:
+            was_measured.wait(TIMEOUT)
+        return x
+
+    monkeypatch.setattr(ChunkSizer, "record", record)
+    monkeypatch.setattr("streamds.engine.ordered.PATIENCE_SECONDS", TIMEOUT)
+    data = numbers(300).shuffle(999).map(note, num_parallel_workers=1)  # Its input is one chunk.
+    assert len(values(data)) == 300
+
+    seconds_a_row, called[:] = 1.0, []
+    with data.create_tuple_iterator(num_epochs=1) as iterator:
+        first = next(iterator)[0].item()
+        was_measured.set()
+        delivered = [first, *values(iterator)]
+    assert sorted(delivered) == sorted(called) == list(range(300))
+    # The first jobs began at rows 0, 1 and 9. The last two each stopped after one row.
+    positions = list(map(delivered.index, called))
+    assert positions[:3] == [0, 1, 9]
+    assert positions.index(2) < positions.index(10)

@@ -176,4 +176,11 @@ class OrderedWork:
         count += outcome.error is not None  # The bad row is done with too.
         if count < len(job.piece):
             self._jobs.appendleft(_Job(job.piece[count:]))
+        self._cut_short_long_jobs()
         self._start_jobs()
+
+    def _cut_short_long_jobs(self) -> None:
+        """Once rows have slowed down, such jobs would keep every thread from the rows due next."""
+        for job in self._jobs:
+            if job.rows is not None and self._stage.sizer.is_far_too_many(len(job.piece)):
+                job.rows.interrupt()

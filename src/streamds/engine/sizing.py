@@ -43,6 +43,10 @@ class ChunkSizer:
         by_bytes = self.max_bytes // self.row_bytes
         self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), MAX_ROWS), 1)
 
+    def is_far_too_many(self, rows: int) -> bool:
+        """Whether a chunk of that size must have been cut for much cheaper rows than these."""
+        return rows > self.rows * _GROWTH
+
     def next_size(self, position: int, batch_size: int, share: int | None = None) -> int:
         """The size of the chunk that starts at `position`: whole batches, or part of one.
 
