@@ -1,6 +1,7 @@
 """The rows that shuffle and bucket_batch_by_length hold back."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -64,3 +65,18 @@ def test_a_discarded_row_is_gone_and_an_absent_one_is_ignored():
     assert shelf.take([2, 0]).columns["x"].tolist() == [2, 0]
     with pytest.raises(KeyError):
         shelf.take([1])
+
+
+@pytest.mark.parametrize("last_width", [1024, 3], ids=["growing", "taken apart"])
+def test_the_rows_on_a_shelf_never_exist_twice(last_width):
+    shelf, block = Shelf(), np.ones((10, 1024))
+    tracemalloc.start()
+    try:
+        for start in range(0, 1000, len(block)):
+            shelf.put(Chunk.starting_at(start, {"x": block}))
+        shelf.put(Chunk.starting_at(1000, {"x": np.ones((1, last_width))}))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.3 * 100 * block.nbytes
+    assert np.all(shelf.take(range(1000)).columns["x"] == 1)

@@ -8,8 +8,9 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, copied, is_small, stack_if_alike
 
-# While a block grows it exists twice, so a larger column is kept cell by cell.
+# Some allocators copy a block to grow it, so a larger column is kept cell by cell.
 _MOST_BLOCK_BYTES = 128 * 2**20
+_PARTS = 16  # A block grows, and is taken apart, by one of so many parts at a time.
 
 
 class Shelf:
@@ -28,8 +29,10 @@ class Shelf:
         for name, column in chunk.columns.items():
             self._columns[name] = self._stored(self._columns.get(name), slots, column)
         for name in chunk.origins.keys() | self._origins.keys():
-            held = self._origins[name] = self._grown(self._origins.get(name, np.empty(0, object)))
-            held[slots] = chunk.origin_field(name)
+            if name not in self._origins:
+                self._origins[name] = np.full(self._size, None)
+            _resize(self._origins[name], self._size)
+            self._origins[name][slots] = chunk.origin_field(name)
 
     def take(self, positions: Sequence[int]) -> Chunk:
         """Those rows, in that order. A KeyError if one is not here."""
@@ -46,7 +49,7 @@ class Shelf:
 
     def _claim(self, count: int) -> Array:
         if count > len(self._free):
-            size = self._size + max(count - len(self._free), self._size // 2)
+            size = self._size + max(count - len(self._free), self._size // _PARTS)
             self._free[:0] = reversed(range(self._size, size))  # Used memory is used again first.
             self._size = size
         slots = np.array(self._free[-count:])
@@ -57,13 +60,12 @@ class Shelf:
         """A column is one block while its cells are small and alike, and objects after that."""
         block = stack_if_alike(column) if isinstance(column, list) else column
         if isinstance(block, np.ndarray) and self._suits(held, block):
-            held = self._grown(block[:0] if held is None else held)
-            held[slots] = block
-            return held
-        if held is None or held.dtype != object:
-            held = _copies([] if held is None else held)
-        held = self._grown(held)
-        held[slots] = _copies(column)
+            held = block[:0].copy() if held is None else held
+        else:
+            held = np.empty(0, object) if held is None else _taken_apart(held)
+            block = _copies(column)
+        _resize(held, self._size)
+        held[slots] = block
         return held
 
     def _suits(self, held: Array | None, block: Array) -> bool:
@@ -71,12 +73,21 @@ class Shelf:
         is_alike = held is None or (held.shape[1:], held.dtype) == (cell.shape, cell.dtype)
         return is_alike and is_small(cell) and self._size * cell.nbytes <= _MOST_BLOCK_BYTES
 
-    def _grown(self, held: Array) -> Array:
-        if len(held) == self._size:
-            return held
-        grown = np.empty((self._size, *held.shape[1:]), held.dtype)
-        grown[: len(held)] = held
-        return grown
+
+def _resize(held: Array, rows: int) -> None:
+    """In place, so that its rows need not exist twice. No view of it may outlive this."""
+    held.resize((rows, *held.shape[1:]), refcheck=False)
+
+
+def _taken_apart(held: Array) -> Array:
+    """A block's cells as objects. It is used up as they are made."""
+    if held.dtype == object:
+        return held
+    cells, step = np.empty(len(held), object), len(held) // _PARTS + 1
+    for start in reversed(range(0, len(held), step)):
+        cells[start : len(held)] = _copies(held[start:])
+        _resize(held, start)
+    return cells
 
 
 def _copies(column: Column) -> Array:
