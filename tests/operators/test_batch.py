@@ -56,3 +56,13 @@ def test_large_chunks_that_end_inside_a_batch_give_the_same_batches():
     batches = [x for (x,) in data.create_tuple_iterator(num_epochs=1, output_numpy=True)]
     assert [len(each) for each in batches] == [70] * 128 + [40]
     assert np.array_equal(np.concatenate(batches), rows)
+
+
+@pytest.mark.parametrize("width", [2, 5000])
+@pytest.mark.parametrize("ragged_first", [False, True])
+def test_batches_have_native_byte_order_wherever_chunks_end(width, ragged_first):
+    cells = [np.full(width, n, ">i4") for n in range(60)]
+    data = listed([np.zeros(1), *cells]).skip(1) if ragged_first else listed(cells)
+    for shuffled in (data, data.shuffle(9)):
+        assert all(row["x"].dtype.isnative for row in rows(shuffled.batch(7)))
+    assert [batch[0][0] for batch in values(data.batch(1))] == list(range(60))

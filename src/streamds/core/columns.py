@@ -57,13 +57,18 @@ def is_small(cell: Array) -> bool:
     return cell.nbytes <= _STACK_CELLS_UP_TO
 
 
+def are_alike(cells: list[Cell]) -> bool:
+    """Whether they are arrays of one shape and type."""
+    if not isinstance(first := cells[0], np.ndarray):
+        return False
+    shape, dtype = first.shape, first.dtype
+    return all(type(c) is np.ndarray and c.shape == shape and c.dtype == dtype for c in cells)
+
+
 def stack_if_alike(cells: list[Cell]) -> Column:
     first = cells[0]
-    if not isinstance(first, np.ndarray) or not is_small(first):
-        return cells
-    shape, dtype = first.shape, first.dtype
-    if all(type(c) is np.ndarray and c.shape == shape and c.dtype == dtype for c in cells):
-        return np.array(cells, dtype)
+    if isinstance(first, np.ndarray) and is_small(first) and are_alike(cells):
+        return np.array(cells, first.dtype)
     return cells
 
 
@@ -75,7 +80,7 @@ def join(parts: Sequence[Column]) -> Column:
     if len(arrays) < len(parts) or len({(a.shape[1:], a.dtype) for a in arrays}) > 1:
         return list(chain.from_iterable(map(cells_of, parts)))
     block = _block_tiled_by(arrays)
-    return np.concatenate(arrays) if block is None else block
+    return np.concatenate(arrays, dtype=arrays[0].dtype) if block is None else block
 
 
 def _block_tiled_by(arrays: list[Array]) -> Array | None:

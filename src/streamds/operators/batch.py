@@ -97,7 +97,8 @@ class Batch(Node):
         for name in stage.columns:
             column = rows.columns[name]
             if isinstance(column, np.ndarray):
-                columns[name] = column.reshape(len(rows) // size, size, *column.shape[1:])
+                shape = len(rows) // size, size, *column.shape[1:]
+                columns[name] = stack(name, column).reshape(shape)
                 continue
             stacked = columns[name] = []
             try:

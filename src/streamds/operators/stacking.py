@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamds.core.cells import Cell, dtype_name
-from streamds.core.columns import Column, stack_if_alike
+from streamds.core.columns import Column, are_alike
 from streamds.core.errors import InputError
 
 
@@ -16,12 +16,12 @@ class Unstackable(InputError):
 
 
 def stack(name: str, cells: Column) -> Cell:
-    """One cell with a new first axis. Dicts are stacked key by key."""
+    """One cell with a new first axis, in this machine's byte order. Dicts go key by key."""
     if isinstance(cells, np.ndarray):
-        return cells
+        return cells if cells.dtype.isnative else cells.astype(cells.dtype.newbyteorder())
+    if are_alike(cells):
+        return stack(name, np.array(cells))
     first = cells[0]
-    if isinstance(block := stack_if_alike(cells), np.ndarray):
-        return block
     expected = _layout(first)
     for index, cell in enumerate(cells):
         if _layout(cell) != expected:
