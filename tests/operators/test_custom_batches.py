@@ -103,3 +103,20 @@ def test_a_row_of_another_rank_is_named():
     data = ds.GeneratorDataset(lambda: iter([np.ones(1)] * 5 + [np.ones((1, 1))]), "x")
     delivered, error = rows_then_error(data.padded_batch(2, pad_info={}))
     assert (len(delivered), error.row) == (2, 5)
+
+
+@pytest.mark.parametrize("budget", [2**10, 2**30])
+def test_buckets_that_filled_before_a_failure_are_delivered_in_memory_of_their_own(budget):
+    ds.config.set_memory_budget(budget)
+    data = ragged([2] * 200 + [9, 9]).bucket_batch_by_length(
+        ["x"], [5], [2, 2], pad_info={"x": ([None], 0)}, pad_to_bucket_boundary=True
+    )
+    delivered, error = rows_then_error(data)
+    assert [row["x"].tolist() for row in delivered] == [[[1, 2, 0, 0]] * 2] * 100
+    assert all(row["x"].base is None for row in delivered)
+    assert "no boundary to pad to" in str(error)
+
+
+def test_a_dict_needs_a_length_function():
+    data = ds.GeneratorDataset([({"a": 1},)], "x").bucket_batch_by_length(["x"], [5], [2, 2])
+    assert "give an element_length_function" in str(rows_then_error(data)[1])

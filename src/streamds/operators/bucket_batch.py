@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Cell
+from streamds.core.cells import Cell, cells_bytes
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.engine.node import Chunks, Names, Node, require_columns
 from streamds.engine.request import Request
-from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
 from streamds.executors.steps import Steps
 from streamds.operators.collate import collate
@@ -24,6 +23,8 @@ from streamds.operators.per_row import PerRow
 from streamds.operators.shelf import Shelf
 
 _LENGTH = ""  # No real column can have this name.
+
+_Batch = dict[str, Cell]
 
 
 class BucketBatch(PerRow):
@@ -76,11 +77,11 @@ class BucketBatch(PerRow):
         buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the shelf.
         shelf, names, request, made = Shelf(), stage.columns, request.whole(), 0
 
-        def empty(index: int) -> tuple[Cell, ...]:
+        def empty(index: int) -> _Batch:
             group, buckets[index] = shelf.take(buckets[index]), []
-            return tuple(collate(group, names, self._pad_info_for(index)).values())
+            return collate(group, names, self._pad_info_for(index))
 
-        def sort(chunk: Chunk) -> Iterator[tuple[Cell, ...]]:
+        def sort(chunk: Chunk) -> Iterator[_Batch]:
             shelf.put(chunk.with_columns({name: chunk.columns[name] for name in names}))
             lengths = np.asarray(chunk.columns[_LENGTH]).tolist()
             for length, position in zip(lengths, chunk.positions.tolist(), strict=True):
@@ -89,24 +90,24 @@ class BucketBatch(PerRow):
                 if len(buckets[index]) == self.bucket_batch_sizes[index]:
                     yield empty(index)
 
-        async def deliver(batches: Iterator[tuple[Cell, ...]], at_most: int) -> Chunks:
+        async def deliver(batches: Iterator[_Batch]) -> Chunks:
             nonlocal made
             has_more = True
             while has_more:
-                rows = RowBuffer(names, at_most, stage.sizer.max_bytes)
-                outcome = await stage.workers.submit(functools.partial(rows.extend, batches))
-                if rows.count:
-                    yield Chunk.starting_at(made, rows.take()[1])
-                made, has_more = made + rows.count, outcome.unwrap()
+                ready: list[_Batch] = []
+                gather = functools.partial(_gather, batches, ready, stage.sizer.max_bytes)
+                outcome = await stage.workers.submit(gather)
+                if ready:  # Even those that came before a failure.
+                    yield Chunk.starting_at(made, {n: [each[n] for each in ready] for n in names})
+                made, has_more = made + len(ready), outcome.unwrap()
 
         pieces = stage.read(request)
         async for chunk in self.apply(stage, request, pieces, self.column_names, (_LENGTH,), names):
-            at_most = len(chunk) // min(self.bucket_batch_sizes) + len(buckets)
-            async for batches in stage.closing(deliver(sort(chunk), at_most)):
+            async for batches in stage.closing(deliver(sort(chunk))):
                 yield batches
-        unfilled = [index for index, bucket in enumerate(buckets) if bucket]
         if not self.drop_remainder:
-            async for batches in stage.closing(deliver(map(empty, unfilled), len(buckets))):
+            unfilled = [index for index, bucket in enumerate(buckets) if bucket]
+            async for batches in stage.closing(deliver(map(empty, unfilled))):
                 yield batches
 
     def _pad_info_for(self, index: int) -> PadInfo:
@@ -124,7 +125,19 @@ class BucketBatch(PerRow):
         }
 
 
-def _first_axis(cell: Any) -> int:
+def _gather(batches: Iterator[_Batch], ready: list[_Batch], room: int) -> bool:
+    """Move batches to `ready` until they fill `room` bytes, giving True, or until they end."""
+    for batch in batches:
+        ready.append(batch)
+        room -= cells_bytes(batch.values())
+        if room <= 0:
+            return True
+    return False
+
+
+def _first_axis(cell: Cell) -> int:
+    if isinstance(cell, dict):
+        raise InputError("a dict has no length to go by; give an element_length_function")
     return len(cell) if cell.ndim else 0
 
 
