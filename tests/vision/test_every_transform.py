@@ -196,3 +196,8 @@ def test_tiny_images_keep_their_channels(shape):
 def test_a_bad_argument_is_named_at_construction(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def test_padding_that_dwarfs_the_crop_is_not_done_to_a_whole_chunk():
+    assert vision.RandomCrop(64, 8).has_stacked_form
+    assert not vision.RandomCrop(4, (0, 100)).has_stacked_form

@@ -126,7 +126,8 @@ class RandomCrop(JointTransform[tuple[Padding, Box]]):
         self.pad_if_needed = checks.flag("pad_if_needed", pad_if_needed)
         self.fill_value = arguments.fill_value(fill_value)
         self.padding_mode = checks.member("padding_mode", padding_mode, Border)
-        self.has_stacked_form = is_thumbnail(*self.size)
+        # A whole chunk is padded at once, in memory that no budget counts.
+        self.has_stacked_form = is_thumbnail(*self.size) and max(self.padding) <= min(self.size)
 
     def choose(self, height: int, width: int) -> tuple[Padding, Box]:
         padding, tops, lefts = self._room(height, width)
