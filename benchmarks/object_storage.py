@@ -44,10 +44,14 @@ def main():
         for delay in 0, options.delay:
             port = stack.enter_context(proxy(bucket.port, delay / 1000))
             jobs[f"s3://, proxy adds {delay:g} ms"] = job(url, bucket.options(port))
-        rates = {name: [] for name in jobs}
+        rates, cpu = {name: [] for name in jobs}, {name: [] for name in jobs}
         for _ in range(1 + options.rounds):  # Interleaved, so that a noisy minute hits them all.
             for name, data in jobs.items():
+                began = time.process_time()
                 rates[name].append(rows_per_second(data))
+                cpu[name].append((time.process_time() - began) / photos.ROWS)
+    local, direct, *_ = map(statistics.median, cpu.values())
+    print(f"A request costs this process {(direct - local) * 1000:.1f} ms more CPU than a file.")
     return report(kind, {name: each[1:] for name, each in rates.items()})  # Less the warm-up.
 
 
