@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import re
 import threading
 import warnings
@@ -52,6 +53,19 @@ def test_a_stall_is_reported_with_its_op_row_time_and_line(name, release):
     place = rf"test_watchdog.py:\d+, in {name}: .*wait\(\)"
     pattern = rf"(Map|Generator)\(id=0\) has been stuck on row 5 for ([\d.]+) s, at .*{place}"
     assert float(re.fullmatch(pattern, str(error))[2]) >= 0.3
+
+
+@pytest.mark.parametrize(
+    ("before", "timeout"), [([], 600), ([functools.partial(asyncio.sleep, 0)], None)]
+)
+def test_a_timeout_or_an_async_step_hides_neither_the_row_nor_the_line(before, timeout, release):
+    def blocking(x):
+        if x == 5:
+            release.wait()
+        return x
+
+    _, error = rows_then_error(numbers(9).map([*before, blocking], timeout=timeout))
+    assert re.search(r"on row 5 for .* in blocking: release.wait\(\)", str(error))
 
 
 def test_the_pipeline_carries_on_after_a_report(release):

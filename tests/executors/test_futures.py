@@ -2,7 +2,13 @@ import copy
 import multiprocessing
 import os
 import threading
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 
 import numpy as np
 import pytest
@@ -34,11 +40,30 @@ def test_any_executor_gives_the_rows_that_threads_do_and_stays_open():
             assert noisy(numbers(300), executor) == expected
         assert 1 <= wrapped.payloads <= ds.config.get_num_parallel_workers()
 
-        # One row, since a job that is submitted just as the pool breaks may never be answered.
-        dying = numbers(1).map(
+        dying = numbers(9).map(
             lambda x: os._exit(1), executor=processes, error_samples_mode=ds.ErrorSamplesMode.SKIP
         )
         assert "BrokenProcessPool" in str(rows_then_error(dying)[1])
+
+
+def test_a_job_that_a_breaking_pool_loses_is_an_error():
+    class Breaking(Executor):
+        _broken = False
+
+        def submit(self, *_):
+            if self._broken:
+                raise BrokenExecutor("a worker has died")
+            self._broken = True
+            return Future()
+
+    assert "has died" in str(rows_then_error(numbers(1).map(abs, executor=Breaking()))[1])
+
+
+def test_an_async_step_that_exits_is_the_one_named():
+    async def leave(x):
+        raise SystemExit(1)
+
+    assert "in leave" in str(rows_then_error(numbers(1).map([leave, abs]))[1])
 
 
 def test_a_pool_of_threads_takes_what_cannot_be_pickled_and_leaves_global_draws_alone():

@@ -5,13 +5,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from streamds.core.cells import Cell, cells_bytes, to_cell
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import stack_if_alike
-from streamds.core.randomness import RowRandom, row_in_hand
+from streamds.core.randomness import RowRandom, drawing_from, row_in_hand
 from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.engine import sizing
 from streamds.engine.counters import Cost
@@ -39,9 +40,31 @@ class _Call:
     error: BaseException | None = None
     nbytes: int = 0
     coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
+    is_on_a_thread: bool = False
 
     def position(self) -> int:
         return int(self.piece.positions[self.index])
+
+    def whereabouts(self, ahead: int) -> tuple[int, Origin]:
+        return self.piece.whereabouts(self.index)
+
+
+_call_in_hand: ContextVar[_Call] = ContextVar("call_in_hand")
+
+
+async def on_a_thread(stage: Stage, function: Callable[..., Any], *values: Any) -> Any:
+    """A blocking part of an awaited call. Its draws, and any stall, are that row's."""
+    call, row = _call_in_hand.get(), row_in_hand.get()
+
+    def run() -> Any:
+        with drawing_from(row):
+            return function(*values)
+
+    call.is_on_a_thread = True
+    try:
+        return (await stage.workers.submit(run, find_row=call.whereabouts)).unwrap()
+    finally:
+        call.is_on_a_thread = False
 
 
 class AwaitedWork:
@@ -137,6 +160,7 @@ class AwaitedWork:
 
     async def _await(self, call: _Call) -> None:
         row_in_hand.set(RowRandom(self._key, call.position))
+        _call_in_hand.set(call)
         counters, began = self._stage.counters, time.perf_counter()
         try:
             result = await (
@@ -180,13 +204,12 @@ class AwaitedWork:
 
     def _watched(self) -> _Call:
         """The call that holds up the loop or, failing one, the output. IndexError if none does."""
-        calls = [call for call in list(self._calls) if call.coroutine is not None]
+        calls = [call for call in list(self._calls) if call.coroutine and not call.is_on_a_thread]
         running = [call for call in calls if getattr(call.coroutine, "cr_running", False)]
         return (running or calls)[0]
 
     def _find_watched(self, ahead: int) -> tuple[int, Origin]:
-        call = self._watched()
-        return call.piece.whereabouts(call.index)
+        return self._watched().whereabouts(ahead)
 
     def _stack_of_watched(self) -> Stack:
         return stack_of_coroutine(self._watched().coroutine, self._loop_thread)

@@ -84,7 +84,8 @@ def working_through(
     ahead: Callable[[], int] | None = None, stack: Callable[[], Stack] = list
 ) -> Iterator[None]:
     """Have the watchdog look at the worker that this thread is waiting for. See `Underway`."""
-    call: Underway = _this_worker.underway
+    # Nobody watches a thread of an Executor's or of Ray's.
+    call: Underway = getattr(_this_worker, "underway", None) or Underway(_no_row, list)
     own, (call.ahead, call.stack) = (call.ahead, call.stack), (ahead, stack)
     try:
         yield

@@ -48,6 +48,9 @@ class OnExecutor(Runner):
                     if self.is_closed:
                         done.cancel()
                         break
+                    # A pool that breaks during a submit loses that job. Another gets the error.
+                    if getattr(self._executor, "_broken", False):
+                        self._executor.submit(int)
             return done.result(0)
         except Exception as error:  # A row's own error comes as a result.
             raise Unavailable(error) from error

@@ -13,7 +13,8 @@ import numpy as np
 from streamds.core.callables import is_async, name_of
 from streamds.core.cells import Array
 from streamds.core.columns import Column
-from streamds.core.randomness import ChunkRandom, RowRandom, drawing_from, row_in_hand
+from streamds.core.randomness import ChunkRandom
+from streamds.engine.awaiting import on_a_thread
 from streamds.engine.failures import StepError
 from streamds.engine.row_buffer import RowBuffer
 from streamds.engine.stage import Stage
@@ -96,7 +97,7 @@ class Steps:
                         values = await within(timeout, _await_each(steps, seconds, values))
                     else:
                         blocking = with_timeout(functools.partial(_run, steps, seconds), timeout)
-                        values = await stage.call(_run_for, row_in_hand.get(), blocking, values)
+                        values = await on_a_thread(stage, blocking, *values)
             return values
 
         return run
@@ -119,11 +120,6 @@ def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, 
     return values
 
 
-def _run_for(row: RowRandom | None, function: Step, values: tuple[Any, ...]) -> Any:
-    with drawing_from(row):
-        return function(*values)
-
-
 async def _await_each(
     steps: Sequence[_Named], seconds: Seconds, values: tuple[Any, ...]
 ) -> tuple[Any, ...]:
@@ -131,7 +127,7 @@ async def _await_each(
         began = time.perf_counter()
         try:
             values = as_arguments(await function(*values))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise StepError(name, error) from None
         if seconds is not None:
             seconds[name] += time.perf_counter() - began

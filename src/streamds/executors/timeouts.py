@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import queue
 import threading
 import weakref
@@ -11,6 +12,7 @@ from typing import Any
 
 from streamds.core.randomness import draws, row_in_hand
 from streamds.core.stacks import stack_of_thread, stuck_at
+from streamds.engine.threads import working_through
 
 _Order = tuple[Callable[[], Any], Future[Any]]
 
@@ -41,10 +43,11 @@ def with_timeout(function: Callable[..., Any], seconds: float | None) -> Callabl
         context.run(row_in_hand.set, draws().pinned())
         _this_thread.deputy = getattr(_this_thread, "deputy", None) or _Deputy()
         _this_thread.deputy.orders.put((lambda: context.run(function, *values), done))
-        if not wait([done], seconds).done:
-            where = stuck_at(stack_of_thread(_this_thread.deputy.thread.ident))
-            del _this_thread.deputy
-            raise timed_out(seconds, where)
+        stack = _this_thread.deputy.stack
+        with working_through(lambda: 0, stack):
+            if not wait([done], seconds).done:
+                del _this_thread.deputy
+                raise timed_out(seconds, stuck_at(stack()))
         return done.result()
 
     return call
@@ -56,8 +59,9 @@ class _Deputy:
     def __init__(self) -> None:
         self.orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
         name = f"{threading.current_thread().name}-timed"
-        self.thread = threading.Thread(target=_serve, args=[self.orders], name=name, daemon=True)
-        self.thread.start()
+        thread = threading.Thread(target=_serve, args=[self.orders], name=name, daemon=True)
+        thread.start()
+        self.stack = functools.partial(stack_of_thread, thread.ident)
         weakref.finalize(self, self.orders.put, None)
 
 
