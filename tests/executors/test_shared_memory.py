@@ -1,10 +1,14 @@
 import errno
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import streamds as ds
 from streamds.executors import link
+from streamds.executors.process import WorkerProcess
+from streamds.executors.shipment import pack
+from streamds.executors.steps import Steps
 from tests.executors.worker_support import in_processes
 from tests.executors.worker_support import no_worker_is_left as no_worker_is_left
 from tests.support import numbers, rows
@@ -36,6 +40,17 @@ def test_large_arrays_travel_in_one_slot_of_shared_memory(monkeypatch):
     monkeypatch.setattr(link.Connection, "send", lambda c, m: piped.append(m[-1]) or send(c, m))
     check_large(through_a_worker())
     assert sum(len(message) > 2**20 for message in piped) <= 2  # While the slot grows.
+
+
+def test_sending_a_worker_its_code_makes_no_copy_of_that():
+    payload, worker = pack(Steps(np.zeros(2**20).take)).payload, WorkerProcess(None)
+    tracemalloc.start()
+    try:
+        assert worker.ask(payload) is None
+        assert tracemalloc.get_traced_memory()[1] < len(payload) / 2
+    finally:
+        tracemalloc.stop()
+        worker.end()
 
 
 def test_a_shortage_of_shared_memory_is_one_warning_and_the_same_data(monkeypatch):

@@ -48,6 +48,10 @@ class Link:
         self._memory = np.empty(0, np.uint8)
 
     def send(self, message: Any) -> None:
+        if isinstance(message, bytes):  # It may be huge, and pickling would copy it twice.
+            self.connection.send((0, 0, [], b""))
+            self.connection.send_bytes(message)
+            return
         spans: list[tuple[int, int]] = []
         used = wanted = 0
 
@@ -72,6 +76,8 @@ class Link:
     def receive(self) -> Any:
         """Its large arrays are views of the slot, which hold only until the next `send`."""
         size, wanted, spans, pickled = self.connection.recv()
+        if not pickled:
+            return self.connection.recv_bytes()
         if size > len(self._memory):
             self._map(size)
         self._make_room(wanted)
