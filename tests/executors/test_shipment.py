@@ -1,12 +1,15 @@
 import importlib.util
-import os
+import sys
 import threading
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
 
 import streamds as ds
 from streamds.executors import shipment
+from streamds.executors.futures import OnExecutor
+from streamds.executors.steps import Steps
 from tests.executors.worker_support import in_processes
 from tests.executors.worker_support import no_worker_is_left as no_worker_is_left
 from tests.support import numbers, rows, rows_then_error, values
@@ -58,12 +61,37 @@ def test_a_view_of_a_memmap_travels_by_path(tmp_path):
     assert values(in_processes(numbers(3), lambda x: view[x, 0], 1)) == view[:3, 0].tolist()
 
 
-def test_a_function_from_a_module_that_was_loaded_by_path_travels(tmp_path, monkeypatch):
-    (tmp_path / "plugin.py").write_text("def double(x):\n    return 2 * x\n")
-    spec = importlib.util.spec_from_file_location("not_on_the_path", tmp_path / "plugin.py")
-    monkeypatch.setitem(os.sys.modules, spec.name, module := importlib.util.module_from_spec(spec))
-    spec.loader.exec_module(module)
-    assert values(in_processes(numbers(3), module.double, 1)) == [0, 2, 4]
+def test_a_memmap_is_still_one_when_it_arrives(tmp_path):
+    mapped = np.memmap(tmp_path / "cache", np.int32, "w+", shape=4)
+    arrived, _ = shipment.unpack(shipment.pack(mapped[1:]).payload)
+    arrived[0] = 7
+    arrived.flush()
+    assert (arrived.filename, mapped.tolist()) == (mapped.filename, [0, 7, 0, 0])
+
+
+def test_modules_that_were_loaded_by_path_travel_even_under_anothers_name(tmp_path, monkeypatch):
+    def load(name):
+        spec = importlib.util.spec_from_file_location(name, tmp_path / "plugin.py")
+        monkeypatch.setitem(sys.modules, name, module := importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(module)
+        return module
+
+    (tmp_path / "plugin.py").write_text("def scale(x):\n    return 2 * x\n")
+    (tmp_path / "namesake.py").write_text("def scale(x):\n    return -x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    whole = load("used_as_a_module")
+    steps = [load("not_on_the_path").scale, load("namesake").scale, lambda x: whole.scale(x)]
+    assert values(in_processes(numbers(3), steps, 1)) == [0, 8, 16]
+
+
+def test_old_steps_are_never_used_in_place_of_those_that_cannot_be_sent():
+    runner = OnExecutor(None, pool := ProcessPoolExecutor(1))
+    with pool:
+        runner.catch_up(Steps(abs))
+        runner.refresh()
+        for _ in range(2):  # As each of an op's threads would.
+            with pytest.raises(shipment.CannotTravel):
+                runner.catch_up(Steps(threading.Lock().acquire))
 
 
 def test_a_built_in_source_sends_a_worker_only_the_rows_that_it_computes(photos):

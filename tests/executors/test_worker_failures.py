@@ -1,6 +1,7 @@
 import linecache
 import os
 import signal
+import sys
 import threading
 import warnings
 
@@ -41,6 +42,16 @@ def test_a_worker_that_dies_once_is_replaced_with_one_warning(tmp_path):
     with pytest.warns(RuntimeWarning, match="exited with code 3") as caught:
         assert values(in_processes(numbers(100), die_once)) == list(range(100))
     assert len(caught) == 1
+
+
+def test_a_function_may_fork_and_close_its_output():
+    def exit_code_of_a_fork(x):
+        sys.stdout.close()
+        if not (fork := os.fork()):
+            sys.exit(int(x))
+        return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+
+    assert values(in_processes(numbers(3), exit_code_of_a_fork, 1)) == [0, 1, 2]
 
 
 def always_dies_on_seven(x):

@@ -31,6 +31,8 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
     faulthandler.register(STACK_SIGNAL, status, all_threads=False)
     row = memoryview(mmap.mmap(status, ROW_BYTES)).cast("q")
     on_row, link = functools.partial(row.__setitem__, 0), Link(socket, slot)
+    # A fork of the user's must not answer for us. Cached, since a fork may fork again.
+    os.register_at_fork(after_in_child=functools.cache(link.close))
     steps, seeder = Steps([]), None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
@@ -46,16 +48,22 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
                         cv2.setNumThreads(1)  # The other workers have the other cores.
                 except Exception as error:
                     answer = PackedError.of(error)
-            sys.stdout.flush()  # A worker ends by being killed.
+            _flush_output()  # A worker ends by being killed.
             link.send(answer)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # It is missing or closed.
+            stream.flush()
 
 
 def _die_with(parent: int) -> None:
     # The parent never writes to our input. When that closes, Linux sends SIGIO, which ends even a
-    # worker that is stuck holding the GIL.
+    # worker that is stuck holding the GIL. It goes to the whole group, for what we have started.
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
     def watch() -> None:  # For other systems, and for a parent whose forks hold the pipe open.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamds.core import settings
 from streamds.core.cells import Array
 from streamds.core.columns import Column, cells_of
 from streamds.core.randomness import bits
@@ -46,6 +47,7 @@ class Job:
     timeout: float | None
     times_steps: bool
     sender: tuple[bytes, int] = field(default_factory=_this_process)
+    config: settings.Settings = field(default_factory=settings.current)
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,11 @@ def run_job(
     seconds: defaultdict[str, float] = defaultdict(float)
     function = with_timeout(steps.function(seconds if job.times_steps else None), job.timeout)
     deadline = began.seconds + job.max_seconds
-    if job.sender == _this_process():  # Its generators are shared with the user's other threads.
+    process = _this_process()
+    if job.sender == process:  # Its generators are shared with the user's other threads.
         seeder = None
+    else:
+        settings.update(**vars(job.config))
 
     def call(*values: Any) -> Any:
         if on_row is not None:
@@ -89,6 +94,8 @@ def run_job(
         arguments = [cells_of(column) for column in copy.deepcopy(job.arguments)]
         call_per_row(call, arguments, job.positions, job.key, rows)
     except BaseException as caught:
+        if _this_process() != process:  # The function has forked, and this is the fork's exit.
+            raise
         error = PackedError.of(caught)
     return Result(list(rows.take()[1].values()), error, began.until_now(), dict(seconds))
 

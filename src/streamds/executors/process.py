@@ -26,8 +26,8 @@ from streamds.executors.runner import WorkerDied
 from streamds.executors.timeouts import timed_out
 
 _BOOT = """import sys
-descriptors, sys.path[:] = map(int, sys.argv[1:5]), sys.argv[5:]
-del sys.argv[1:]
+*descriptors, paths = map(int, sys.argv[1:6])
+sys.path[:], sys.argv[:] = sys.argv[6 : 6 + paths], sys.argv[6 + paths :]
 from streamds.executors.child import serve
 serve(*descriptors)"""
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.1
 
 
 def surroundings() -> object:
-    return os.getcwd(), dict(os.environ), list(sys.path)
+    return os.getcwd(), dict(os.environ), list(sys.path), list(sys.argv)
 
 
 class WorkerProcess:
@@ -57,12 +57,14 @@ class WorkerProcess:
             on_failure.callback(os.close, status)
             os.write(status, bytes(ROW_BYTES))
             passed = theirs.fileno(), slot, status
-            flags = [f"-{'O' * sys.flags.optimize}"] if sys.flags.optimize else []
-            arguments = map(str, (os.getpid(), *passed, *sys.path))
+            flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+            arguments = map(str, (os.getpid(), *passed, len(sys.path), *sys.path, *sys.argv))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", *flags, "-c", _BOOT, *arguments],
                 stdin=subprocess.PIPE,
                 pass_fds=passed,
+                # Or each worker would have its own order for a set of strings.
+                env={"PYTHONHASHSEED": "0", **os.environ},
                 start_new_session=True,  # Ctrl-C is for the parent alone.
             )
             on_failure.pop_all()

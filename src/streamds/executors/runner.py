@@ -44,7 +44,11 @@ class Runner(ABC):
         with self._preparing:
             if self._is_stale:
                 self._is_stale = False
-                self.prepare(steps)
+                try:
+                    self.prepare(steps)
+                except BaseException:
+                    self._is_stale = True  # Or the other threads would use the old steps.
+                    raise
 
     @abstractmethod
     def prepare(self, steps: Steps) -> None:

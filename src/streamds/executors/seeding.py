@@ -1,9 +1,11 @@
 """Seeding, for each row, the generators that a worker process has to itself."""
 
 import importlib.util
+import os
 import random
 import sys
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -19,7 +21,8 @@ _GLOBALS = {"random": "random", "numpy.random": "rand", "torch": "default_genera
 
 def is_generator(value: Any) -> bool:
     torchs = getattr(sys.modules.get("torch"), "Generator", ())
-    return isinstance(value, (random.Random, np.random.RandomState, np.random.Generator, torchs))
+    kinds = random.Random, np.random.RandomState, np.random.Generator, torchs
+    return issubclass(type(value), kinds)  # isinstance would wake a lazy proxy.
 
 
 def global_generator(module: str) -> Any:
@@ -33,12 +36,26 @@ def module_sharing(generator: Any) -> str | None:
     return next((module for module in loaded if global_generator(module) is generator), None)
 
 
+def _in_users_modules() -> Iterator[tuple[int, Any]]:
+    """Generators that every worker has made alike on import, each numbered after its name."""
+    for module, loaded in sorted(sys.modules.copy().items()):
+        names = dict(getattr(loaded, "__dict__", {}))
+        file = names.get("__file__")
+        if not isinstance(file, str) or module.startswith(("streamds.", "__")):
+            continue
+        if file.startswith(os.path.dirname(os.__file__)) or f"-packages{os.sep}" in file:
+            continue
+        for name, value in names.items():
+            if is_generator(value) and not module_sharing(value):
+                yield zlib.crc32(f"{module}.{name}".encode()), value
+
+
 class Seeder:
     """`copies` are the generators that came with the user's code, alike in every worker."""
 
     def __init__(self, copies: Sequence[Any]) -> None:
         self._unloaded = dict(zip(_GLOBALS, range(len(_GLOBALS)), strict=True))
-        self._generators = list(enumerate(copies, len(_GLOBALS)))
+        self._generators = [*enumerate(copies, len(_GLOBALS)), *_in_users_modules()]
 
     def seed(self, row_key: int) -> None:
         # Seeding NumPy's costs more than many a row, so it is left alone until it is imported.

@@ -1,5 +1,6 @@
 """A user's functions, pickled for another process."""
 
+import functools
 import hashlib
 import io
 import mmap
@@ -20,6 +21,7 @@ from streamds.executors.seeding import Seeder, global_generator, is_generator, m
 
 # Each is seeded for every row. Code with more has one for each item, which needs none of that.
 _MOST_GENERATORS = 64
+_CACHED_FUNCTION = type(functools.cache(abs))
 
 
 class CannotTravel(InputError):
@@ -70,18 +72,26 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) in (np.ndarray, np.memmap) and (mapped := _mapped_file(value)) is not None:
             offset = mapped.offset + value.ctypes.data - mapped.ctypes.data
             place = mapped.filename, "r" if mapped.mode == "r" else "r+", offset
-            return _map_again, (*place, value.shape, value.dtype, value.strides)
+            return _map_again, (type(value), *place, value.shape, value.dtype, value.strides)
         if isinstance(value, CodeType):  # cloudpickle drops the file, which tracebacks need.
             return _code_in_file, (value.co_filename, *self.dispatch_table[CodeType](value))
-        if isinstance(value, FunctionType | type):
-            module = sys.modules.get(value.__module__)
-            if module is not None and not _is_importable(module):
+        if isinstance(value, _CACHED_FUNCTION) and not _is_found_by_name(value):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if type(value) is functools.cached_property:  # It holds a lock before Python 3.12.
+            return type(value), (value.func,), {"attrname": value.attrname}
+        if isinstance(value, FunctionType | type | ModuleType):
+            name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            if (module := sys.modules.get(name)) is not None and not _is_importable(module):
                 cloudpickle.register_pickle_by_value(module)
         return super().reducer_override(value)
 
 
 def _code_in_file(file: str, build: Callable[..., CodeType], arguments: Any) -> CodeType:
     return build(*arguments).replace(co_filename=file)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _mapped_file(array: Array) -> "np.memmap[Any, Any] | None":
@@ -95,6 +105,7 @@ def _mapped_file(array: Array) -> "np.memmap[Any, Any] | None":
 
 
 def _map_again(
+    kind: type[Array],
     path: str,
     mode: Any,
     offset: int,
@@ -102,7 +113,20 @@ def _map_again(
     dtype: DType,
     strides: tuple[int, ...],
 ) -> Array:
-    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, mode), offset, strides)
+    whole = np.memmap(path, np.uint8, mode)
+    array = np.ndarray.__new__(kind, shape, dtype, whole, offset, strides)
+    array.__array_finalize__(whole)  # A memmap learns its file.
+    return array
+
+
+def _is_found_by_name(function: Any) -> bool:
+    """Whether another process would get this function by importing its module."""
+    found = module = sys.modules.get(function.__module__)
+    if module is None or module.__name__ == "__main__" or not _is_importable(module):
+        return False
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is function
 
 
 def _is_importable(module: ModuleType) -> bool:
@@ -110,4 +134,8 @@ def _is_importable(module: ModuleType) -> bool:
     if not str(getattr(module, "__file__", "")).endswith(".py") or module.__name__ == "__main__":
         return True
     package = module.__name__.partition(".")[0]
-    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+    spec = next(filter(None, (each.find_spec(package, None) for each in sys.meta_path)), None)
+    loaded = getattr(sys.modules.get(package), "__file__", None)
+    if spec is None or spec.origin is None or not spec.has_location or loaded is None:
+        return spec is not None
+    return os.path.realpath(spec.origin) == os.path.realpath(loaded)  # Not another of its name.
