@@ -17,11 +17,17 @@ from streamds.core.randomness import bits, row_in_hand
 # A module, and the name of its global generator or of a method of that. Each has its own seed,
 # since `random` and NumPy make the same stream from the same one.
 _GLOBALS = {"random": "random", "numpy.random": "rand", "torch": "default_generator"}
+_KINDS = (
+    ("random", "Random"),
+    ("numpy.random", "RandomState"),
+    ("numpy.random", "Generator"),
+    ("torch", "Generator"),
+)
 
 
 def is_generator(value: Any) -> bool:
-    torchs = getattr(sys.modules.get("torch"), "Generator", ())
-    kinds = random.Random, np.random.RandomState, np.random.Generator, torchs
+    # Naming np.random would import it, and every row would then pay for seeding it.
+    kinds = tuple(getattr(sys.modules.get(module), name, ()) for module, name in _KINDS)
     return issubclass(type(value), kinds)  # isinstance would wake a lazy proxy.
 
 
