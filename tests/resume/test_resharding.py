@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
-from tests.resume.test_states import Counting, restored, state_after
-from tests.support import values
+from tests.resume.test_states import restored, state_after
+from tests.support import Recorded, values
 
 
 def shard(rows, ranks, rank, batch, shuffle=True):
@@ -149,7 +149,7 @@ def test_a_rank_that_replaces_bad_rows_seeks_with_another_ranks_state():
         data = data.map(lambda x: int(x) // int(x % 100 not in (1, 99)), error_samples_mode=replace)
         return data.batch(50)
 
-    state = state_after(build(0, Counting(2000)), 19)
-    rest = values(restored(build(1, source := Counting(2000)), state))
-    assert rest == values(build(1, Counting(2000)))[19:]
-    assert len(source.asked) < 100
+    state = state_after(build(0, Recorded(2000)), 19)
+    rest = values(restored(build(1, source := Recorded(2000)), state))
+    assert rest == values(build(1, Recorded(2000)))[19:]
+    assert len(source.read) < 100
