@@ -81,6 +81,11 @@ def chained(sampler, child):
     return sampler
 
 
+def using(data, sampler):
+    data.use_sampler(sampler)
+    return data
+
+
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
