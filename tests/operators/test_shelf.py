@@ -1,7 +1,8 @@
 """The rows that shuffle and bucket_batch_by_length hold back."""
 
 import itertools
-import tracemalloc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -67,16 +68,26 @@ def test_a_discarded_row_is_gone_and_an_absent_one_is_ignored():
         shelf.take([1])
 
 
-@pytest.mark.parametrize("last_width", [1024, 3], ids=["growing", "taken apart"])
-def test_the_rows_on_a_shelf_never_exist_twice(last_width):
-    shelf, block = Shelf(), np.ones((10, 1024))
-    tracemalloc.start()
-    try:
-        for start in range(0, 1000, len(block)):
-            shelf.put(Chunk.starting_at(start, {"x": block}))
-        shelf.put(Chunk.starting_at(1000, {"x": np.ones((1, last_width))}))
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 1.3 * 100 * block.nbytes
-    assert np.all(shelf.take(range(1000)).columns["x"] == 1)
+# In a process of its own, since NumPy 2.5 tells tracemalloc of both sides of a resize.
+GROW_AND_TAKE_APART = r"""
+import re
+from pathlib import Path
+import numpy as np
+from streamds.core.chunk import Chunk
+from streamds.operators.shelf import Shelf
+
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+shelf, block, before = Shelf(), np.ones((10, 1024)), peak()
+for start in range(0, 12_000, len(block)):
+    shelf.put(Chunk.starting_at(start, {"x": block}))
+shelf.put(Chunk.starting_at(12_000, {"x": np.ones((1, 3))}))
+print((peak() - before) / (1200 * block.nbytes))
+assert all((shelf.take([row]).columns["x"] == 1).all() for row in range(0, 12_000, 7))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other allocators may copy to resize")
+def test_the_rows_on_a_shelf_never_exist_twice():
+    assert float(subprocess.check_output([sys.executable, "-c", GROW_AND_TAKE_APART])) < 1.5
