@@ -1,9 +1,9 @@
 """The chunk: a few rows that travel through the pipeline together."""
 
-import functools
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,7 +49,7 @@ class Chunk:
         return cls(
             {name: join([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns},
             np.concatenate([chunk.positions for chunk in chunks]),
-            {name: _end_to_end(chunk.origin_field(name) for chunk in chunks) for name in fields},
+            {name: [*chain.from_iterable(c.origin_field(name) for c in chunks)] for name in fields},
         )
 
     def __len__(self) -> int:
@@ -72,7 +72,7 @@ class Chunk:
         """The position after the last row's."""
         return int(self.positions[-1]) + 1
 
-    @functools.cached_property
+    @cached_property
     def nbytes(self) -> int:
         return sum(map(column_bytes, self.columns.values()))
 
@@ -105,7 +105,3 @@ class Chunk:
         if column is None:
             return [None] * len(self)
         return column.tolist() if isinstance(column, np.ndarray) else column
-
-
-def _end_to_end(lists: Iterable[list[Any]]) -> list[Any]:
-    return functools.reduce(operator.iadd, lists, [])

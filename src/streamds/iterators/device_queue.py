@@ -35,8 +35,6 @@ class DeviceQueue:
         """Start to send so many epochs, in the background and in place of any earlier `send`."""
         channel, epochs = Channel(), checks.count_or_all("num_epochs", num_epochs)
         feed = Feed(self._iterate(num_epochs, channel), channel, epochs)
-        if init_step := feed.iterator._tally.step:
-            feed.follow_iterator(init_step)
         self.release()
         self._feed = feed
         feed.iterator._start(is_async=False)

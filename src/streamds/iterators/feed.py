@@ -50,6 +50,8 @@ class Feed:
         self._fewest_rows = fewest_rows
         self._epochs_done = self._rows = 0
         self._is_released = self._was_empty = False
+        if init_step := iterator._tally.step:
+            self._follow_iterator(init_step)
 
     @property
     def taken(self) -> int:
@@ -103,9 +105,9 @@ class Feed:
         self.iterator.load_state_dict(state)
         self.held.clear()
         self.channel.start_afresh(self.iterator._run.root)
-        self.follow_iterator(taken)
+        self._follow_iterator(taken)
 
-    def follow_iterator(self, taken: int) -> None:
+    def _follow_iterator(self, taken: int) -> None:
         """Count on from where the iterator has been put."""
         position = self.iterator._position()
         self._epochs_done, self.rows_in_epoch = position.epochs_done, position.rows

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-import numpy as np
-
 from streamds.core import checks
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import Column
@@ -157,7 +155,7 @@ class FileSource(SourceNode):
         try:
             async with storage.Session() as session:
                 while (block := await stage.call(session.serving, next, blocks, None)) is not None:
-                    yield block.with_positions(np.arange(position, position + len(block)))
+                    yield block.numbered_from(position)
                     position += len(block)
         finally:
             stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
