@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import streamds as ds
-from streamds.formats.storage import read_file
+from streamds.storage import read_file
 
 SECONDS = 1.5
 BATCH = 4
@@ -83,7 +83,7 @@ class Plan:
     """One pipeline, with `work` planted at `place`, and perhaps with a verdict's advice taken."""
 
     def __init__(self, place, work, folder, verdict=None):
-        self.place, self.work, self.folder = place, work, folder
+        self.info, self.work, self.folder = place, work, folder
         self.advice = (verdict and verdict.advice) or ""
         workers = re.search(r"num_parallel_workers=(\d+)", self.advice)
         self.workers = int(workers[1]) if workers else 1
@@ -92,20 +92,20 @@ class Plan:
 
     def step(self, place, result=None):
         """The function for a place, and the arguments that say where it runs."""
-        if place != self.place:
+        if place != self.info:
             return (unchanged if result is None else lambda *_: result), {"num_parallel_workers": 1}
         slow, where = Slow(self.work, result), {"num_parallel_workers": self.workers}
         where |= {"executor": self.executor} if self.executor else {}
         return (slow.awaited if self.work is awaiting else slow), where
 
     def source(self):
-        function, where = self.step(self.place)
-        if self.place not in ("generator", "indexable"):
+        function, where = self.step(self.info)
+        if self.info not in ("generator", "indexable"):
             return ds.GeneratorDataset(range(10**9), "x", shuffle=False)
         if "keys" in self.advice:
             keys = ds.GeneratorDataset(range(10**9), "x", shuffle=False)
             return keys.map(function, **where)
-        if self.place == "indexable":
+        if self.info == "indexable":
             items = type("SlowItems", (Items,), {"__getitem__": staticmethod(function)})()
             return ds.GeneratorDataset(items, "x", **where)
 
@@ -124,7 +124,7 @@ class Plan:
             return data.map(function, **where)
 
         data = ds.NumpySlicesDataset([0], "x") + mapped(self.source(), "concat branch")
-        if self.place == "file reads":
+        if self.info == "file reads":
             readers = self.workers if self.advice else None
             files = ds.ImageFolderDataset(self.folder, num_parallel_workers=readers)
             data = files.map(len, num_parallel_workers=1).project("image")
@@ -146,13 +146,13 @@ class Plan:
             self.work()
             return read_file(path)
 
-        slow_files = mock.patch("streamds.formats.storage.read_file", slow_read)
+        slow_files = mock.patch("streamds.storage.read_file", slow_read)
         with slow_files, iter(self.build()) as batches:
             next(batches)
             began, count = time.perf_counter(), 0
             while time.perf_counter() - began < SECONDS and next(batches, None):
                 count += 1
-                if self.place == "consumer":
+                if self.info == "consumer":
                     self.work()
             return count / (time.perf_counter() - began)
 

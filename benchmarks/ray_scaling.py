@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 import streamds as ds
-from streamds.executors.on_ray import OnRay
+from streamds.workers.remote.on_ray import OnRay
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.integration import ray_cluster

@@ -22,9 +22,9 @@ _TOPICS = {
     "Sources": ("sources", "formats"),
     "Samplers": ("samplers",),
     "Callbacks": ("operators",),
-    "Devices": ("devices", "sink"),
+    "Devices": ("devices", "compat"),
     "Profiling": ("profiler",),
-    "Saved pipelines": ("persistence",),
+    "Saved pipelines": ("saved_pipelines",),
     "Values and errors": ("",),
 }
 

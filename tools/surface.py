@@ -17,9 +17,9 @@ from streamds.transforms.base import Transform
 # Users are given these, and never import or construct them.
 RECEIVED = {
     "DatasetIterator": "iterators.iterator",
-    "BadRow": "core.tolerance",
-    "DeviceQueue": "iterators.device_queue",
-    "RunContext": "operators.callbacks",
+    "BadRow": "core.error_policy",
+    "DeviceQueue": "devices.device_queue",
+    "RunContext": "operators.shared.callbacks",
     "Report": "profiler.report",
     "Bottleneck": "profiler.verdict",
     "Window": "profiler.windows",

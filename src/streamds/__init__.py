@@ -8,34 +8,34 @@ from typing import TYPE_CHECKING
 
 from streamds import config, dtype
 from streamds.core.absent import explain_absence
+from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.errors import PipelineError
 from streamds.core.lazy import exports_on_use
 from streamds.core.randomness import row_rng
 from streamds.core.tensor import Tensor
-from streamds.core.tolerance import ErrorSamplesMode
 from streamds.dataset import Dataset
 from streamds.dataset import zip_datasets as zip
 from streamds.devices.base import Device
-from streamds.operators.batch_info import BatchInfo
-from streamds.operators.callbacks import DSCallback, WaitedDSCallback
+from streamds.operators.custom_batch import BatchInfo
+from streamds.operators.shared.callbacks import DSCallback, WaitedDSCallback
 from streamds.samplers.balancing import PKSampler, WeightedRandomSampler
 from streamds.samplers.base import Sampler
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.samplers.subset import SubsetRandomSampler, SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
-from streamds.sources.generator import GeneratorDataset
+from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
     from streamds import transforms, vision
+    from streamds.compat.to_mindspore import to_mindspore
+    from streamds.devices.helper import DatasetHelper
+    from streamds.devices.network import connect_network_with_dataset
     from streamds.formats.schema import Schema
-    from streamds.persistence.api import compare, deserialize, serialize, show
     from streamds.profiler.manager import ProfilingManager
     from streamds.profiler.profiler import Profiler
     from streamds.samplers.ranks import this_shard
-    from streamds.sink.helper import DatasetHelper
-    from streamds.sink.mindspore_adapter import to_mindspore
-    from streamds.sink.network import connect_network_with_dataset
+    from streamds.saved_pipelines import compare, deserialize, serialize, show
     from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
     from streamds.sources.csv import CSVDataset
     from streamds.sources.image_folder import ImageFolderDataset
@@ -107,7 +107,7 @@ _HOMES = {
     "CSVDataset": "sources.csv",
     "Cifar100Dataset": "sources.cifar",
     "Cifar10Dataset": "sources.cifar",
-    "DatasetHelper": "sink.helper",
+    "DatasetHelper": "devices.helper",
     "FashionMnistDataset": "sources.mnist",
     "ImageFolderDataset": "sources.image_folder",
     "JsonLinesDataset": "sources.json_lines",
@@ -121,13 +121,13 @@ _HOMES = {
     "TFRecordDataset": "sources.tfrecord",
     "TarDataset": "sources.tar",
     "TextFileDataset": "sources.text",
-    "compare": "persistence.api",
-    "connect_network_with_dataset": "sink.network",
-    "deserialize": "persistence.api",
-    "serialize": "persistence.api",
-    "show": "persistence.api",
+    "compare": "saved_pipelines",
+    "connect_network_with_dataset": "devices.network",
+    "deserialize": "saved_pipelines",
+    "serialize": "saved_pipelines",
+    "show": "saved_pipelines",
     "this_shard": "samplers.ranks",
-    "to_mindspore": "sink.mindspore_adapter",
+    "to_mindspore": "compat.to_mindspore",
     "transforms": "transforms",
     "vision": "vision",
 }

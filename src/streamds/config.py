@@ -15,6 +15,7 @@ import numpy as np
 
 from streamds.core import checks, settings
 from streamds.core.absent import explain_absence
+from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.inert_settings import (
     get_auto_num_workers,
     get_auto_offload,
@@ -31,7 +32,6 @@ from streamds.core.inert_settings import (
     set_multiprocessing_start_method,
     set_numa_enable,
 )
-from streamds.core.tolerance import ErrorSamplesMode
 
 __all__ = [
     "ErrorSamplesMode",

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import streamds as ds
-from streamds import vision
-from streamds.formats import storage
-from streamds.formats.storage import clients, retries, sessions
+from streamds import storage, vision
+from streamds.storage import clients, retries, sessions
 from tests.every_source import SOURCES, assert_same_as_local, files_under, write_every_source
 from tests.integration import s3_servers
 from tests.support import (

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from streamds.formats.storage import retries, sessions
+from streamds.storage import retries, sessions
 from tests.integration import s3_servers
-from tests.sources.raw_replies import (
+from tests.storage.raw_replies import (
     BAD_REPLIES,
     SECRET,
     Verbatim,

@@ -6,8 +6,8 @@ from urllib.parse import parse_qs
 import pytest
 
 import streamds as ds
-from streamds.formats import storage
-from streamds.formats.storage import sessions
+from streamds import storage
+from streamds.storage import sessions
 from tests.every_source import SOURCES, assert_same_as_local, write_every_source
 from tests.web_server import Handler, WebServer, in_turn
 

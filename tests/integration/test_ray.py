@@ -185,7 +185,7 @@ def test_large_results_that_are_lost_with_their_node_are_made_again(cluster, doo
 
 @pytest.mark.parametrize("losses", [6, 99])
 def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
-    from streamds.executors import on_ray
+    from streamds.workers.remote import on_ray
 
     real, tries = on_ray.OnRay._result_of, itertools.count()
 
@@ -255,7 +255,7 @@ def test_the_function_is_unpickled_once_for_each_worker():
 
 @pytest.mark.parametrize("ragged", [False, True])
 def test_large_arrays_travel_through_the_object_store_and_can_be_written(ragged, monkeypatch):
-    from streamds.executors import on_ray
+    from streamds.workers.remote import on_ray
 
     def add_one(array):
         array += 1

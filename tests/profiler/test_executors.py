@@ -10,10 +10,10 @@ import pytest
 
 import streamds as ds
 from streamds.profiler.verdict import judge
-from tests.executors.test_processes import no_worker_is_left  # noqa: F401
 from tests.profiler.test_verdict import op, ten_seconds
 from tests.support import TIMEOUT, numbers, values
 from tests.support import no_collector_pauses as no_collector_pauses
+from tests.workers.remote.test_processes import no_worker_is_left  # noqa: F401
 
 
 def away(executor, workers, seconds, cpu, here=0.2, gil=0):

@@ -9,8 +9,8 @@ import pytest
 
 import streamds as ds
 from streamds import transforms, vision
-from streamds.engine import observers
-from streamds.formats.storage import read_file
+from streamds.runtime import run as observers
+from streamds.storage import read_file
 from tests.support import async_values, eventually, numbers, stream, values
 from tests.support import no_collector_pauses as no_collector_pauses
 
@@ -66,7 +66,7 @@ async def test_an_async_run_is_profiled(tmp_path):
 
 
 def test_slow_files_are_the_sources_although_the_map_reads_them(tmp_path, photos, monkeypatch):
-    monkeypatch.setattr("streamds.formats.storage.read_file", lambda p: slow(read_file(p)))
+    monkeypatch.setattr("streamds.storage.read_file", lambda p: slow(read_file(p)))
     ds.config.set_num_parallel_workers(2)  # The advice is a multiple of it.
     with ds.Profiler(tmp_path) as profiler:
         list(ds.ImageFolderDataset(photos).repeat(2).map(len, num_parallel_workers=1))

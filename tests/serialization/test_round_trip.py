@@ -9,8 +9,8 @@ import pytest
 
 import streamds as ds
 from streamds import transforms, vision
-from streamds.engine.node import MAX_DEPTH
-from streamds.persistence.classes import operator_classes
+from streamds.graph.node import MAX_DEPTH
+from streamds.saved_pipelines import operator_classes
 from streamds.transforms.base import Transform
 from tests.serialization.pipelines import PIPELINES, SUPPLIED, mnist, numbers
 from tests.support import rows, values

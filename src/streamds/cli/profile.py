@@ -13,11 +13,11 @@ from typing import Any
 
 import streamds as ds
 from streamds.cli.options import existing_file, positive_int
-from streamds.persistence.json_checks import within
 from streamds.profiler.merged import MergedReport, merge_profiles
 from streamds.profiler.profile import FORMAT_KEY, Profile, refusing_damage
 from streamds.profiler.report import SUBFOLDER, Report, write_report
 from streamds.serialization.documents import read_document
+from streamds.serialization.json_checks import within
 
 DEFAULT_FOLDER = "streamds-profile"
 _DEFAULT_SECONDS = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamds.core.cores import usable_cores
-from streamds.core.tolerance import ErrorSamplesMode, Tolerance
+from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 
 # Threads share one interpreter lock; past this many they mostly wait for it.
 _MOST_DEFAULT_THREADS = 16
@@ -35,13 +35,13 @@ class Settings:
     def async_calls(self) -> int:
         return self.workers or _DEFAULT_ASYNC_CALLS
 
-    def tolerance(
+    def error_policy(
         self, mode: ErrorSamplesMode | None = None, budget: int | None = None
-    ) -> Tolerance | None:
+    ) -> ErrorPolicy | None:
         """The one in force for an op that may have a mode and a budget of its own."""
         mode = self.error_samples_mode if mode is None else mode
         budget = self.error_budget if budget is None else budget
-        return None if mode is ErrorSamplesMode.RETURN else Tolerance(mode, budget)
+        return None if mode is ErrorSamplesMode.RETURN else ErrorPolicy(mode, budget)
 
 
 _current = Settings()

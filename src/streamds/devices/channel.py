@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamds.core.cells import DType
-from streamds.engine.queues import Occupancy
-from streamds.engine.stage import Stage
-from streamds.engine.tasks import resolve_from_any_thread
+from streamds.runtime.cancellation import resolve_from_any_thread
+from streamds.runtime.queues import Occupancy
+from streamds.runtime.stage import Stage
 
 
 class Receipt(NamedTuple):

@@ -10,9 +10,9 @@ from streamds.core.cells import TEXT_KINDS, Cell, DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks, Names, Node, Size, require_columns
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, Size, require_columns
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
 
 Shape: TypeAlias = tuple[int, ...]
 Declared: TypeAlias = Mapping[str, list[int | None]]  # None marks an axis that may vary.

@@ -10,16 +10,16 @@ from streamds.core.cells import TEXT_KINDS, Array, Cell, map_arrays
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import PipelineError, describe
+from streamds.core.failures import StepError, unwrap_step
 from streamds.core.settings import Settings
 from streamds.devices.base import Device
 from streamds.devices.channel import Channel, Receipt
 from streamds.devices.choosing import name_of
 from streamds.devices.shapes import shape_of, type_of
-from streamds.engine.failures import StepError, unwrap_step
-from streamds.engine.node import Chunks, Names, Node, Size
-from streamds.engine.queues import Occupancy
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, Size
+from streamds.graph.request import Request
+from streamds.runtime.queues import Occupancy
+from streamds.runtime.stage import Stage
 
 _ROW = "row"
 _DEPTH = 2

@@ -5,7 +5,7 @@ from html import escape
 
 from streamds.core.errors import InputError
 from streamds.display.labels import MOST_CHARACTERS, abridged, argument_lines, clipped
-from streamds.engine.node import Names, Node
+from streamds.graph.node import Names, Node
 from streamds.serialization.arguments import Source
 
 MOST_BRANCHES = 4

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamds.core.callables import unwrapped
-from streamds.engine.node import Node
+from streamds.graph.node import Node
 from streamds.samplers.base import BuiltinSampler
 from streamds.serialization.arguments import Source, Supplied, arguments_of
 from streamds.transforms.base import is_builtin

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats import storage
 from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import RecordFile

@@ -1,6 +1,6 @@
 """Looking through the folder that a dataset was downloaded to."""
 
-from streamds.formats import storage
+from streamds import storage
 
 
 def visible_files(folder: str) -> list[str]:

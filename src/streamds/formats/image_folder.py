@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats import storage
 
 # What Windows, macOS, zip tools and NAS boxes leave behind, beside names that start with a dot.
 _STRAYS = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
+from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.locks import CopyableLock
-from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import Field
 from streamds.formats.mindrecord_header import LENGTH_BYTES, Header, RowGroup, Span

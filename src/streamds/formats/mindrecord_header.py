@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from streamds import storage
 from streamds.core.errors import InputError
-from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import TYPES, Field, Fields
 

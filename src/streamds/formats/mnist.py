@@ -5,8 +5,8 @@ import math
 import re
 import struct
 
+from streamds import storage
 from streamds.core.errors import InputError
-from streamds.formats import storage
 from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
 from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamds.formats import storage
+from streamds import storage
 from streamds.formats.arrow_cells import check_fills, filled_type, to_column, type_name
 from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns, converted
 from streamds.formats.errors import FormatError

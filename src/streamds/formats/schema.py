@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import DType, dtype_name, to_dtype
 from streamds.core.errors import InputError
-from streamds.formats import storage
 from streamds.formats.json_objects import strict_object
 
 Shape: TypeAlias = tuple[int, ...]

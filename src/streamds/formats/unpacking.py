@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 
-from streamds.formats import storage
+from streamds import storage
 from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
 from streamds.formats.errors import FormatError
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from streamds.checkpoint.state import IteratorPosition
 from streamds.core.randomness import fresh_seed
 from streamds.core.settings import Settings
-from streamds.engine.request import Epoch
-from streamds.resume.state import Position
+from streamds.graph.request import Epoch
 
 # Unseeded ranks cannot draw a seed and still agree on how rows are shared out.
 _UNSEEDED_AGREED_SEED = 0
@@ -38,7 +38,7 @@ class Tally:
     def mark_used(self, epoch: int) -> None:
         self.used, self.step = max(self.used, epoch + 1 - self.first), 0
 
-    def follow(self, position: Position) -> None:
+    def follow(self, position: IteratorPosition) -> None:
         """Have later iterators go on from a restored one, as they would have from the saved one."""
         epoch = position.epoch
         self.first = max(epoch.agreed_number - position.epochs_done, 0)
@@ -46,14 +46,16 @@ class Tally:
         if epoch.seed == epoch.agreed_seed:
             self.seed = epoch.seed
 
-    def position_at_step(self, epoch_rows: int | None, *, is_one_of_many: bool) -> Position:
+    def position_at_step(self, epoch_rows: int | None, *, is_one_of_many: bool) -> IteratorPosition:
         """Where `step` rows leave one iterator, or the latest of many with an epoch each."""
         epochs, rows = divmod(self.step, epoch_rows) if epoch_rows else (0, self.step)
         first = self.next_epoch()
         epoch = replace(first, number=first.number + epochs)
         if is_one_of_many:
-            return Position(epoch, 0, rows)
-        return Position(replace(epoch, agreed_number=first.agreed_number + epochs), epochs, rows)
+            return IteratorPosition(epoch, 0, rows)
+        return IteratorPosition(
+            replace(epoch, agreed_number=first.agreed_number + epochs), epochs, rows
+        )
 
 
 class EpochClock:

@@ -7,26 +7,27 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+from streamds.checkpoint.passes import restore_passes
+from streamds.checkpoint.state import IteratorPosition
 from streamds.core import checks, settings
 from streamds.core.chunk import Chunk
+from streamds.core.error_policy import BadRow
 from streamds.core.errors import InputError, PipelineError
-from streamds.core.tolerance import BadRow
-from streamds.engine import sizes
-from streamds.engine.node import Node
-from streamds.engine.observers import announce
-from streamds.engine.outlet import Signal
-from streamds.engine.run import Run
-from streamds.engine.stage import Stage
-from streamds.iterators.epochs import EpochClock
-from streamds.iterators.progress import Progress
+from streamds.graph.node import Node
+from streamds.graph.request import Request
+from streamds.graph.selection import Selection
+from streamds.iterators.epochs import EpochClock, Tally
 from streamds.iterators.rows import RowFormat
-from streamds.resume.passes import restore_passes
-from streamds.resume.state import Position
+from streamds.runtime import counting
+from streamds.runtime.queues import Signal
+from streamds.runtime.run import Run, announce
+from streamds.runtime.stage import Stage
 
 if TYPE_CHECKING:
-    from streamds.resume.bookmark import Bookmark
+    from streamds.checkpoint.checkpointer import Checkpointer
 
 RowT = TypeVar("RowT")
 
@@ -70,15 +71,17 @@ class DatasetIterator(Generic[RowT]):
         self._starting = threading.Lock()
         self._turn_began = 0.0
         self._closed = False
-        self._bookmark: Bookmark | None = None
+        self._saver: Checkpointer | None = None
         self._use(Run(root, current, epochs))
         if self._tally.step:
-            rows = None if graph.endless else sizes.count_delivered(graph, self._tally.next_epoch())
+            rows = (
+                None if graph.endless else counting.count_delivered(graph, self._tally.next_epoch())
+            )
             self._go_to(self._tally.position_at_step(rows, is_one_of_many=epochs == 1))
 
     def _use(self, run: Run) -> None:
         self._run = run
-        self._progress = Progress(run, self._tally)
+        self._progress = _Progress(run, self._tally)
         self._rows: deque[RowT] = deque()
         self._is_async: bool | None = None
         self._pid = 0
@@ -101,7 +104,7 @@ class DatasetIterator(Generic[RowT]):
         asked = time.monotonic() if run.listeners else 0.0
         try:
             while not self._rows:
-                if not self._has_more() or not self._accept(run.outlet.get(), asked):
+                if not self._has_more() or not self._accept(run.output.get(), asked):
                     if self._progress.is_finished:
                         run.join()
                     raise StopIteration
@@ -124,7 +127,7 @@ class DatasetIterator(Generic[RowT]):
                 await asyncio.sleep(0)
                 self._turn_began = time.perf_counter()
             while not self._rows:
-                if not self._has_more() or not self._accept(await run.outlet.aget(), asked):
+                if not self._has_more() or not self._accept(await run.output.aget(), asked):
                     if self._progress.is_finished and self._progress.started:
                         await run.ajoin()
                     raise StopAsyncIteration
@@ -138,7 +141,7 @@ class DatasetIterator(Generic[RowT]):
 
     def __len__(self) -> int:
         """The rows in an epoch. A TypeError if that is unknown without reading."""
-        return sizes.length(self._run.root.node)
+        return counting.length(self._run.root.node)
 
     def __bool__(self) -> bool:
         return True
@@ -156,7 +159,7 @@ class DatasetIterator(Generic[RowT]):
 
         The first call looks at the source's files, and may block. Later ones are quick.
         """
-        return self._bookmarks().save(self._position())
+        return self._checkpointer().save(self._position())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Do from now on what the iterator that gave `state` would have done next.
@@ -168,7 +171,7 @@ class DatasetIterator(Generic[RowT]):
         if self._closed:
             raise RuntimeError("this iterator is closed; create a new one")
         self._check_process()
-        accepted = self._bookmarks().accept(state)
+        accepted = self._checkpointer().accept(state)
         self._go_to(accepted.position)
         restore_passes(self._graph_stage(), accepted)
         self._tally.follow(accepted.position)
@@ -198,24 +201,24 @@ class DatasetIterator(Generic[RowT]):
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; create one from the dataset")
 
-    def _position(self) -> Position:
+    def _position(self) -> IteratorPosition:
         return self._progress.delivered(len(self._rows))
 
     def _graph_stage(self) -> Stage:
         return next(stage for stage in self._run.stages if stage.node is self._graph)
 
-    def _bookmarks(self) -> "Bookmark":
-        from streamds.resume.bookmark import Bookmark
+    def _checkpointer(self) -> "Checkpointer":
+        from streamds.checkpoint.checkpointer import Checkpointer
 
         if self._graph.revisions != self._revisions:
             raise RuntimeError(
                 "a sampler was changed after this iterator was created, so no state fits both; "
                 "create a new iterator"
             )
-        self._bookmark = self._bookmark or Bookmark(self._graph_stage())
-        return self._bookmark
+        self._saver = self._saver or Checkpointer(self._graph_stage())
+        return self._saver
 
-    def _go_to(self, position: Position) -> None:
+    def _go_to(self, position: IteratorPosition) -> None:
         run = self._run
         if run.epochs is not None and position.epochs_done > run.epochs:
             raise InputError(
@@ -226,7 +229,7 @@ class DatasetIterator(Generic[RowT]):
             self._finalizer()
             run.join()
             self._use(Run(run.root.node, run.root.settings, run.epochs))
-            self._bookmark = None
+            self._saver = None
         self._progress.position = position
 
     def _check_process(self) -> None:
@@ -261,7 +264,7 @@ class DatasetIterator(Generic[RowT]):
         return True
 
     def _accept(self, item: Chunk | Signal, asked: float) -> bool:
-        """Take in what came from the outlet. False at the end of an epoch."""
+        """Take in what came from the output queue. False at the end of an epoch."""
         if isinstance(item, Chunk):
             rows, count = self._format.rows(item, self._run.columns), len(item)
             # With no call between these two, a signal handler that saves sees both or neither.
@@ -289,5 +292,88 @@ class DatasetIterator(Generic[RowT]):
         self._rows.clear()
         if self._pid != os.getpid() or not self._progress.started:
             return False
-        self._run.outlet.discard()
+        self._run.output.discard()
         return True
+
+
+class _Progress:
+    """Its `position` is where the current epoch was entered.
+
+    Attributes:
+        received: The rows that have left the run since then.
+    """
+
+    def __init__(self, run: Run, tally: Tally) -> None:
+        self.run = run
+        self.started = False
+        self.received = 0
+        self._tally = tally
+        self._position: IteratorPosition | None = None
+        self._has_ended = False
+        self._between_epochs = False
+
+    @property
+    def position(self) -> IteratorPosition:
+        # Asked for only now, so that an iterator which this one replaces has ended by then.
+        self._position = self._position or IteratorPosition(self._tally.next_epoch())
+        return self._position
+
+    @position.setter
+    def position(self, position: IteratorPosition) -> None:
+        self._position = position
+
+    @property
+    def is_finished(self) -> bool:
+        return self._position is not None and self._position.epochs_done == self.run.epochs
+
+    def bad_rows(self) -> list[BadRow]:
+        """Leaving out those of an epoch that has only been prefetched."""
+        if self._position is None:
+            return []
+        end = self._position.epoch.number + (not self._between_epochs)
+        found = (row for stage in self.run.root.planned()[::-1] for row in stage.bad_rows.copy())
+        return sorted((row for row in found if row.epoch < end), key=lambda row: row.epoch)
+
+    def start(self, *, on_this_loop: bool) -> None:
+        position = self.position
+        if self.is_finished:
+            return
+        self.run.leave_out(position.epochs_done)
+        first = Request(position.epoch, Selection(position.rows), dealt=position.dealt)
+        (self.run.start_here if on_this_loop else self.run.start_on_thread)(first)
+        self.started = True
+
+    def begin_epoch(self) -> None:
+        if self._between_epochs:
+            self._between_epochs = False
+            self.run.ask_for_next_epoch()
+
+    def end_epoch(self, asked: float) -> None:
+        self._mark_used()
+        for stage in self.run.root.planned():
+            stage.notes.epochs.pop(self.position.epoch.number, None)
+        self._position, self.received = self.position.next_epoch(), 0
+        self._between_epochs = True
+        if self.is_finished:
+            self.run.linger()
+        for listener in self.run.listeners:
+            listener.epoch_end(asked or time.monotonic(), time.monotonic())
+            if self.is_finished:
+                listener.end()
+
+    def end(self, *, for_good: bool = False) -> None:
+        """`for_good` also ends worker processes that are waiting for the next iterator."""
+        self._mark_used()
+        self._has_ended = True
+        for listener in self.run.listeners:
+            listener.end()
+        if self.started:
+            self.run.stop(even_lingering=for_good)
+
+    def delivered(self, held_back: int) -> IteratorPosition:
+        """The consumer's position, given how many of the received rows it has not had."""
+        return replace(self.position, rows=self.position.rows + self.received - held_back)
+
+    def _mark_used(self) -> None:
+        if self.started and not self._has_ended and (self.received or self.position.has_begun):
+            self._tally.mark_used(self.position.epoch.number)

@@ -1,7 +1,7 @@
 """Turning chunks into the dicts and lists that users receive."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,7 @@ from streamds.core.cells import TEXT_KINDS, Array, map_arrays
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of
 from streamds.core.tensor import Tensor
-from streamds.devices.transfer import Transfer
-from streamds.engine.node import Names
+from streamds.graph.node import Names
 
 
 @dataclass(frozen=True)
@@ -20,11 +19,11 @@ class RowFormat:
     as_dict: bool
     output_numpy: bool
     do_copy: bool
-    transfer: Transfer | None = None
+    receive: Callable[[Chunk], list[Any]] | None = None  # Takes a row from a device.
 
     def rows(self, chunk: Chunk, names: Names) -> list[Any]:
-        if self.transfer is not None:
-            cells = self.transfer.receive(chunk)
+        if self.receive is not None:
+            cells = self.receive(chunk)
             return [dict(zip(names, cells, strict=True)) if self.as_dict else cells]
         columns = [self._values(chunk.columns[name]) for name in names]
         rows = zip(*columns, strict=True)

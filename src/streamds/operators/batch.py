@@ -7,11 +7,11 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
-from streamds.engine.failures import Failed
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Stage
-from streamds.operators.stacking import Unstackable, stack
+from streamds.core.failures import Failed
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Hints, Request
+from streamds.operators.shared.stacking import Unstackable, stack
+from streamds.runtime.stage import Stage
 
 # Copying fewer bytes costs less than passing on another chunk.
 _WORTH_SPARING = 512 * 1024

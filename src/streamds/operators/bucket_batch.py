@@ -13,14 +13,13 @@ from streamds.core import checks
 from streamds.core.cells import Cell, cells_bytes
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks, Names, Node, require_columns
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
-from streamds.executors.steps import Steps
-from streamds.operators.collate import collate
-from streamds.operators.padding import PadInfo, checked_pad_info
-from streamds.operators.per_row import PerRow
-from streamds.operators.shelf import Shelf
+from streamds.core.row_store import RowStore
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.request import Request
+from streamds.operators.shared.per_row import PerRow
+from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate
+from streamds.runtime.stage import Stage
+from streamds.workers.steps import Steps
 
 _LENGTH = ""  # No real column can have this name.
 
@@ -74,15 +73,15 @@ class BucketBatch(PerRow):
         return inputs[0]
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the shelf.
-        shelf, names, request, made = Shelf(), stage.columns, request.whole(), 0
+        buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the store.
+        store, names, request, made = RowStore(), stage.columns, request.whole(), 0
 
         def empty(index: int) -> _Batch:
-            group, buckets[index] = shelf.take(buckets[index]), []
+            group, buckets[index] = store.take(buckets[index]), []
             return collate(group, names, self._pad_info_for(index))
 
         def sort(chunk: Chunk) -> Iterator[_Batch]:
-            shelf.put(chunk.with_columns({name: chunk.columns[name] for name in names}))
+            store.put(chunk.with_columns({name: chunk.columns[name] for name in names}))
             lengths = np.asarray(chunk.columns[_LENGTH]).tolist()
             for length, position in zip(lengths, chunk.positions.tolist(), strict=True):
                 index = bisect.bisect_right(self.bucket_boundaries, length)

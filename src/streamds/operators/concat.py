@@ -10,14 +10,14 @@ from streamds.core.cells import Array, kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
-from streamds.core.selection import Selection
-from streamds.engine import sizing
-from streamds.engine.node import Chunks, Names, Node, Size
-from streamds.engine.request import Hints, Request
-from streamds.engine.sizes import acount, known_size
-from streamds.engine.stage import Stage
-from streamds.operators.cursor import Cursor
-from streamds.operators.end_to_end import EndToEnd
+from streamds.graph.node import Chunks, Names, Node, Size
+from streamds.graph.request import Hints, Request
+from streamds.graph.selection import Selection
+from streamds.runtime import chunk_sizer
+from streamds.runtime.counting import acount, known_size
+from streamds.runtime.cursor import Cursor
+from streamds.runtime.stage import Stage
+from streamds.runtime.subpipelines import EndToEnd
 from streamds.samplers.order import Order
 from streamds.samplers.uniform import DistributedSampler, RandomSampler
 
@@ -135,7 +135,7 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
     kinds, ends, position = _Kinds(stage), np.cumsum(counts), 0
     # The counts set only the odds. A part that proves shorter is passed over, and a longer one's
     # extra rows come last.
-    for window in Selection(stop=order.length).positions(sizing.MAX_ROWS):
+    for window in Selection(stop=order.length).positions(chunk_sizer.MAX_ROWS):
         turns = ends.searchsorted(order.at(window), "right")
         while len(turns):
             if not await cursors[turns[0]].ready():

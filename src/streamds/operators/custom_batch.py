@@ -12,19 +12,38 @@ from streamds.core.cells import Cell, to_cell
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks, Names, Node, Size, require_columns
-from streamds.engine.request import Request
-from streamds.engine.row_buffer import split_row
-from streamds.engine.stage import Stage
-from streamds.executors.placement import ExecutorChoice
-from streamds.executors.steps import Steps
+from streamds.graph.node import Chunks, Names, Node, Size, require_columns
+from streamds.graph.request import Request
 from streamds.operators.batch import batched_size
-from streamds.operators.batch_info import BatchInfo
-from streamds.operators.collate import collate
-from streamds.operators.cursor import Cursor
-from streamds.operators.padding import PadInfo, checked_pad_info
-from streamds.operators.per_row import PerRow, columns_after
-from streamds.operators.stacking import stack
+from streamds.operators.shared.per_row import PerRow, columns_after
+from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate, stack
+from streamds.runtime.cursor import Cursor
+from streamds.runtime.stage import Stage
+from streamds.workers.executor import ExecutorChoice
+from streamds.workers.row_buffer import split_row
+from streamds.workers.steps import Steps
+
+
+class BatchInfo:
+    """What a callable ``batch_size`` and a ``per_batch_map`` are told about their batch.
+
+    Example:
+        >>> data = ds.NumpySlicesDataset([1, 2, 3], shuffle=False)
+        >>> [x.tolist() for (x,) in data.batch(lambda info: info.get_batch_num() + 1)]
+        [[1], [2, 3]]
+    """
+
+    def __init__(self, epoch_num: int, batch_num: int) -> None:
+        self._epoch_num = epoch_num
+        self._batch_num = batch_num
+
+    def get_epoch_num(self) -> int:
+        """The iterator's epoch, from 0 or from what `Dataset.set_epoch` was given."""
+        return self._epoch_num
+
+    def get_batch_num(self) -> int:
+        """The batch's number, from 0. It starts again with each epoch, and each later repeat."""
+        return self._batch_num
 
 
 class _Group:
@@ -69,7 +88,7 @@ class CustomBatch(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.pad_info = None if pad_info is None else checked_pad_info(pad_info)
         self.steps = Steps(self._steps())
-        self.set_placement(executor, executor_options, python_multiprocessing)
+        self.set_executor(executor, executor_options, python_multiprocessing)
 
     def _steps(self) -> list[Callable[..., Any]]:
         function, taken = self.per_batch_map, self.input_columns

@@ -8,12 +8,12 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
-from streamds.core.selection import Selection
-from streamds.engine.node import Chunks, Names, Node, require_columns
-from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Stage
-from streamds.executors.steps import Steps
-from streamds.operators.per_row import PerRow
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.request import Hints, Request
+from streamds.graph.selection import Selection
+from streamds.operators.shared.per_row import PerRow
+from streamds.runtime.stage import Stage
+from streamds.workers.steps import Steps
 
 _VERDICT = ""  # No real column can have this name.
 

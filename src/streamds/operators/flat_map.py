@@ -9,14 +9,14 @@ from streamds.core.callables import name_of
 from streamds.core.cells import Cell
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
+from streamds.core.failures import Failed
 from streamds.core.randomness import RowRandom, drawing_from
-from streamds.engine.counters import Cost
-from streamds.engine.failures import Failed
-from streamds.engine.node import Chunks, Names, Node
-from streamds.engine.notes import GuestNotes, PassNote
-from streamds.engine.plan import plan, resolve_columns
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage, tell_nodes
+from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.request import Request
+from streamds.runtime.counters import Cost
+from streamds.runtime.pass_log import GuestNotes, PassLog
+from streamds.runtime.plan import plan, resolve_columns
+from streamds.runtime.stage import Stage, tell_nodes
 
 
 class FlatMap(Node):
@@ -86,12 +86,12 @@ class FlatMap(Node):
         if stage.guest is not None:
             for finished in stage.guest.walk():
                 finished.workers.close()
-                if finished.helpers is not None:
-                    finished.helpers.close(even_lingering=True)
+                if finished.pool is not None:
+                    finished.pool.close(even_lingering=True)
                 done = finished.counters.statistics()
                 stage.counters.charge(Cost(done.work, done.cpu, done.system))
         settings = replace(stage.settings, memory_budget=stage.work_bytes)
-        guest = plan(self._graph_of(result), settings, host=stage.place)
+        guest = plan(self._graph_of(result), settings, host=stage.info)
         for each in guest.walk():
             each.share_reports_of(stage)
         await stage.call(resolve_columns, guest)
@@ -104,12 +104,12 @@ class FlatMap(Node):
 
 
 def _lend_notes(
-    host: PassNote, guest: Stage, position: int, request: Request, is_final: bool
+    host: PassLog, guest: Stage, position: int, request: Request, is_final: bool
 ) -> list[GuestNotes]:
     """So that the bad rows of a row's graph reach a saved state."""
     lent = []
     for number, stage in enumerate(guest.planned()):
-        if stage.tolerance is not None or isinstance(stage.node, FlatMap):
+        if stage.error_policy is not None or isinstance(stage.node, FlatMap):
             stage.notes = GuestNotes(host, (position, number), request, is_final=is_final)
             lent.append(stage.notes)
     return lent
@@ -117,7 +117,7 @@ def _lend_notes(
 
 def _request_for(stage: Stage, request: Request, position: int) -> Request:
     """Each row's graph numbers its own streams from 0, so its laps must set it apart."""
-    laps, own_laps = (*request.laps, -1, stage.place.stream, stage.place.use), request.own_laps
+    laps, own_laps = (*request.laps, -1, stage.info.stream, stage.info.use), request.own_laps
     if stage.keys.must_agree(request):
         laps += (position,)
     else:  # Another rank may have this row at another position.

@@ -5,19 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 from streamds.core.settings import Settings
-from streamds.core.tolerance import ErrorSamplesMode, Tolerance
-from streamds.engine.bad_rows import tolerating
-from streamds.engine.node import Chunks, Names, Node, Size, require_columns
-from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Stage
-from streamds.executors.placement import ExecutorChoice
-from streamds.executors.retries import Retries
-from streamds.executors.steps import Steps
-from streamds.operators.callbacks import checked_callbacks
-from streamds.operators.hooks import Hooks
-from streamds.operators.per_row import PerRow, columns_after
+from streamds.graph.node import Chunks, Names, Node, Size, require_columns
+from streamds.graph.request import Hints, Request
+from streamds.operators.shared.callbacks import Hooks, checked_callbacks
+from streamds.operators.shared.per_row import PerRow, columns_after
+from streamds.runtime.bad_rows import tolerating
+from streamds.runtime.stage import Stage
 from streamds.transforms.compose import warn_of_wrong_layout
+from streamds.workers.executor import ExecutorChoice
+from streamds.workers.retries import Retries
+from streamds.workers.steps import Steps
 
 
 class Map(PerRow):
@@ -50,7 +49,7 @@ class Map(PerRow):
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.callbacks = checked_callbacks(callbacks)
-        self.set_placement(executor, executor_options, python_multiprocessing)
+        self.set_executor(executor, executor_options, python_multiprocessing)
         self.error_samples_mode = error_samples_mode
         if error_samples_mode is not None:
             checks.member("error_samples_mode", error_samples_mode, ErrorSamplesMode)
@@ -63,8 +62,8 @@ class Map(PerRow):
         self.retries, self.retry_backoff = self.tries.count, retry_backoff
         self.timeout = None if timeout is None else checks.positive("timeout", timeout, 1e6)
 
-    def tolerance(self, settings: Settings) -> Tolerance | None:
-        return settings.tolerance(self.error_samples_mode, self.error_budget)
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy(self.error_samples_mode, self.error_budget)
 
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = self._taken_and_made(inputs[0])

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from streamds.core import checks
-from streamds.engine.node import Chunks, Names, Node, Size, require_columns
-from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, Size, require_columns
+from streamds.graph.request import Hints, Request
+from streamds.runtime.stage import Stage
 
 
 class Project(Node):

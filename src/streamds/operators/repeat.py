@@ -4,10 +4,10 @@ import itertools
 from dataclasses import replace
 
 from streamds.core import checks
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
-from streamds.operators.end_to_end import EndToEnd
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
+from streamds.runtime.subpipelines import EndToEnd
 
 
 class Repeat(Node):

@@ -9,15 +9,15 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
-from streamds.core.selection import Selection
+from streamds.core.row_store import RowStore
 from streamds.core.twister import WORDS, blocks_of_outputs, one_by_one
-from streamds.engine import sizing
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.notes import PassNote
-from streamds.engine.request import Hints, Request
-from streamds.engine.sizes import certain_rows, extent
-from streamds.engine.stage import Stage
-from streamds.operators.shelf import Shelf
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Hints, Request
+from streamds.graph.selection import Selection
+from streamds.runtime import chunk_sizer
+from streamds.runtime.counting import certain_rows, extent
+from streamds.runtime.pass_log import PassLog
+from streamds.runtime.stage import Stage
 
 
 class Shuffle(Node):
@@ -33,7 +33,7 @@ class Shuffle(Node):
 
     async def chunks(self, stage: Stage, request: Request) -> Chunks:
         seed, wanted = _seed(stage, request), request.rows
-        known, (source,) = PassNote(), stage.inputs
+        known, (source,) = PassLog(), stage.inputs
         if wanted.start:
             known = extent(source, request, await stage.call(certain_rows, source))
         order, needed = _Order(seed, self.buffer_size), Selection()
@@ -54,7 +54,7 @@ class Shuffle(Node):
 
 def _seed(stage: Stage, request: Request) -> int:
     seed, epoch = stage.keys.order_epoch(request)
-    first_pass = not (epoch or stage.place.use or any(request.order_laps))
+    first_pass = not (epoch or stage.info.use or any(request.order_laps))
     # The bare seed gives MindSpore's order.
     return seed if first_pass else stage.keys.for_order(request)
 
@@ -122,14 +122,14 @@ class _Buffer:
         self._order = order
         self._wanted = wanted
         self._max_bytes = max_bytes
-        self._shelf = Shelf()
+        self._store = RowStore()
         self._emitted = order.passed_over
         self._chunk_rows = 1
 
     def add(self, chunk: Chunk) -> list[Chunk]:
-        self._shelf.put(chunk)
+        self._store.put(chunk)
         fitting = self._max_bytes * len(chunk) // max(chunk.nbytes, 1)
-        self._chunk_rows = max(min(fitting, sizing.MAX_ROWS), 1)
+        self._chunk_rows = max(min(fitting, chunk_sizer.MAX_ROWS), 1)
         return list(self._emit(self._order.admit_until(chunk.end)))
 
     def drain(self, known_rows: int) -> Iterator[Chunk]:
@@ -141,12 +141,12 @@ class _Buffer:
             positions = np.arange(self._emitted, self._emitted + len(sources))
             self._emitted += len(sources)
             is_wanted = self._wanted.contains(positions)
-            self._shelf.discard(sources[~is_wanted].tolist())
+            self._store.discard(sources[~is_wanted].tolist())
             if is_wanted.any():
                 yield self._take(sources[is_wanted].tolist()).with_positions(positions[is_wanted])
 
     def _take(self, sources: list[int]) -> Chunk:
         try:
-            return self._shelf.take(sources)
+            return self._store.take(sources)
         except KeyError:
             raise InputError("its input has fewer rows than when the state was saved") from None

@@ -1,9 +1,9 @@
 """skip: all but the first rows. Ops that can seek never compute the skipped ones."""
 
 from streamds.core import checks
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
 
 
 class Skip(Node):

@@ -10,11 +10,11 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import derive_key
-from streamds.core.selection import Selection
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.request import Hints, Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Hints, Request
+from streamds.graph.selection import Selection
 from streamds.operators.shuffle import Shuffle
+from streamds.runtime.stage import Stage
 from streamds.samplers.order import Order
 
 _SHUFFLE_BUFFER = 10_000

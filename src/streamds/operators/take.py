@@ -1,9 +1,9 @@
 """take: the first rows."""
 
 from streamds.core import checks
-from streamds.engine.node import Chunks, Node, Size
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
 
 
 class Take(Node):

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streamds.core.errors import InputError
-from streamds.engine.node import Chunks, Names, Node, Size
-from streamds.engine.request import Request
-from streamds.engine.stage import Stage
-from streamds.operators.cursor import Cursor
+from streamds.graph.node import Chunks, Names, Node, Size
+from streamds.graph.request import Request
+from streamds.runtime.cursor import Cursor
+from streamds.runtime.stage import Stage
 
 
 class Zip(Node):

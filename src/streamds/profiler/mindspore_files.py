@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamds.core.files import write_atomically
-from streamds.engine.stage import Stage
 from streamds.profiler.trace import Sample, Trace, milliseconds
 from streamds.profiler.utilization import machine_percent, op_percent, process_percent
+from streamds.runtime.stage import Stage
 
 _OP_TYPES = {
     "Cifar10": "Cifar",
@@ -46,16 +46,16 @@ def _queues(trace: Trace, intervals: _Intervals) -> dict[str, Any]:
     stages = trace.probes.stages
 
     def entries(stage: Stage) -> Iterator[dict[str, Any]]:
-        queues = [sample.queues[stage.place.id - stages[0].place.id] for _, sample in intervals]
+        queues = [sample.queues[stage.info.id - stages[0].info.id] for _, sample in intervals]
         queue = {"length": max(q.capacity for q in queues), "size": [q.rows for q in queues]}
         is_sink = trace.channel is not None and stage is stages[0]
         entry = {
-            "op_id": stage.place.id,
+            "op_id": stage.info.id,
             "op_type": _OP_TYPES.get(stage.node.name, stage.node.name) + "Op",
             "num_workers": stage.concurrency,
             "metrics": None if stage.node.inline or is_sink else {"output_queue": queue},
         }
-        yield entry | ({"children": [s.place.id for s in stage.inputs]} if stage.inputs else {})
+        yield entry | ({"children": [s.info.id for s in stage.inputs]} if stage.inputs else {})
         for below in reversed(stage.inputs):
             yield from entries(below)
 

@@ -4,12 +4,12 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from streamds.engine.counters import Cost, OpStatistics
-from streamds.engine.queues import Occupancy
-from streamds.engine.run import Run
-from streamds.engine.stage import Stage
-from streamds.executors.runner import Runner
 from streamds.profiler.profile import OpProfile
+from streamds.runtime.counters import Cost, OpStatistics
+from streamds.runtime.queues import Occupancy
+from streamds.runtime.run import Run
+from streamds.runtime.stage import Stage
+from streamds.workers.remote.runner import Runner
 
 
 class Probes:
@@ -28,8 +28,8 @@ class Probes:
         """An inline op has no queue, and reports its first input's."""
         if stage is not self.stages[0]:
             return self.occupancy(stage.inputs[0]) if stage.node.inline else stage.gauge.occupancy()
-        outlet, extra = stage.gauge.occupancy(), self.handed_over()
-        return Occupancy(outlet.rows + extra, outlet.capacity + extra, outlet.nbytes)
+        output, extra = stage.gauge.occupancy(), self.handed_over()
+        return Occupancy(output.rows + extra, output.capacity + extra, output.nbytes)
 
 
 class Totals(NamedTuple):
@@ -41,17 +41,17 @@ class Totals(NamedTuple):
 
 
 def totals_of(stage: Stage) -> Totals:
-    away = stage.helpers.spent if isinstance(stage.helpers, Runner) else Cost(0.0)
+    away = stage.pool.spent if isinstance(stage.pool, Runner) else Cost(0.0)
     return Totals(stage.counters.statistics(), stage.counters.step_seconds(), away)
 
 
 def describe(stage: Stage) -> OpProfile:
     node = stage.node
     return OpProfile(
-        stage.place.id,
+        stage.info.id,
         node.name,
         node.functions,
-        [each.place.id for each in stage.inputs],
+        [each.info.id for each in stage.inputs],
         node.inline,
         node.is_parallel,
         is_async=stage.calls is not None,
@@ -62,5 +62,5 @@ def describe(stage: Stage) -> OpProfile:
 
 
 def executor_of(stage: Stage) -> str:
-    executor = getattr(getattr(stage.node, "placement", None), "executor", None)
+    executor = getattr(getattr(stage.node, "spec", None), "executor", None)
     return "thread pool" if isinstance(executor, ThreadPoolExecutor) else stage.executor

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamds.core.errors import InputError
-from streamds.engine.counters import OpStatistics, Span
+from streamds.runtime.counters import OpStatistics, Span
 
 FORMAT = 1
 FORMAT_KEY = "streamds_profile_format"
@@ -59,14 +59,14 @@ class OpProfile:
         return f"{self.name}(id={self.id})"
 
     @property
-    def runs_elsewhere(self) -> bool:
+    def is_remote(self) -> bool:
         """Whether its functions run outside this process, and so outside its GIL."""
         return self.executor not in ("thread", "thread pool")
 
     @property
     def cpu_here(self) -> float:
         """The part of `steady`'s CPU that this process used."""
-        return max(self.steady.cpu - (self.away_cpu if self.runs_elsewhere else 0), 0)
+        return max(self.steady.cpu - (self.away_cpu if self.is_remote else 0), 0)
 
 
 class Moment(NamedTuple):

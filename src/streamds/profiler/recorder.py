@@ -9,16 +9,15 @@ import weakref
 from streamds.core import settings
 from streamds.core.cores import usable_cores
 from streamds.core.errors import InputError
-from streamds.engine import observers
-from streamds.engine.observers import Listener
-from streamds.engine.run import Run
-from streamds.profiler.ledger import Ledger
+from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
 from streamds.profiler.mindspore_files import write_mindspore_files
 from streamds.profiler.probes import describe
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
 from streamds.profiler.watch import Watch
+from streamds.runtime import run as observers
+from streamds.runtime.run import Listener, Run
 from streamds.samplers.ranks import this_shard, whole_number
 
 _PROBE_SECONDS = 0.025
@@ -52,7 +51,7 @@ class Recorder:
         self.interval = settings.current().sampling_interval
         self._traced: weakref.ref[Run] | None = None
         self._watches: dict[Watch, weakref.ref[Run]] = {}
-        self._ledgers: dict[object, Ledger] = {}
+        self._builders: dict[object, ProfileBuilder] = {}
         self._lock = threading.RLock()
         self._sampler: tuple[list[threading.Thread], threading.Event] | None = None
         self._origin = 0.0
@@ -65,7 +64,7 @@ class Recorder:
     def start(self) -> None:
         with self._lock:
             self.interval = settings.current().sampling_interval
-            self._ledgers, self._origin = {}, time.monotonic()
+            self._builders, self._origin = {}, time.monotonic()
             stop = threading.Event()
             threads = [
                 threading.Thread(target=work, args=[stop], name="profiler", daemon=True)
@@ -102,7 +101,7 @@ class Recorder:
     def profile(self) -> Profile:
         with self._lock:
             self._collect()
-            pipelines = [ledger.snapshot() for ledger in self._ledgers.values()]
+            pipelines = [builder.snapshot() for builder in self._builders.values()]
             return Profile(usable_cores(), pipelines, self.rank, self.ranks)
 
     def save_mindspore_files(self, folder: str) -> None:
@@ -120,7 +119,7 @@ class Recorder:
             if self.trace is None:
                 self.trace, self._traced = Trace(run), weakref.ref(run)
             if self.is_running:
-                _ = self._attach(run).ledger  # It is reported even if it never gives a row.
+                _ = self._attach(run).builder  # It is reported even if it never gives a row.
 
     def _attach(self, run: Run) -> Watch:
         watch = Watch(run, self._ledger_for)
@@ -140,22 +139,22 @@ class Recorder:
             ours: list[Listener | None] = [watch, self.trace]
             run.listeners = tuple(each for each in run.listeners if each not in ours)
 
-    def _ledger_for(self, watch: Watch) -> Ledger:
+    def _ledger_for(self, watch: Watch) -> ProfileBuilder:
         """Iterators with the same sources and ops share one, such as one for each epoch."""
         ops = list(map(describe, watch.probes.stages))
         outline = repr([dataclasses.replace(op, workers=0) if op.is_tuned else op for op in ops])
         sources = [weakref.ref(stage.node) for stage in watch.probes.stages if not stage.inputs]
         with self._lock:
             key: object = (outline, *sources)
-            if key not in self._ledgers and len(self._ledgers) >= _MOST_TOLD_APART:
+            if key not in self._builders and len(self._builders) >= _MOST_TOLD_APART:
                 key = outline
-            ledger = self._ledgers.setdefault(key, Ledger(ops, self._origin))
-            ledger.profile.iterators += 1
+            builder = self._builders.setdefault(key, ProfileBuilder(ops, self._origin))
+            builder.profile.iterators += 1
             reference = self._watches.get(watch)
             if self.trace is None and reference and (run := reference()) is not None:
                 self.trace, self._traced = Trace(run), reference
                 run.listeners += (self.trace,)
-        return ledger
+        return builder
 
     def _collect(self) -> None:
         with self._lock:

@@ -48,7 +48,7 @@ def function_lines(op: OpProfile) -> Iterator[str]:
     """The time per row in each of an op's functions, and in reading files for it."""
     rows = max(op.total.rows, 1)
     times = op.step_seconds or dict.fromkeys(op.functions[:1], op.total.work)
-    if op.runs_elsewhere and op.steady.rows:
+    if op.is_remote and op.steady.rows:
         scale = rows / op.steady.rows  # Starting the workers is no part of a row's time.
         times = op.step_seconds or dict.fromkeys(op.functions[:1], op.away_seconds * scale)
         times = times | {"travelling or queueing": max(op.steady.work - op.away_seconds, 0) * scale}

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.devices.transfer import Transfer
-from streamds.engine.queues import Occupancy
-from streamds.engine.run import Run
 from streamds.profiler.machine import Reading, read_machine
 from streamds.profiler.probes import Probes
 from streamds.profiler.step_log import StepLog
 from streamds.profiler.thinned import Thinned
+from streamds.runtime.queues import Occupancy
+from streamds.runtime.run import Run
 
 _MOST_SAMPLES = 2048
 

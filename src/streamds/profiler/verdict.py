@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from streamds.profiler.advice import Cause, advise
-from streamds.profiler.elsewhere import judge_elsewhere
 from streamds.profiler.profile import OpProfile, PipelineProfile
+from streamds.profiler.remote_advice import judge_remote
 
 _SHORT_START_SECONDS = 0.05
 _FEWEST_PROBES = 3
@@ -78,8 +78,8 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
                 f"the pipeline little of it. It waits {waiting:.0%} of the time.",
                 cause="gil",
             )
-    if op.runs_elsewhere:
-        cause, advice = judge_elsewhere(op, pipeline, cores)
+    if op.is_remote:
+        cause, advice = judge_remote(op, pipeline, cores)
     else:
         cause = _cause(op, pipeline, cores)
         cores_free = cores - (pipeline.process_cpu + pipeline.children_cpu) / observed

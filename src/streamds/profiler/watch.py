@@ -4,21 +4,21 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from streamds.engine.run import Run
-from streamds.profiler.ledger import Ledger
+from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import resident_megabytes
 from streamds.profiler.probes import Probes, executor_of, totals_of
 from streamds.profiler.profile import Moment
+from streamds.runtime.run import Run
 
 
 class Watch:
     """The listener of one run. The consumer's thread only counts; `collect` does the rest."""
 
-    def __init__(self, run: Run, ledger_for: Callable[["Watch"], Ledger]) -> None:
+    def __init__(self, run: Run, ledger_for: Callable[["Watch"], ProfileBuilder]) -> None:
         self.probes = Probes(run)
         self.ended = False
         self._ledger_for = ledger_for
-        self._ledger: Ledger | None = None
+        self._builder: ProfileBuilder | None = None
         self._steady = self._is_starting = False
         self._last_received: float | None = None  # None between epochs.
         self._counts = self._collected = (0, 0.0, 0.0)  # Steps, waiting and consuming.
@@ -27,20 +27,20 @@ class Watch:
         self._seen_at = time.monotonic(), time.process_time()
 
     @property
-    def ledger(self) -> Ledger:
-        if self._ledger is None:
-            self._ledger = self._ledger_for(self)
+    def builder(self) -> ProfileBuilder:
+        if self._builder is None:
+            self._builder = self._ledger_for(self)
             # Only the pipeline's first start is start-up. A start for each epoch is a running cost.
-            self._steady = self._ledger.profile.steps > 0
-        return self._ledger
+            self._steady = self._builder.profile.steps > 0
+        return self._builder
 
     def step(self, asked: float, received: float) -> None:
-        ledger = self.ledger
+        builder = self.builder
         if self._steady:
             self._count(1, asked, received)
         else:
-            with ledger.lock:
-                ledger.profile.startup += received - asked
+            with builder.lock:
+                builder.profile.startup += received - asked
                 self._counts = (1, 0.0, 0.0)
                 self.collect()
                 self._steady = True
@@ -56,22 +56,22 @@ class Watch:
 
     def note_gil(self, was_held: bool) -> None:
         if self._is_in_use():
-            self.ledger.profile.gil_probes += 1
-            self.ledger.profile.gil_held += was_held
+            self.builder.profile.gil_probes += 1
+            self.builder.profile.gil_held += was_held
 
     def note_children(self, cpu_seconds: float) -> None:
         if self._is_in_use():
-            self.ledger.profile.children_cpu += cpu_seconds
+            self.builder.profile.children_cpu += cpu_seconds
 
     def _is_in_use(self) -> bool:
         return (self._last_received is not None or self._is_starting) and not self.ended
 
     def collect(self) -> None:
-        """Add what has happened since the last call to the ledger."""
-        if self._ledger is None:
+        """Add what has happened since the last call to the builder."""
+        if self._builder is None:
             return
-        with self._ledger.lock:
-            profile, counts = self._ledger.profile, self._counts
+        with self._builder.lock:
+            profile, counts = self._builder.profile, self._counts
             steps, waited, consumed = (a - b for a, b in zip(counts, self._collected, strict=True))
             self._collected = counts
             profile.steps += int(steps)
@@ -79,14 +79,14 @@ class Watch:
             profile.consumed += consumed
             (began, began_cpu), now = self._seen_at, (time.monotonic(), time.process_time())
             self._seen_at = now
-            was_busy = self._collect_ops(self._ledger)
+            was_busy = self._collect_ops(self._builder)
             self._is_starting = self._steady and was_busy and not counts[0]
             is_active = bool(steps) or self._last_received is not None or self._is_starting
             if self._steady and is_active:
                 profile.observed += now[0] - began
                 profile.process_cpu += now[1] - began_cpu
             if was_busy or is_active:
-                self._ledger.moments.append(self._moment(self._ledger, now[0]))
+                self._builder.moments.append(self._moment(self._builder, now[0]))
 
     def _count(self, steps: int, asked: float, received: float) -> None:
         count, waited, consumed = self._counts
@@ -98,14 +98,14 @@ class Watch:
         )
         if wait > self._worst_wait:
             self._worst_wait = wait
-        self.ledger.waits.append((asked, wait))
+        self.builder.waits.append((asked, wait))
 
-    def _collect_ops(self, ledger: Ledger) -> bool:
+    def _collect_ops(self, builder: ProfileBuilder) -> bool:
         """True if any op was at work."""
         earlier, self._seen = self._seen, list(map(totals_of, self.probes.stages))
         was_busy = False
         for op, stage, spans, before, now in zip(
-            ledger.profile.ops, self.probes.stages, ledger.spans, earlier, self._seen, strict=True
+            builder.profile.ops, self.probes.stages, builder.spans, earlier, self._seen, strict=True
         ):
             done = now.statistics.since(before.statistics)
             was_busy = was_busy or done.busy > 0
@@ -124,11 +124,11 @@ class Watch:
                 spans.extend(latest.popleft() for _ in range(len(latest)))
         return was_busy
 
-    def _moment(self, ledger: Ledger, now: float) -> Moment:
-        profile, queues = ledger.profile, list(map(self.probes.occupancy, self.probes.stages))
+    def _moment(self, builder: ProfileBuilder, now: float) -> Moment:
+        profile, queues = builder.profile, list(map(self.probes.occupancy, self.probes.stages))
         worst, self._worst_wait = self._worst_wait, 0.0
         return Moment(
-            now - ledger.origin,
+            now - builder.origin,
             profile.steps,
             profile.waited,
             worst,

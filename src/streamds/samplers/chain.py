@@ -9,9 +9,9 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.chunk import Origin
+from streamds.core.failures import Fault
 from streamds.core.randomness import bits
-from streamds.core.selection import Selection
-from streamds.engine.failures import Fault
+from streamds.graph.selection import Selection
 from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_of
 from streamds.samplers.indices import count_in_range, index_array, out_of_range
 from streamds.samplers.order import Order

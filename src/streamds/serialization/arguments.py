@@ -28,6 +28,16 @@ class Source(Protocol):
         """The arguments for that call."""
 
 
+@runtime_checkable
+class SavedSampling(Protocol):
+    """A source whose samplers are saved apart from the arguments of its public class."""
+
+    @property
+    def replaced_by_sampler(self) -> tuple[str, ...]: ...
+
+    def restore_sampling(self, samplers: Any, subset: Any) -> None: ...
+
+
 def arguments_of(built: object, but: Collection[str] = ()) -> dict[str, Any]:
     """Each of the constructor's parameters, from the attribute of the same name."""
     kind = type(built)

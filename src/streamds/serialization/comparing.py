@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamds.engine.node import Node
+from streamds.graph.node import Node
 from streamds.serialization.describing import Description
 
 _TOLD_BY_EQUALITY = (int, str, bytes, range, MethodType, BuiltinMethodType)

@@ -12,7 +12,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.callables import unwrapped
 from streamds.core.cells import NUMERIC_KINDS, TEXT_KINDS, DType, dtype_name
-from streamds.engine.node import Node
+from streamds.graph.node import Node
 from streamds.samplers.base import Sampler
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.user import IterableSampler

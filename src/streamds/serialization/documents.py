@@ -5,8 +5,8 @@ from typing import Any
 
 from streamds.core.errors import InputError
 from streamds.core.files import write_atomically
-from streamds.engine.node import MAX_DEPTH
 from streamds.formats.json_objects import strict_object
+from streamds.graph.node import MAX_DEPTH
 from streamds.serialization.vocabulary import Json
 
 MAX_FILE_BYTES = 256 * 2**20

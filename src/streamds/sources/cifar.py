@@ -3,15 +3,15 @@
 import os
 from typing import Any, ClassVar
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
-from streamds.formats import storage
 from streamds.formats.cifar import CIFAR_10, CIFAR_100, Cifar, interleave
 from streamds.formats.fixed_records import RecordFile
 from streamds.samplers.arguments import Sampling
-from streamds.sources.files import blaming
-from streamds.sources.labelled_records import LabelledRecords
+from streamds.sources.shared.files import blaming
+from streamds.sources.shared.labelled_records import LabelledRecords
 
 
 class Cifar10Dataset(Dataset):

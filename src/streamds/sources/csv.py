@@ -7,13 +7,13 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
-from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.csv import Table
 from streamds.formats.errors import FormatError
 from streamds.formats.text import checked_encoding, open_lines
+from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
 
 
 class CSVDataset(Dataset):

@@ -8,28 +8,27 @@ from typing import Any
 
 import numpy as np
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array, Unread
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.error_policy import ErrorPolicy
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
-from streamds.core.tolerance import Tolerance
 from streamds.dataset import Dataset
-from streamds.engine.awaiting import AwaitedWork
-from streamds.engine.counters import Cost
-from streamds.engine.node import Chunks
-from streamds.engine.ordered import OrderedWork, call_per_row
-from streamds.engine.outputs import Outputs
-from streamds.engine.request import Request
-from streamds.engine.row_buffer import RowBuffer
-from streamds.engine.stage import Stage
-from streamds.engine.threads import charge_elsewhere
-from streamds.formats import storage
 from streamds.formats.image_folder import ImageIndex, list_images
 from streamds.formats.images import EncodedImage, file_bytes
+from streamds.graph.node import Chunks
+from streamds.graph.request import Request
+from streamds.runtime.counters import Cost
+from streamds.runtime.stage import Stage
+from streamds.runtime.threads import charge_other_op
 from streamds.samplers.arguments import Sampling
-from streamds.sources.indexed import IndexedSource, items_of
-from streamds.sources.locations import saved_location
+from streamds.sources.shared.base import saved_location
+from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.workers.on_tasks import AwaitedWork
+from streamds.workers.on_threads import OrderedWork, call_per_row
+from streamds.workers.row_buffer import Outputs, RowBuffer
 
 # Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
 REQUESTS_IN_FLIGHT = 64
@@ -152,8 +151,8 @@ class ImageFolder(IndexedSource):
     def threads(self, settings: Settings) -> int:
         return (None if self._is_fetched else self.num_parallel_workers) or settings.threads
 
-    def tolerance(self, settings: Settings) -> Tolerance | None:
-        return settings.tolerance()
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy()
 
     def most_calls(self, settings: Settings) -> int | None:
         if not self._is_fetched:
@@ -172,7 +171,9 @@ class ImageFolder(IndexedSource):
         pieces, key = stage.closing(self._labelled(pieces)), stage.keys.for_rows(request)
         if self._is_fetched:
             return self._fetch(stage, request, pieces)
-        reads_itself = self.num_parallel_workers or self.decode or self.decrypt or stage.tolerance
+        reads_itself = (
+            self.num_parallel_workers or self.decode or self.decrypt or stage.error_policy
+        )
         if "image" in request.hints.unread and not reads_itself:
             return self._leave_unread(stage, pieces)
 
@@ -229,7 +230,7 @@ def _read_for(stage: Stage, position: int, path: str) -> Array:
     except Exception as error:
         raise stage.failure(error, position, Origin(path)) from None
     finally:
-        charge_elsewhere(stage.counters, now().since(began))
+        charge_other_op(stage.counters, now().since(began))
 
 
 def _checked_extensions(extensions: Any) -> tuple[str, ...]:

@@ -5,17 +5,17 @@ from contextlib import closing, suppress
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.failures import Fault
 from streamds.dataset import Dataset
-from streamds.engine.failures import Fault
-from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType, set_fills
 from streamds.formats.json_lines import Record, json_blocks, parse_records
 from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
+from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
 
 # How far to look for types. It starts at the first file on every rank, so that ranks agree.
 SAMPLE_RECORDS = 10_000

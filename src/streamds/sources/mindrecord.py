@@ -10,32 +10,31 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import InputError
+from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
-from streamds.engine.failures import Fault
-from streamds.engine.node import Chunks, Names, require_columns
-from streamds.engine.ordered import OrderedWork
-from streamds.engine.outputs import Outputs
-from streamds.engine.request import Request
-from streamds.engine.row_buffer import RowBuffer
-from streamds.engine.stage import Stage
-from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
+from streamds.graph.node import Chunks, Names, require_columns
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
+from streamds.samplers.file_order import FileOrder
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.file_order import FileOrder
-from streamds.sources.files import blaming
-from streamds.sources.indexed import IndexedSource, items_of
-from streamds.sources.locations import saved_location
+from streamds.sources.shared.base import saved_location
+from streamds.sources.shared.files import blaming
+from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.workers.on_threads import OrderedWork
+from streamds.workers.row_buffer import Outputs, RowBuffer
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -115,6 +114,7 @@ class _Contents:
 
 class MindRecord(IndexedSource):
     name = "MindRecord"
+    replaced_by_sampler = ("num_samples", "num_shards")  # Its shuffle may order the files.
     op_type = "MindDataDataset"
 
     def __init__(

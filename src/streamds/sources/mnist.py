@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
-from streamds.formats import storage
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import RecordFile
 from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
 from streamds.samplers.arguments import Sampling
-from streamds.sources.files import blaming
-from streamds.sources.labelled_records import LabelledRecords
+from streamds.sources.shared.files import blaming
+from streamds.sources.shared.labelled_records import LabelledRecords
 
 
 class MnistDataset(Dataset):

@@ -11,15 +11,14 @@ from streamds.core.chunk import Chunk
 from streamds.core.digests import sample_digest
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
-from streamds.engine.node import Chunks, Names
-from streamds.engine.ordered import OrderedWork
-from streamds.engine.outputs import Outputs
-from streamds.engine.request import Request
-from streamds.engine.row_buffer import RowBuffer
-from streamds.engine.stage import Stage
+from streamds.graph.node import Chunks, Names
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
 from streamds.samplers.arguments import Sampling
 from streamds.serialization.arguments import Supplied
-from streamds.sources.indexed import IndexedSource, items_of
+from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.workers.on_threads import OrderedWork
+from streamds.workers.row_buffer import Outputs, RowBuffer
 
 
 class NumpySlicesDataset(Dataset):

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.engine.node import Names
+from streamds.graph.node import Names
 from streamds.samplers.arguments import Sampling
 from streamds.serialization.arguments import Supplied
 from streamds.sources.numpy_slices import Slices

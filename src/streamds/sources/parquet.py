@@ -6,11 +6,11 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.nulls import checked_fills
+from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
 
 
 class ParquetDataset(Dataset):

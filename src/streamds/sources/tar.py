@@ -5,12 +5,12 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks
 from streamds.formats.unpacking import open_unpacked
 from streamds.formats.webdataset import count_samples, first_columns, sample_blocks
+from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
 
 
 class TarDataset(Dataset):

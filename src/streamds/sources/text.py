@@ -7,11 +7,11 @@ import numpy as np
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.engine.node import Names
 from streamds.formats.blocks import ColumnBlocks, converted, grouped
 from streamds.formats.text import LINE_BREAKS, Lines, checked_encoding, open_lines
+from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 
 class TextFileDataset(Dataset):

@@ -9,13 +9,13 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
-from streamds.engine.node import Names, require_columns
 from streamds.formats.schema import Field, Layout, Schema, layout_of
 from streamds.formats.tfrecord.framing import count_records
 from streamds.formats.tfrecord.reader import Wanted, read_blocks, wanted_by_first_record
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
+from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.files import Block, FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import Block, FileSelection, FileSource, Paths, blaming
 
 
 class TFRecordDataset(Dataset):

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from streamds import storage
 from streamds.core.errors import InputError
-from streamds.formats import storage
 from streamds.formats.compression import MAX_DEFLATE_EXPANSION, compression_of, decompressed
 from streamds.formats.errors import FormatError
 

@@ -1,0 +1,1 @@
+"""Iterators' states: saving them, and checking that a pipeline may load one."""

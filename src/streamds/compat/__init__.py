@@ -1,0 +1,1 @@
+"""What serves programs and files that were made for MindSpore."""

@@ -1,1 +1,0 @@
-"""Runs a graph of nodes as coroutine stages linked by bounded queues."""

@@ -1,0 +1,1 @@
+"""What a pipeline is before it runs: nodes, how their rows relate, and requests for rows."""

@@ -1,0 +1,82 @@
+"""What a consumer asks of an op: which pass, which rows, and how it would like them."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from streamds.graph.selection import Selection
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The randomness of one epoch.
+
+    Ranks must agree on every order below a shard point, although each may draw its own seed and
+    count its own iterators. Those orders use the two `agreed` values instead.
+    """
+
+    seed: int
+    number: int
+    agreed_seed: int
+    agreed_number: int
+
+    def next(self) -> Self:
+        return replace(self, number=self.number + 1, agreed_number=self.agreed_number + 1)
+
+
+class Hints(NamedTuple):
+    """Ways in which an op may save its consumer work. Ignoring them changes no result.
+
+    Attributes:
+        unread: Columns whose cells may be left `Unread`.
+        batched: Columns that will be stacked as they are, `batch_size` rows at a time.
+    """
+
+    unread: frozenset[str] = frozenset()
+    batched: frozenset[str] = frozenset()
+    batch_size: int = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """One pass over an op's output.
+
+    Attributes:
+        laps: The lap of each enclosing repeat.
+        own_laps: Further laps that other ranks may number differently. Agreed orders ignore them.
+        frozen: A seed that every order follows, in place of the epoch's, and the number of
+            enclosing laps that orders then ignore. A split needs the same order on every pass.
+        is_query: Whether the rows are read only to learn about them.
+        one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
+        dealt: How many items of the source's order went to other ranks before this pass began.
+    """
+
+    epoch: Epoch
+    rows: Selection = field(default_factory=Selection)
+    hints: Hints = field(default_factory=Hints)
+    laps: tuple[int, ...] = ()
+    own_laps: tuple[int, ...] = ()
+    frozen: tuple[int, int] | None = None
+    is_query: bool = False
+    one_lap: bool = False
+    dealt: int = 0
+
+    @property
+    def order_laps(self) -> tuple[int, ...]:
+        return self.laps if self.frozen is None else self.laps[self.frozen[1] :]
+
+    def with_frozen_order(self, seed: int) -> Self:
+        return replace(self, frozen=(seed, len(self.laps)))
+
+    def of(self, rows: Selection, hints: Hints | None = None) -> Self:
+        """The same pass, for other rows."""
+        return replace(self, rows=rows, hints=hints or Hints())
+
+    def whole(self) -> Self:
+        """The same pass, for every row: what an op that cannot seek asks of its input."""
+        return self.of(Selection())
+
+    def next_epoch(self) -> Self:
+        return replace(self, epoch=self.epoch.next(), rows=Selection(), dealt=0)
+
+    def lap(self, number: int) -> Self:
+        return replace(self, laps=(*self.laps, number))

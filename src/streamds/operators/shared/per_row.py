@@ -1,0 +1,81 @@
+"""What the ops that call users' functions on every row share."""
+
+from typing import Any
+
+from streamds.core.cells import to_cell
+from streamds.core.settings import Settings
+from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
+from streamds.workers.calls import Calls
+from streamds.workers.executor import ExecutorChoice, ExecutorSpec
+from streamds.workers.retries import Retries
+from streamds.workers.row_buffer import Outputs
+from streamds.workers.steps import Steps
+
+
+class PerRow(Node):
+    """The base of ops that call users' functions in parallel."""
+
+    is_parallel = True
+
+    steps: Steps
+    num_parallel_workers: int | None
+    spec = ExecutorSpec()
+    tries = Retries()
+    timeout: float | None = None
+
+    def set_executor(self, executor: Any, options: Any, python_multiprocessing: Any) -> None:
+        """Check and keep the arguments that say where the steps run."""
+        self.spec = ExecutorSpec.checked(self.steps, executor, options, python_multiprocessing)
+        self.executor_options = self.spec.options
+        self.python_multiprocessing = self.spec.prefers_processes
+
+    @property
+    def executor(self) -> ExecutorChoice:
+        return self.spec.executor
+
+    def threads(self, settings: Settings) -> int:
+        threads = self.num_parallel_workers or self.spec.executor_workers or settings.threads
+        # With async steps, the workers are calls in flight, and there may be hundreds.
+        return min(threads, settings.threads) if self.steps.is_async else threads
+
+    def most_calls(self, settings: Settings) -> int | None:
+        return (self.num_parallel_workers or settings.async_calls) if self.steps.is_async else None
+
+    def executor_kind(self, settings: Settings) -> str:
+        return self.spec.kind(self.steps, self.num_parallel_workers, settings)
+
+    @property
+    def is_tunable(self) -> bool:
+        return self.num_parallel_workers is None
+
+    @property
+    def functions(self) -> list[str]:
+        return self.steps.names
+
+    def apply(
+        self, stage: Stage, request: Request, pieces: Chunks, taken: Names, made: Names, kept: Names
+    ) -> Chunks:
+        """Give the `taken` columns to the steps, and yield the `made` ones beside the `kept`."""
+        # A function that only judges a column may still write into it, as may a try that fails.
+        needs_copies = self.tries.count or not set(taken).isdisjoint(kept)
+        calls = Calls(
+            self.steps,
+            self.spec,
+            lambda piece: [piece.columns[name] for name in taken],
+            Outputs(made, kept, step=self.steps.name),
+            copier=to_cell if needs_copies else None,
+            retries=self.tries,
+            timeout=self.timeout,
+        )
+        return calls.over(stage, request, pieces)
+
+
+def columns_after(before: Names, taken: Names, made: Names) -> Names:
+    """As many outputs as inputs take their places. Otherwise they come first."""
+    untouched = [name for name in before if name not in taken and name not in made]
+    if len(made) != len(taken):
+        return (*made, *untouched)
+    renamed = dict(zip(taken, made, strict=True))
+    return tuple(renamed.get(name, name) for name in before if name in taken or name in untouched)

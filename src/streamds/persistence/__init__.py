@@ -1,1 +1,0 @@
-"""Saving, loading, showing and comparing pipelines."""

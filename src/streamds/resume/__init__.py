@@ -1,1 +1,0 @@
-"""Saved positions of iterators, and whether a pipeline may take one up."""

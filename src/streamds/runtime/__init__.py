@@ -1,0 +1,1 @@
+"""Running a graph: stages, passes, queues and their supervisor."""

@@ -1,0 +1,118 @@
+"""How many rows a graph gives: by arithmetic where possible, else by reading the least."""
+
+import copy
+from collections.abc import Generator
+from contextlib import aclosing
+from dataclasses import replace
+
+from streamds.core import settings
+from streamds.core.error_policy import ErrorSamplesMode
+from streamds.graph.node import Node, Size
+from streamds.graph.request import Epoch, Request
+from streamds.runtime import queries
+from streamds.runtime.pass_log import PassLog
+from streamds.runtime.plan import plan
+from streamds.runtime.queries import as_pipeline_error, asking
+from streamds.runtime.stage import Stage
+
+_Steps = Generator[Node, int, Size]
+
+
+def known_size(stage: Stage) -> Size | None:
+    """The size if it can be told without reading rows. It may block, to list files for one."""
+    inputs = [known_size(each) for each in stage.inputs]
+    known = [size for size in inputs if size is not None]
+    size = asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
+    return replace(size, exact=False) if size is not None and _skips(stage) else size
+
+
+def may_skip(root: Node) -> bool:
+    """Whether its size is only an upper bound, since bad rows are left out."""
+    return any(map(_skips, plan(root, settings.current()).walk()))
+
+
+def _skips(stage: Stage) -> bool:
+    return stage.error_policy is not None and stage.error_policy.mode is ErrorSamplesMode.SKIP
+
+
+def certain_rows(stage: Stage) -> int | None:
+    """The row count, if it is certain enough to seek by. It may block."""
+    size = known_size(stage)
+    return size.rows if size is not None and size.exact and not size.endless else None
+
+
+def extent(stage: Stage, request: Request, certain: int | None) -> PassLog:
+    """What is known of a pass's length: its `certain_rows`, or else what a saved state says."""
+    return copy.copy(stage.notes.of(request)) if certain is None else PassLog(True, certain)
+
+
+def length(root: Node) -> int:
+    """The answer to ``len()``."""
+    with as_pipeline_error():
+        size = known_size(plan(root, settings.current()))
+    if size is None:
+        raise TypeError("the length is unknown without reading; get_dataset_size() counts the rows")
+    if size.endless:
+        raise TypeError("an endless dataset has no length")
+    return size.rows
+
+
+def count(root: Node, epoch: Epoch) -> int:
+    """The number of rows, read if need be. It blocks."""
+    with as_pipeline_error():
+        steps = _measure(plan(root, settings.current()), epoch)
+        step = _advance(steps, None)
+        while isinstance(step, Node):
+            step = _advance(steps, sum(map(len, queries.read(step, epoch))))
+    return step.rows
+
+
+def count_delivered(root: Node, epoch: Epoch) -> int:
+    """As `count`, less the rows that are skipped as bad."""
+    return sum(map(len, queries.read(root, epoch))) if may_skip(root) else count(root, epoch)
+
+
+async def acount(root: Node, epoch: Epoch) -> int:
+    """As `count`, with any async source or function running on the caller's loop."""
+    stage = plan(root, settings.current())
+    try:
+        with as_pipeline_error():
+            steps = _measure(stage, epoch)
+            step = await stage.call(_advance, steps, None)
+            while isinstance(step, Node):
+                async with aclosing(queries.aread(step, epoch)) as chunks:
+                    rows = sum([len(chunk) async for chunk in chunks])
+                step = await stage.call(_advance, steps, rows)
+    finally:
+        stage.workers.close()
+    return step.rows
+
+
+def _measure(stage: Stage, epoch: Epoch) -> _Steps:
+    """Work out a size. It yields each node that must be read, and is sent that node's count."""
+    node = stage.node
+    size = known_size(stage)
+    if size is None and node.inputs and not node.counts_by_reading:
+        inputs = []
+        for each in stage.inputs:
+            inputs.append((yield from _measure(each, epoch)))
+        size = asking(stage, node.size, inputs)
+    if size is None:
+        size = asking(stage, node.scan_size)
+    if size is None:
+        # A generator's count holds for good. An op's may follow the epoch, as a batch size can.
+        holds_for: object = (node.revisions, epoch.agreed_number) if node.inputs else None
+        if node.size_follows_chance:
+            holds_for = node.revisions, epoch
+        if node.counted is None or node.counted[0] != holds_for:
+            rows = yield node
+            node.counted = holds_for, Size(rows, endless=node.endless and rows > 0)
+        size = node.counted[1]
+    return size
+
+
+def _advance(steps: _Steps, rows: int | None) -> Node | Size:
+    try:
+        return next(steps) if rows is None else steps.send(rows)
+    except StopIteration as finished:
+        return finished.value

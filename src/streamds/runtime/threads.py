@@ -1,0 +1,194 @@
+"""Daemon worker threads.
+
+The standard executors join their threads at exit, so Ctrl-C would hang on a stuck function.
+"""
+
+import asyncio
+import contextvars
+import functools
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from streamds.core.chunk import Origin
+from streamds.core.stacks import Stack, stack_of_thread
+from streamds.runtime.cancellation import resolve_from_any_thread
+from streamds.runtime.counters import Cost, OpCounters, Span
+
+
+class Outcome(NamedTuple):
+    """How a job ended. Errors travel as data, so an abandoned job has nothing to report."""
+
+    value: Any
+    error: BaseException | None
+    seconds: float
+    cpu: float = 0.0
+
+    def unwrap(self) -> Any:
+        if isinstance(self.error, Exception):
+            raise self.error
+        if self.error is not None:  # Such as SystemExit, which would stop the whole loop.
+            raise RuntimeError(f"a worker raised {self.error!r}") from self.error
+        return self.value
+
+
+RowFinder: TypeAlias = Callable[[int], tuple[int | None, Origin]]
+"""Gives the position and origin of the row so many after the one in hand."""
+
+
+def _no_row(ahead: int) -> tuple[None, Origin]:
+    return None, Origin()
+
+
+@dataclass(eq=False)
+class Underway:
+    """A call that has not returned, for the watchdog to look at from its own thread.
+
+    Attributes:
+        ahead: How many rows further a worker elsewhere has come, or None if that cannot be seen.
+    """
+
+    find_row: RowFinder
+    stack: Callable[[], Stack]
+    ahead: Callable[[], int] | None = lambda: 0
+
+    @property
+    def knows_row(self) -> bool:
+        return self.ahead is not None
+
+    def row(self) -> tuple[int | None, Origin]:
+        return self.find_row(0 if (ahead := self.ahead) is None else ahead())
+
+
+class _Job(NamedTuple):
+    function: Callable[[], Any]
+    interrupt: Callable[[], None] | None
+    find_row: RowFinder
+    done: asyncio.Future[Outcome]
+
+
+_this_worker = threading.local()
+
+
+def charge_other_op(counters: OpCounters, cost: Cost) -> None:
+    """Move time that this worker spent for another op onto that op's counters."""
+    _this_worker.counters.lend(counters, cost)
+
+
+@contextmanager
+def working_through(
+    ahead: Callable[[], int] | None = None, stack: Callable[[], Stack] = list
+) -> Iterator[None]:
+    """Have the watchdog look at the worker that this thread is waiting for. See `Underway`."""
+    # Nobody watches a thread of an Executor's or of Ray's.
+    call: Underway = getattr(_this_worker, "underway", None) or Underway(_no_row, list)
+    own, (call.ahead, call.stack) = (call.ahead, call.stack), (ahead, stack)
+    try:
+        yield
+    finally:
+        call.ahead, call.stack = own
+
+
+class Workers:
+    """Up to `limit` threads, started as needed, that take jobs in the order given."""
+
+    def __init__(self, name: str, limit: int, counters: OpCounters) -> None:
+        self.limit = limit
+        self.threads: list[threading.Thread] = []
+        self.underway: set[Underway] = set()
+        self._name = name
+        self._counters = counters
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._unfinished: dict[asyncio.Future[Outcome], _Job] = {}
+        self._serving = 0
+        self.closed = False
+
+    def submit(
+        self,
+        function: Callable[[], Any],
+        interrupt: Callable[[], None] | None = None,
+        find_row: RowFinder = _no_row,
+    ) -> asyncio.Future[Outcome]:
+        """Queue a job. One with an `interrupt` is told to stop, or never starts, on closing."""
+        done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        job = self._unfinished[done] = _Job(function, interrupt, find_row, done)
+        self._counters.working.begin()
+        done.add_done_callback(self._forget)
+        if self._serving < min(self.limit, len(self._unfinished)):
+            self._start_thread()
+        self._jobs.put(job)
+        return done
+
+    def resize(self, limit: int) -> None:
+        self.limit = limit
+        if self._serving > limit:
+            self.rest()
+
+    def rest(self) -> None:
+        """End the threads once they are idle. Later jobs start new ones."""
+        self._jobs.put(None)
+        self._jobs, self._serving = queue.SimpleQueue(), 0
+
+    def close(self) -> None:
+        """Let each thread end after the row in hand. Safe from any thread, and never waits."""
+        self.closed = True
+        for job in list(self._unfinished.values()):
+            if job.interrupt is not None:
+                job.interrupt()
+        self._jobs.put(None)
+
+    def _forget(self, done: asyncio.Future[Outcome]) -> None:
+        del self._unfinished[done]
+        self._counters.working.end()
+
+    def _start_thread(self) -> None:
+        thread = threading.Thread(
+            # One context for the thread's life, since a generator's spans many jobs.
+            target=contextvars.copy_context().run,
+            args=[self._serve, self._jobs],
+            name=f"streamds-{self._name}-{self._serving}",
+            daemon=True,
+        )
+        thread.start()
+        self._serving += 1
+        self.threads = [*(each for each in self.threads if each.is_alive()), thread]
+
+    def _serve(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
+        _this_worker.counters = self._counters
+        while (job := jobs.get()) is not None:
+            if job.interrupt is None or not (self.closed or job.done.cancelled()):
+                self._run(job)
+            del job  # An idle thread should not keep the last job's rows alive.
+        jobs.put(None)  # Passes the word on to the next thread.
+
+    def _run(self, job: _Job) -> None:
+        value = error = None
+        stack = functools.partial(stack_of_thread, threading.get_ident())
+        _this_worker.underway = Underway(job.find_row, stack)
+        self.underway.add(_this_worker.underway)
+        began = Cost.now()
+        try:
+            value = job.function()
+        except BaseException as caught:
+            error = caught
+        self.underway.discard(_this_worker.underway)
+        del _this_worker.underway
+        cost = began.until_now()
+        outcome = Outcome(value, error, cost.seconds, cost.cpu)
+        self._counters.charge(cost)
+        if self._counters.watchers:
+            name = threading.current_thread().name
+            self._counters.spans.append(Span(name, began.seconds, cost.seconds))
+        resolve_from_any_thread(job.done, outcome)
+
+
+def join_all(threads: Iterable[threading.Thread], seconds: float) -> None:
+    """Wait for threads to end, for at most `seconds` in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        if thread is not threading.current_thread():
+            thread.join(max(deadline - time.monotonic(), 0))

@@ -1,1 +1,0 @@
-"""Feeding a network from a device queue, and feeding MindSpore's Model."""

@@ -1,0 +1,1 @@
+"""GeneratorDataset, and its two kinds of source."""

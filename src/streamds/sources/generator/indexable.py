@@ -1,0 +1,101 @@
+"""A user's object with ``__getitem__`` and ``__len__``, as a source."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from streamds.core.cells import DType
+from streamds.core.chunk import Chunk
+from streamds.core.columns import Column
+from streamds.core.digests import sample_digest
+from streamds.core.error_policy import ErrorPolicy
+from streamds.core.locks import CopyableLock
+from streamds.core.settings import Settings
+from streamds.graph.node import Chunks, Names
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
+from streamds.samplers.arguments import Sampling
+from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
+from streamds.sources.shared.indexed import ROW_TYPES, IndexedSource, items_of
+from streamds.workers.calls import Calls
+from streamds.workers.executor import ExecutorSpec
+from streamds.workers.row_buffer import Outputs
+from streamds.workers.steps import Steps
+
+
+class UserIndexable(IndexedSource):
+    name = "Generator"
+
+    def __init__(
+        self,
+        source: Any,
+        names: Names,
+        types: Mapping[str, DType],
+        sampling: Sampling,
+        num_parallel_workers: int | None,
+        spec: ExecutorSpec,
+    ) -> None:
+        super().__init__(names, sampling)
+        self.source = source
+        self.types = types
+        self.num_parallel_workers = num_parallel_workers
+        self.spec = spec
+        self._one_at_a_time = CopyableLock()  # A zip, or two iterators, have a thread each.
+
+    def own_arguments(self) -> dict[str, Any]:
+        spec = self.spec
+        unless_default = {
+            "executor": spec.executor,
+            "executor_options": spec.options,
+            "python_multiprocessing": None if spec.prefers_processes else False,
+        }
+        return {
+            **generator_arguments(self.source, self.names, self.types),
+            "num_parallel_workers": self.num_parallel_workers,
+            **{name: value for name, value in unless_default.items() if value is not None},
+        }
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return True
+
+    def data_summary(self) -> dict[str, Any]:
+        if type(self.source) not in (list, tuple, range, np.ndarray):  # Reading would run code.
+            return super().data_summary()
+        return {**super().data_summary(), "digest of the data": sample_digest(self.source)}
+
+    def count(self) -> int:
+        return len(self.source)
+
+    def threads(self, settings: Settings) -> int:
+        if self.spec.executor in (None, "thread"):
+            return self.num_parallel_workers or 1  # A user's object is never shared unasked.
+        return self.num_parallel_workers or self.spec.executor_workers or settings.threads
+
+    def most_calls(self, settings: Settings) -> int | None:
+        return self.threads(settings) if self._steps.is_async else None
+
+    def executor_kind(self, settings: Settings) -> str:
+        return self.spec.kind(self._steps, self.threads(settings), settings)
+
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy()
+
+    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        def guard() -> AbstractContextManager[Any]:
+            return self._one_at_a_time if stage.concurrency == 1 else nullcontext()
+
+        outputs = Outputs(self.names, splits=ROW_TYPES)
+        calls = Calls(self._steps, self.spec, _indices, outputs, guard=guard)
+        return with_declared_types(stage, calls.over(stage, request, pieces), self.types)
+
+    @property
+    def _steps(self) -> Steps:
+        # Not kept: in a deep copy, a list's bound method would still read the original.
+        return Steps(self.source.__getitem__)
+
+
+def _indices(piece: Chunk) -> list[Column]:
+    return [items_of(piece).tolist()]

@@ -1,0 +1,194 @@
+"""A user's generator function or iterable, plain or async, as a source."""
+
+import inspect
+import threading
+import warnings
+from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.cells import DType
+from streamds.core.chunk import Chunk
+from streamds.core.columns import first_cell
+from streamds.core.digests import digest_of
+from streamds.core.errors import InputError
+from streamds.graph.node import Chunks, Names, Size
+from streamds.graph.request import Request
+from streamds.runtime.stage import Stage
+from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
+from streamds.sources.shared.base import SourceNode
+from streamds.sources.shared.indexed import ROW_TYPES
+from streamds.workers.streams import stream_rows
+
+_READ_ONCE = (
+    "the source is an iterator, which can be read only once; pass the generator function itself "
+    "(`rows`, not `rows()`), `lambda: rows(...)`, or a list"
+)
+_READ_TWICE_AT_ONCE = (
+    "the source keeps its own position, and another iterator has rewound it; close one iterator "
+    "before starting the next, or have __iter__ return a new iterator"
+)
+_END = object()
+
+
+class UserStream(SourceNode):
+    name = "Generator"
+
+    def __init__(
+        self, source: Any, names: Names, types: Mapping[str, DType], num_samples: int | None
+    ) -> None:
+        super().__init__()
+        if not (_is_iterable(source) or callable(source)):
+            raise checks.wrong_type("source", "a function, an iterable or an indexable", source)
+        self.source = source
+        self.names = names
+        self.types = types
+        self.num_samples = num_samples
+        self._turns = _Turns()
+
+    def saved_arguments(self) -> dict[str, Any]:
+        arguments = generator_arguments(self.source, self.names, self.types)
+        # The order is kept even if a list is supplied in the source's place.
+        return {**arguments, "num_samples": self.num_samples, "shuffle": False}
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return True
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return self.names
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        if not hasattr(type(self.source), "__len__"):
+            return None
+        try:
+            length = len(self.source)
+        except TypeError:  # As a wrapper's __len__ does when what it wraps has none.
+            return None
+        return Size(min(length, self.num_samples or length), exact=False)
+
+    def check_rereadable(self) -> None:
+        if _cannot_rewind(self.source):
+            raise InputError(f"counting its rows would use them up: {_READ_ONCE}")
+
+    def chunks(self, stage: Stage, request: Request) -> Chunks:
+        return with_declared_types(stage, self._rows(stage, request), self.types)
+
+    async def _rows(self, stage: Stage, request: Request) -> Chunks:
+        if self.num_samples is not None:
+            request = request.of(request.rows.before(self.num_samples), request.hints)
+        if request.rows.end == 0:
+            return
+        iterator, reader = await self._open(stage)
+        turns = self._turns
+        must_have_rows = iterator is turns.last_iterator and turns.last_had_rows
+        if iterator is turns.last_iterator and _cannot_rewind(iterator):
+            raise InputError(_READ_ONCE)
+        turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
+
+        count = 0
+        async for chunk in stage.closing(stream_rows(stage, request, reader, ROW_TYPES)):
+            if not count:
+                _compare_first_row(stage, request, chunk)
+            count, turns.last_had_rows = chunk.end, True
+            yield chunk
+        if must_have_rows and not count:
+            raise InputError(_READ_ONCE)
+        if count < stage.notes.of(request).reached:
+            raise InputError(f"the source gave {count} rows, fewer than when the state was saved")
+        claimed = await stage.call(self.size, [])
+        if claimed is not None and claimed.rows != count:
+            message = f"{stage}: the source gave {count} rows, but its len() is {claimed.rows}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+    async def _open(self, stage: Stage) -> tuple[object, Iterator[Any] | AsyncIterator[Any]]:
+        """The source's iterator for a new pass, and what to read it through."""
+        rows = self.source
+        if not _is_iterable(rows):
+            rows = await stage.call(rows)
+            if inspect.isawaitable(rows):
+                rows = await rows
+            if not _is_iterable(rows):
+                raise InputError(
+                    f"the source function returned {type(rows).__name__}, which has no rows; "
+                    "it must yield them, or return an iterable"
+                )
+        if hasattr(rows, "__aiter__"):
+            iterator = aiter(rows)
+            if iterator is rows and not _cannot_rewind(rows):
+                return iterator, self._turns.take_async(iterator)
+            return iterator, iterator
+        if hasattr(rows, "__next__") and not _cannot_rewind(rows):
+            return await stage.call(self._turns.take, rows)
+        plain = await stage.call(iter, rows)
+        return plain, plain
+
+
+def _compare_first_row(stage: Stage, request: Request, chunk: Chunk) -> None:
+    row = digest_of(first_cell(chunk.columns[name]) for name in stage.columns)
+    if not stage.notes.of(request).agrees(0, row):
+        stage.warn_once(
+            "replay",
+            "its first row is not what it was when the state was saved, so resuming may repeat and "
+            "lose rows; draw its randomness from ds.row_rng()",
+        )
+
+
+class _Turns:
+    """Lets only the latest pass read an object that is its own iterator.
+
+    An abandoned pass may still be prefetching. Left alone, it would take the new pass's rows.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._latest = 0
+        self.last_iterator: object = None
+        self.last_had_rows = False
+
+    def __reduce__(self) -> Any:
+        return type(self), ()  # A copy of the dataset has had no pass yet.
+
+    def take(self, source: Any) -> tuple[object, Iterator[Any]]:
+        self._latest = turn = self._latest + 1
+        with self._lock:
+            iterator = iter(source)
+        return iterator, self._read(iterator, turn) if iterator is source else iterator
+
+    def take_async(self, iterator: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        self._latest += 1
+        return self._read_async(iterator, self._latest)
+
+    def _read(self, iterator: Iterator[Any], turn: int) -> Iterator[Any]:
+        while True:
+            with self._lock:
+                self._check(turn)
+                row = next(iterator, _END)
+            if row is _END:
+                return
+            yield row
+
+    async def _read_async(self, iterator: AsyncIterator[Any], turn: int) -> AsyncIterator[Any]:
+        while True:
+            self._check(turn)
+            row = await anext(iterator, _END)
+            self._check(turn)
+            if row is _END:
+                return
+            yield row
+
+    def _check(self, turn: int) -> None:
+        if turn != self._latest:
+            raise InputError(_READ_TWICE_AT_ONCE)
+
+
+def _is_iterable(source: Any) -> bool:
+    return any(hasattr(type(source), name) for name in ("__aiter__", "__iter__", "__getitem__"))
+
+
+def _cannot_rewind(source: Any) -> bool:
+    """Whether it is a generator or another built-in iterator. A hand-written one may rewind."""
+    kind = type(source)
+    if hasattr(kind, "__anext__"):
+        return not inspect.isfunction(getattr(kind, "__aiter__", None))
+    return hasattr(kind, "__next__") and not inspect.isfunction(getattr(kind, "__iter__", None))

@@ -1,0 +1,1 @@
+"""What several sources are built from."""

@@ -1,0 +1,181 @@
+"""What every source with random access shares: samplers, seeking and splitting."""
+
+import copy
+import itertools
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.chunk import Chunk
+from streamds.core.digests import digest_of
+from streamds.core.errors import InputError
+from streamds.graph.node import Chunks, Names, Size
+from streamds.graph.request import Request
+from streamds.runtime import chunk_sizer
+from streamds.runtime.bad_rows import tolerating
+from streamds.runtime.stage import Stage
+from streamds.samplers.arguments import Sampling, checked_sampler
+from streamds.samplers.base import Keys, Sampler, chain_of
+from streamds.samplers.chain import SamplerChain
+from streamds.samplers.subset import SubsetSampler
+from streamds.samplers.uniform import RandomSampler, SequentialSampler
+from streamds.serialization.arguments import arguments_of
+from streamds.sources.shared.base import SourceNode
+
+ROW_TYPES = (tuple, list)
+"""What a source's row may be made of, to hold one value per column."""
+
+_OTHER_ORDER = (
+    "its sampler gives another order than when the state was saved, so rows would be repeated and "
+    "lost; make the order follow a seed and the epoch, or use shuffle=True"
+)
+
+
+class IndexedSource(SourceNode):
+    """A source of `count` items, any of which `read` can fetch.
+
+    Attributes:
+        subset: The items that a split has left it, if it is one.
+        samplers: What picks among those: the first, then each later one from what that gives.
+    """
+
+    is_parallel = True
+    replaced_by_sampler: tuple[str, ...] = ("shuffle", "num_samples", "num_shards")
+    piece_rows: ClassVar[int | None] = None
+    """How many items to hand `read` at a time, if fewer than a chunk may hold."""
+
+    def __init__(self, names: Names, sampling: Sampling) -> None:
+        super().__init__()
+        self.names = names
+        self.subset: SubsetSampler | None = None
+        self.samplers: tuple[Sampler, ...] = (sampling.sampler,)
+
+    @abstractmethod
+    def count(self) -> int:
+        """How many items there are. It may block."""
+
+    @abstractmethod
+    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+        """Give columns to the pieces, which have only positions and `items_of`."""
+
+    def files(self, items: Array) -> list[str] | None:
+        """The file of each item, to name in errors."""
+        return None
+
+    def labels(self, column: str) -> Array | None:
+        """Every item's value in a label column, if that is known without reading the items."""
+        return None
+
+    def own_arguments(self) -> dict[str, Any]:
+        """The `saved_arguments` that have nothing to do with sampling."""
+        return arguments_of(self, but=["sampling"])
+
+    def saved_arguments(self) -> dict[str, Any]:
+        subset = {} if self.subset is None else {"subset": self.subset.indices.tolist()}
+        return {**self.own_arguments(), **subset, "sampler": self.samplers}
+
+    def data_summary(self) -> dict[str, Any]:
+        return {"length": self.count()}
+
+    def restore_sampling(self, samplers: Sequence[Sampler], subset: Sequence[int] | None) -> None:
+        """Take back the two `saved_arguments` that no public class accepts as they are."""
+        self.samplers = tuple(samplers)
+        self.subset = None if subset is None else SubsetSampler(subset)
+
+    def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
+        kept = self.samplers if keep_current else ()
+        self.samplers = (*kept, checked_sampler("new_sampler", sampler))
+        self.revision += 1
+
+    def split_into(self, members: list[Array], key: int, shuffled: bool) -> list[Self]:
+        order = self.run_state().order(self.count(), self._keys(key))
+        # Whatever the source's own order was drawn from, the parts go on being reshuffled.
+        shuffled = shuffled or not all(map(_keeps_order, self.samplers))
+        parts = [copy.copy(self) for _ in members]
+        for part, positions in zip(parts, members, strict=True):
+            part.subset = SubsetSampler(order.at(positions))
+            part.samplers = (RandomSampler() if shuffled else SequentialSampler(),)
+        return parts
+
+    def run_state(self) -> SamplerChain:
+        return SamplerChain(self.samplers if self.subset is None else (self.subset, *self.samplers))
+
+    @property
+    def shard(self) -> tuple[int, ...]:
+        return self.run_state().shard
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return self.run_state().calls_user_code
+
+    @property
+    def picks_by_order(self) -> bool:
+        return self.run_state().leaves_out_at_random
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return self.names
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        chain = self.run_state()
+        rows = chain.size(self.count())
+        if rows is None and not chain.calls_user_code:
+            return self.scan_size()
+        return None if rows is None else Size(rows, exact=not chain.calls_user_code)
+
+    def scan_size(self) -> Size:
+        return Size(self.run_state().order(self.count(), self._keys(0)).length)
+
+    def chunks(self, stage: Stage, request: Request) -> Chunks:
+        return tolerating(
+            stage, request, lambda r: self.read(stage, r, stage.closing(self._pieces(stage, r)))
+        )
+
+    async def _pieces(self, stage: Stage, request: Request) -> Chunks:
+        note, samplers = stage.notes.of(request), itertools.count()
+
+        def witness(indices: Array) -> None:
+            if not note.agrees(next(samplers), digest_of([indices])):
+                raise InputError(_OTHER_ORDER)
+
+        keys = Keys(
+            stage.keys.for_order(request),
+            stage.keys.for_order(request, agreed=True),
+            stage.keys.order_epoch(request)[1] != request.epoch.agreed_number,
+            self._required_labels,
+            request.is_query,
+            request.dealt,
+            witness,
+        )
+        step = self.piece_rows or chunk_sizer.MAX_ROWS
+        if step > request.hints.batch_size:
+            step -= step % request.hints.batch_size
+        chain: SamplerChain = stage.state
+        picks = chain.pieces(await stage.call(self.count), keys, request.rows, step)
+        pieces = (self._piece(*pick) for pick in picks)
+        while (piece := await stage.call(next, pieces, None)) is not None:
+            yield piece
+
+    def _piece(self, positions: Array, items: Array) -> Chunk:
+        files = self.files(items)
+        return Chunk({}, positions, {"item": items} | ({} if files is None else {"file": files}))
+
+    def _keys(self, key: int) -> Keys:
+        return Keys(key, key, False, self._required_labels, is_query=True)
+
+    def _required_labels(self, column: str) -> Array:
+        labels = self.labels(column)
+        if labels is None:
+            raise InputError(f"PKSampler cannot list this source's classes from {column!r}")
+        return labels
+
+
+def items_of(piece: Chunk) -> Array:
+    return np.asarray(piece.origins["item"])
+
+
+def _keeps_order(sampler: Sampler) -> bool:
+    chain = chain_of(sampler)
+    return all(type(each) in (SequentialSampler, SubsetSampler) for each in chain)

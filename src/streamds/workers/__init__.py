@@ -1,0 +1,1 @@
+"""Calling users' functions: on threads, as tasks, or in other processes."""

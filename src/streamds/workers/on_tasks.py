@@ -1,0 +1,214 @@
+"""Many async calls in flight, delivered in order."""
+
+import asyncio
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from streamds.core.cells import Cell, cells_bytes, to_cell
+from streamds.core.chunk import Chunk, Origin
+from streamds.core.columns import stack_if_alike
+from streamds.core.randomness import RowRandom, drawing_from, row_in_hand
+from streamds.core.stacks import Stack, stack_of_coroutine
+from streamds.graph.node import Chunks
+from streamds.graph.request import Request
+from streamds.runtime import chunk_sizer
+from streamds.runtime.cancellation import error_of, is_interruption
+from streamds.runtime.counters import Cost
+from streamds.runtime.stage import Stage
+from streamds.workers.row_buffer import Outputs, split_row
+
+Arguments: TypeAlias = Callable[[Chunk], Sequence[Iterable[Any]]]
+"""Gives a piece's values for each of a function's parameters."""
+
+# Finished rows may wait behind a slow one, up to this many per call in flight. With none, one
+# slow reply would idle every other call.
+_WAITING_PER_CALL = 4
+
+
+@dataclass(slots=True)
+class _Call:
+    piece: Chunk
+    index: int
+    values: tuple[Any, ...]
+    cells: list[Cell] | None = None
+    error: BaseException | None = None
+    nbytes: int = 0
+    coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
+    is_on_a_thread: bool = False
+
+    def position(self) -> int:
+        return int(self.piece.positions[self.index])
+
+    def whereabouts(self, ahead: int) -> tuple[int, Origin]:
+        return self.piece.whereabouts(self.index)
+
+
+_call_in_hand: ContextVar[_Call] = ContextVar("call_in_hand")
+
+
+async def on_a_thread(stage: Stage, function: Callable[..., Any], *values: Any) -> Any:
+    """A blocking part of an awaited call. Its draws, and any stall, are that row's."""
+    call, row = _call_in_hand.get(), row_in_hand.get()
+
+    def run() -> Any:
+        with drawing_from(row):
+            return function(*values)
+
+    call.is_on_a_thread = True
+    try:
+        return (await stage.workers.submit(run, find_row=call.whereabouts)).unwrap()
+    finally:
+        call.is_on_a_thread = False
+
+
+class AwaitedWork:
+    """Awaits `function` once per row, ``stage.calls`` at a time. Otherwise as `OrderedWork`.
+
+    A task makes one call after another for as long as rows are at hand. A task for each row would
+    leave every place idle for two turns of the loop.
+    """
+
+    def __init__(
+        self,
+        stage: Stage,
+        request: Request,
+        function: Callable[..., Awaitable[Any]],
+        outputs: Outputs,
+    ) -> None:
+        self._stage = stage
+        self._key = stage.keys.for_rows(request)
+        self._function = function
+        self._outputs = outputs
+        self._coming: Iterator[_Call] = iter(())
+        self._calls: deque[_Call] = deque()
+        self._newest: _Call | None = None
+        self._callers = 0
+        self._waiting_bytes = 0
+        self._is_stopped = False
+        self._loop_thread = threading.get_ident()
+        self._progress = asyncio.Event()
+        self._all_started = asyncio.Event()
+
+    def over(self, pieces: Chunks, arguments: Arguments) -> Chunks:
+        return self._stage.closing(self._deliver(self._stage.closing(pieces), arguments))
+
+    async def _deliver(self, pieces: Chunks, arguments: Arguments) -> Chunks:
+        feeder = self._stage.spawn_feeder(self._feed(pieces, arguments), self._progress)
+        with self._stage.watching(self._find_watched, self._stack_of_watched):
+            while self._calls or not feeder.done():
+                head = self._calls[0] if self._calls else None
+                if head is not None and head.error is not None:
+                    self._outputs.report(self._stage, head.error, head.piece, head.index)
+                    self._calls.popleft()
+                    self._add_callers()
+                elif head is not None and head.cells is not None:
+                    yield self._take_finished(head)
+                else:
+                    self._progress.clear()
+                    await self._progress.wait()
+        if (error := error_of(feeder)) is not None:
+            raise error
+
+    async def _feed(self, pieces: Chunks, arguments: Arguments) -> None:
+        async for piece in pieces:
+            rows = enumerate(zip(*arguments(piece), strict=True))
+            self._coming = (_Call(piece, index, values) for index, values in rows)
+            self._all_started.clear()
+            self._add_callers()
+            await self._all_started.wait()
+
+    def _add_callers(self) -> None:
+        while self._callers < self._stage.concurrency and (call := self._next_call()):
+            self._callers += 1
+            self._stage.spawn(self._keep_calling(call))
+
+    def _next_call(self) -> _Call | None:
+        stage = self._stage
+        if (
+            self._is_stopped
+            or len(self._calls) >= stage.concurrency * _WAITING_PER_CALL
+            or self._waiting_bytes > stage.work_bytes
+            or (call := next(self._coming, None)) is None
+        ):
+            return None
+        self._calls.append(call)
+        if call.index + 1 == len(call.piece):
+            self._all_started.set()
+        return call
+
+    async def _keep_calling(self, call: _Call | None) -> None:
+        stage, task = self._stage, asyncio.current_task()
+        assert task is not None
+        try:
+            with stage.counters.working:
+                while call is not None:
+                    self._newest, call.coroutine = call, self._await(call)
+                    await call.coroutine
+                    if task.cancelling():  # The function swallowed that.
+                        return
+                    if self._newest is call:  # It may never have let the loop turn.
+                        await asyncio.sleep(0)
+                    call = self._next_call() if self._callers <= stage.concurrency else None
+        finally:
+            self._callers -= 1
+
+    async def _await(self, call: _Call) -> None:
+        row_in_hand.set(RowRandom(self._key, call.position))
+        _call_in_hand.set(call)
+        counters, began = self._stage.counters, time.perf_counter()
+        try:
+            result = await (
+                counters.timing(self._call(call))
+                if counters.watchers
+                else self._function(*call.values)
+            )
+            values = split_row(result, self._outputs.made, self._outputs.splits)
+            call.cells = list(map(to_cell, values))
+            call.nbytes = cells_bytes(call.cells)
+            self._waiting_bytes += call.nbytes
+        except BaseException as error:
+            call.error, self._is_stopped = error, self._stage.error_policy is None
+            if is_interruption(error):
+                raise
+        finally:
+            counters.charge(Cost(time.perf_counter() - began))
+            call.values, call.coroutine = (), None
+            if self._calls and call is self._calls[0]:
+                self._progress.set()
+
+    async def _call(self, call: _Call) -> Any:
+        """`timing` needs a coroutine, and the function may give any awaitable."""
+        return await self._function(*call.values)
+
+    def _take_finished(self, head: _Call) -> Chunk:
+        rows: list[list[Cell]] = []
+        nbytes, max_bytes = 0, self._stage.sizer.max_bytes
+        while self._calls and nbytes < max_bytes and len(rows) < chunk_sizer.MAX_ROWS:
+            call = self._calls[0]
+            if call.cells is None or call.piece is not head.piece:
+                break
+            rows.append(call.cells)
+            nbytes += self._calls.popleft().nbytes
+        self._waiting_bytes -= nbytes
+        self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
+        self._add_callers()
+        source = head.piece[head.index : head.index + len(rows)]
+        columns = (stack_if_alike(list(cells)) for cells in zip(*rows, strict=True))
+        return self._outputs.chunk(source, dict(zip(self._outputs.made, columns, strict=True)))
+
+    def _watched(self) -> _Call:
+        """The call that holds up the loop or, failing one, the output. IndexError if none does."""
+        calls = [call for call in list(self._calls) if call.coroutine and not call.is_on_a_thread]
+        running = [call for call in calls if getattr(call.coroutine, "cr_running", False)]
+        return (running or calls)[0]
+
+    def _find_watched(self, ahead: int) -> tuple[int, Origin]:
+        return self._watched().whereabouts(ahead)
+
+    def _stack_of_watched(self) -> Stack:
+        return stack_of_coroutine(self._watched().coroutine, self._loop_thread)

@@ -1,0 +1,184 @@
+"""Parallel work on threads, delivered in order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from streamds.core.cells import Array
+from streamds.core.chunk import Chunk
+from streamds.core.columns import column_bytes
+from streamds.core.randomness import RowRandom, drawing_from
+from streamds.graph.node import Chunks
+from streamds.graph.request import Request
+from streamds.runtime.cancellation import error_of, finishes_within
+from streamds.runtime.stage import Stage
+from streamds.runtime.threads import Outcome
+from streamds.workers.row_buffer import BatchBlocks, Outputs, RowBuffer
+
+Work: TypeAlias = Callable[[Chunk, RowBuffer], float | None]
+"""Appends one result per row of a chunk, stopping early once the buffer is full.
+
+It may give the seconds that the rows took, if its own time includes something else.
+"""
+
+# After this long, a job hands over the rows it has finished and gives back those it has not begun.
+PATIENCE_SECONDS = 0.1
+
+
+def call_per_row(
+    function: Callable[..., Any],
+    arguments: Sequence[Iterable[Any]],
+    positions: Array,
+    key: int,
+    rows: RowBuffer,
+) -> None:
+    """Append `function`'s result for each row, with that row's randomness in hand."""
+    listed = positions.tolist()
+    with drawing_from(RowRandom(key, lambda: listed[rows.count])):
+        if len(arguments) == 1:
+            rows.extend(arguments[0], function)
+        else:
+            rows.extend(zip(*arguments, strict=True), lambda values: function(*values))
+
+
+@dataclass
+class _Job:
+    """Some input rows. `rows` and `done` are set once a worker has been given them."""
+
+    piece: Chunk
+    rows: RowBuffer | None = None
+    done: asyncio.Future[Outcome] | None = None
+    made_bytes: int = 0
+
+
+class OrderedWork:
+    """Cuts its input into jobs, runs a window of them at once, and yields results in order.
+
+    A job holds its place in the window until it is delivered, so a slow row or a slow consumer
+    stops new work and nothing piles up.
+    """
+
+    def __init__(self, stage: Stage, request: Request, work: Work, outputs: Outputs) -> None:
+        self._stage = stage
+        self._work = work
+        self._outputs = outputs
+        self._batch_size = request.hints.batch_size
+        self._blocks = BatchBlocks(request.hints, stage.settings.memory_budget, stage.recyclers)
+        self._jobs: deque[_Job] = deque()
+        self._arrived = asyncio.Event()
+        self._running_low = asyncio.Event()
+        self._has_all_input = False
+
+    def over(self, pieces: Chunks) -> Chunks:
+        return self._stage.closing(self._deliver(self._stage.closing(pieces)))
+
+    async def _deliver(self, pieces: Chunks) -> Chunks:
+        feeder = self._stage.spawn_feeder(self._feed(pieces), self._arrived)
+        try:
+            while self._jobs or not feeder.done():
+                if not self._jobs:
+                    self._arrived.clear()
+                    await self._arrived.wait()
+                    continue
+                job = self._jobs[0]
+                assert job.rows is not None and job.done is not None
+                if not await finishes_within(job.done, PATIENCE_SECONDS):
+                    job.rows.interrupt()
+                    if (early := self._take(job)) is not None:
+                        yield early
+                outcome = await asyncio.shield(job.done)
+                chunk = self._take(job)
+                if outcome.error is None or self._stage.error_policy is not None:
+                    self._retire(job, outcome)
+                if chunk is not None:
+                    yield chunk
+                if outcome.error is not None:
+                    self._outputs.report(self._stage, outcome.error, job.piece, job.rows.count)
+            if (error := error_of(feeder)) is not None:
+                raise error
+        finally:
+            for job in self._jobs:
+                if job.rows is not None and job.done is not None:
+                    job.rows.interrupt()
+                    job.done.cancel()
+
+    async def _feed(self, pieces: Chunks) -> None:
+        async for piece in pieces:
+            self._running_low.clear()
+            self._jobs.append(_Job(piece))
+            self._start_jobs()
+            self._arrived.set()
+            await self._running_low.wait()
+        self._has_all_input = True
+
+    def _start_jobs(self) -> None:
+        index, window, threads = 0, self._window(), self._stage.workers.limit
+        waiting = sum(len(job.piece) for job in self._jobs if job.done is None)
+        while index < min(window, len(self._jobs)):
+            job = self._jobs[index]
+            index += 1
+            if job.done is not None:
+                continue
+            # The last jobs get smaller, so that the threads finish together.
+            share = waiting // threads if self._has_all_input and threads > 1 else None
+            count = self._stage.sizer.next_size(job.piece.start, self._batch_size, share)
+            if count < len(job.piece):
+                self._jobs.insert(index, _Job(job.piece[count:]))
+                job.piece = job.piece[:count]
+            waiting -= len(job.piece)
+            self._start(job)
+        # Asking a little early is what tells that the end is near.
+        pieces = sum(job.done is None for job in self._jobs)
+        if not pieces or (pieces == 1 and waiting <= 2 * threads * self._stage.sizer.rows):
+            self._running_low.set()
+
+    def _start(self, job: _Job) -> None:
+        piece, work, outputs = job.piece, self._work, self._outputs
+        blocks = self._blocks.at(piece.start)
+        max_bytes = self._stage.sizer.max_bytes
+        rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.splits, blocks)
+        job.done = self._stage.workers.submit(
+            lambda: work(piece, rows),
+            rows.interrupt,
+            lambda ahead: piece.whereabouts(rows.count + ahead),
+        )
+
+    def _window(self) -> int:
+        """A job for each thread and, memory allowing, another, so that none waits on the loop."""
+        threads, sizer = self._stage.workers.limit, self._stage.sizer
+        if sizer.row_bytes is None:
+            return threads
+        affordable = self._stage.work_bytes // (sizer.rows * sizer.row_bytes)
+        return max(threads, min(2 * threads + 1, affordable))
+
+    def _take(self, job: _Job) -> Chunk | None:
+        assert job.rows is not None
+        rows, made = job.rows.take()
+        if rows.start == rows.stop:
+            return None
+        job.made_bytes += sum(map(column_bytes, made.values()))
+        source = job.piece if rows == slice(0, len(job.piece)) else job.piece[rows]
+        return self._outputs.chunk(source, made)
+
+    def _retire(self, job: _Job, outcome: Outcome) -> None:
+        assert job.rows is not None
+        count = job.rows.count
+        # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
+        # would shrink chunks just when larger ones are needed.
+        seconds = outcome.value or (outcome.cpu if job.rows.filled_at_once else outcome.seconds)
+        taken_bytes = job.piece.nbytes * count // len(job.piece)
+        self._stage.sizer.record(count, taken_bytes + job.made_bytes, seconds)
+        self._jobs.popleft()
+        count += outcome.error is not None  # The bad row is done with too.
+        if count < len(job.piece):
+            self._jobs.appendleft(_Job(job.piece[count:]))
+        self._cut_short_long_jobs()
+        self._start_jobs()
+
+    def _cut_short_long_jobs(self) -> None:
+        """Once rows have slowed down, such jobs would keep every thread from the rows due next."""
+        for job in self._jobs:
+            if job.rows is not None and self._stage.sizer.is_far_too_many(len(job.piece)):
+                job.rows.interrupt()

@@ -1,0 +1,119 @@
+"""Jobs as tasks on the Ray cluster that the user has started or joined."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
+from typing import Any
+
+import numpy as np
+
+from streamds.core.cells import Array
+from streamds.core.errors import InputError
+from streamds.core.lazy import extra
+from streamds.runtime.stage import Stage
+from streamds.runtime.threads import working_through
+from streamds.workers.remote.jobs import Job, Result, run_shipped
+from streamds.workers.remote.payload import pack
+from streamds.workers.remote.runner import Runner, Unavailable, WorkerDied
+from streamds.workers.steps import Steps
+
+_POLL_SECONDS = 0.1
+_MOST_TASKS = 256
+_MOST_NODES_LOST_ON_A_JOB = 16
+_RESOURCES = {"num_cpus": "CPU", "num_gpus": "GPU", "memory": "memory"}
+_ACCELERATOR_SHARE = 0.001  # What Ray asks for, to find a node of that type.
+
+
+class OnRay(Runner):
+    stretch = 4
+
+    def __init__(self, stage: Stage, options: Mapping[str, Any]) -> None:
+        super().__init__(stage)
+        self._ray = extra("ray", "ray", 'executor="ray"')
+        self._options = {"num_cpus": 1, **options}
+        self._task: Any = None
+        self._steps: tuple[bytes, Any] = (b"", None)
+        self._connection: object = None
+
+    def tasks_at_once(self) -> int:
+        """Enough to fill the cluster, with another on its way to each place."""
+        return max(min(2 * self._places(), _MOST_TASKS), 2)
+
+    def prepare(self, steps: Steps) -> None:
+        ray, shipment = self._connected(), pack(steps)
+        context = ray.get_runtime_context()
+        connection = context.get_job_id(), context.get_node_id()
+        if connection != self._connection:
+            if not self._places():  # An autoscaler may yet add one.
+                needs = f"no Ray node has {self._needs()}, so its tasks will wait for one that does"
+                self.stage.warn_once("resources", needs)
+            # We send lost jobs again ourselves, so that a row which kills its worker can be named.
+            # Without max_calls, Ray would start a new worker for each task that has a GPU.
+            self._task = ray.remote(**self._options, max_retries=0, max_calls=0)(_run_task)
+        if (connection, shipment.digest) != (self._connection, self._steps[0]):
+            # An array reaches each node once, and its tasks map it with no copy.
+            self._steps = shipment.digest, ray.put(np.frombuffer(shipment.payload, np.uint8))
+        self._connection = connection
+
+    @contextlib.contextmanager
+    def run(self, job: Job) -> Iterator[Result]:
+        errors = self._ray.exceptions
+        losses = errors.NodeDiedError, errors.LocalRayletDiedError, errors.ObjectLostError
+        for tries in range(1, _MOST_NODES_LOST_ON_A_JOB + 1):
+            try:
+                result = self._result_of(job)
+                break
+            except (errors.WorkerCrashedError, errors.OutOfMemoryError) as died:
+                raise WorkerDied(f"its Ray worker died ({type(died).__name__})") from died
+            except losses as lost:  # No row is to blame for these.
+                if tries == _MOST_NODES_LOST_ON_A_JOB:
+                    raise Unavailable(lost) from lost
+            except Exception as error:  # A row's own error comes as a result.
+                raise Unavailable(error) from error
+            redone = "a Ray node was lost; its rows are being redone, and none is lost"
+            self.stage.warn_once("node", redone)
+            time.sleep(_POLL_SECONDS * (tries - 1))  # Ray may not know yet that it is gone.
+            self.check_wanted()
+        yield result
+
+    def _result_of(self, job: Job) -> Result:
+        self._connected()
+        task = self._task.remote(*self._steps, job)
+        # Unlike ray.wait, this leaves no thread inside Ray, which the user may shut down.
+        done = task.future()
+        with working_through():
+            while not wait([done], _POLL_SECONDS).done:
+                ray = self._connected()
+                if self.is_closed:
+                    ray.cancel(task)
+                    raise RuntimeError("the pipeline has stopped")
+        return done.result()
+
+    def _connected(self) -> Any:
+        """Ray, if it has a cluster. Otherwise almost any call would start one."""
+        if self._ray.is_initialized():
+            return self._ray
+        if self._connection is not None:
+            raise RuntimeError("Ray has been shut down")
+        raise InputError('executor="ray" needs a cluster; call ray.init() first')
+
+    def _needs(self) -> dict[str, float]:
+        needs = {name: self._options.get(option) for option, name in _RESOURCES.items()}
+        needs |= self._options.get("resources") or {}
+        if accelerator := self._options.get("accelerator_type"):
+            needs[f"accelerator_type:{accelerator}"] = _ACCELERATOR_SHARE
+        return {name: amount for name, amount in needs.items() if amount}
+
+    def _places(self) -> int:
+        """How many of its tasks the living nodes can run at once."""
+        needs = self._needs() or {"CPU": 1}
+        return sum(
+            int(min(node["Resources"].get(name, 0) / amount for name, amount in needs.items()))
+            for node in self._connected().nodes()
+            if node["Alive"]
+        )
+
+
+def _run_task(digest: bytes, payload: Array, job: Job) -> Result | None:
+    return run_shipped(digest, payload.tobytes, job)

@@ -1,0 +1,285 @@
+"""How the results of an op's calls become its rows: copied, stacked, and visible at once."""
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from streamds.core.cells import NUMERIC_KINDS, Array, Cell, DType, cell_bytes, to_array, to_cell
+from streamds.core.chunk import Chunk
+from streamds.core.columns import Column, cells_of
+from streamds.core.errors import InputError
+from streamds.core.failures import unwrap_step
+from streamds.core.recycling import Recycler
+from streamds.graph.node import Names
+from streamds.graph.request import Hints
+from streamds.runtime.stage import Stage
+
+Shape: TypeAlias = tuple[int, ...]
+BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
+
+
+def fresh_block(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
+    return np.empty((rows, *shape), dtype)
+
+
+class BatchBlocks:
+    """Gives workers their own slice of each coming batch, which then needs no copy to assemble."""
+
+    def __init__(self, hints: Hints, max_bytes: int, recyclers: defaultdict[str, Recycler]) -> None:
+        self._recyclers = recyclers
+        self._lock = threading.Lock()
+        self._hints = hints
+        self._max_bytes = max_bytes
+        self._blocks: WeakValueDictionary[object, Array] = WeakValueDictionary()
+
+    def at(self, position: int) -> BlockSource:
+        size = self._hints.batch_size
+        batch, offset = divmod(position, size)
+
+        def block_for(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
+            batch_bytes = size * dtype.itemsize * math.prod(shape)
+            if (
+                name not in self._hints.batched
+                or offset + rows > size
+                or batch_bytes > self._max_bytes
+            ):
+                return fresh_block(name, rows, shape, dtype)
+            key = (name, batch, shape, dtype)
+            with self._lock:
+                if (block := self._blocks.get(key)) is None:
+                    block = self._blocks[key] = self._recyclers[name].empty((size, *shape), dtype)
+            return block[offset : offset + rows]
+
+        return block_for
+
+
+# Up to this size, copying a cell through `bytes` beats NumPy's assignment.
+_SMALL_CELL = 2048
+
+
+def split_row(row: Any, names: Sequence[str], splits: tuple[type, ...]) -> Sequence[Any]:
+    """One value per column, from what a user's function gave. `splits` are the types to unpack."""
+    values: Sequence[Any] = row if isinstance(row, splits) else (row,)  # type: ignore[assignment]
+    if len(values) != len(names):
+        raise InputError(
+            f"expected {len(names)} value(s) for the column(s) {list(names)}, got {len(values)}"
+            f" from a {type(row).__name__}; return a tuple with one value per column"
+        )
+    return values
+
+
+class RowBuffer:
+    """Written by one worker, row by row, while the stage takes the finished rows.
+
+    Attributes:
+        count: Rows finished so far.
+        full: Set, by either side, when the worker should stop after the row in hand.
+        filled_at_once: Whether the rows came from one whole-chunk call.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        max_rows: int,
+        max_bytes: int,
+        splits: tuple[type, ...] = (tuple,),
+        blocks: BlockSource = fresh_block,
+    ) -> None:
+        self.count = 0
+        self.full = False
+        self.filled_at_once = False
+        self._names = names
+        self._splits = splits
+        self._taken = 0
+        room = _Room(max_rows, max_bytes // max(len(names), 1))
+        self._room = room
+        self._builders = [_ColumnBuilder(name, room, blocks) for name in names]
+        self._only = self._builders[0] if len(names) == 1 else None
+
+    @property
+    def has_room(self) -> bool:
+        """Whether another row would fit, interrupted or not."""
+        return self.count < self._room.rows
+
+    def interrupt(self) -> None:
+        self.full = True
+
+    def append(self, row: Any) -> None:
+        index = self.count
+        if self._only is not None and not isinstance(row, self._splits):
+            self._only.put(index, row)
+        else:
+            builders = self._builders
+            if type(row) is not tuple or len(row) != len(builders):
+                row = split_row(row, self._names, self._splits)
+            for column, value in enumerate(row):
+                builders[column].put(index, value)
+        self.count = index = index + 1
+        if index >= self._room.rows:
+            self.full = True
+
+    def extend(self, rows: Iterable[Any], function: Callable[[Any], Any] | None = None) -> bool:
+        """Append rows until the buffer is full, giving True, or until they end, giving False.
+
+        With a `function`, append what that makes of each.
+        """
+        only, ndarray = self._only, np.ndarray
+        memory: Any = None
+        shape = dtype = None
+        index = limit = size = offset = 0
+        for row in rows:
+            if function is not None:
+                row = function(row)
+            # `append` for small arrays, spelled out: this loop is most of a cheap op's own cost.
+            if type(row) is ndarray and row.shape == shape and row.dtype is dtype:
+                memory[offset : (offset := offset + size)] = row.tobytes()
+                self.count = index = index + 1
+                if index >= limit:
+                    return True
+            else:
+                self.append(row)
+                shape = None
+                if only is not None and only.shape is not None and type(row) is ndarray:
+                    index, limit, size = self.count, self._room.rows, row.nbytes
+                    if 0 < size <= _SMALL_CELL:
+                        shape, dtype, memory = only.shape, only.dtype, only.memory()
+                        offset = index * size
+            if self.full:
+                return True
+        return False
+
+    def slot(self, shape: Shape, dtype: DType) -> Array:
+        """Memory for the next row's only cell. Appending it afterwards copies nothing."""
+        if self._only is None:
+            return np.empty(shape, dtype)
+        return self._only.slot(self.count, shape, dtype)
+
+    def adopt(self, columns: Sequence[Column]) -> None:
+        """Take whole columns, which nothing else refers to, as all of the rows."""
+        for builder, column in zip(self._builders, columns, strict=True):
+            builder.cells = column
+        self.filled_at_once = True
+        self.count = len(columns[0])
+
+    def take(self) -> tuple[slice, dict[str, Column]]:
+        """The rows finished since the last call: their range, and their columns."""
+        rows = slice(self._taken, self.count)
+        self._taken = rows.stop
+        return rows, {builder.name: builder.cells[rows] for builder in self._builders}
+
+
+class _Room:
+    """How many rows a buffer accepts. Columns lower it as they learn the size of their cells."""
+
+    __slots__ = ("column_bytes", "rows")
+
+    def __init__(self, rows: int, column_bytes: int) -> None:
+        self.rows = rows
+        self.column_bytes = column_bytes
+
+
+class _ColumnBuilder:
+    """Copies cells into one block for as long as they are alike, and into a list after that."""
+
+    __slots__ = ("_blocks", "_bytes", "_room", "_scalar", "cells", "dtype", "name", "shape")
+
+    def __init__(self, name: str, room: _Room, blocks: BlockSource) -> None:
+        self.name = name
+        self.cells: Column = []
+        self._room = room
+        self._blocks = blocks
+        self.shape: Shape | None = None  # None unless there is a block.
+        self.dtype: DType | None = None
+        self._scalar: type | None = None  # A scalar type known to suit the block.
+        self._bytes = 0
+
+    def put(self, index: int, value: Any) -> None:
+        kind = type(value)
+        if kind is np.ndarray:
+            if value.shape == self.shape and value.dtype is self.dtype:
+                self.cells[index] = value
+                return
+        elif kind is self._scalar:
+            try:
+                self.cells[index] = value
+                return
+            except OverflowError:  # An int that needs another dtype.
+                pass
+        if index and self.shape is None:
+            self._list(index, to_cell(value))
+        else:
+            self._put_slowly(index, value)
+
+    def slot(self, index: int, shape: Shape, dtype: DType) -> Array:
+        if self._suits_block(index, shape, dtype):
+            assert isinstance(self.cells, np.ndarray)
+            return self.cells[index, ...]
+        return np.empty(shape, dtype)
+
+    def memory(self) -> memoryview:
+        """The block's bytes."""
+        assert isinstance(self.cells, np.ndarray)
+        return self.cells.reshape(-1).view(np.uint8).data
+
+    def _put_slowly(self, index: int, value: Any) -> None:
+        if not isinstance(value, Mapping):
+            array = to_array(value)
+            if self._suits_block(index, array.shape, array.dtype):
+                self.cells[index] = array
+                if isinstance(value, int | float | np.number) and array.dtype == type(value):
+                    self._scalar = type(value)
+                return
+            value = array
+        cell = to_cell(value)
+        if isinstance(self.cells, np.ndarray):
+            self._bytes = self.cells[:index].nbytes
+            self.shape = self._scalar = None
+            self.cells = [each.copy() for each in cells_of(self.cells[:index])]
+        self._list(index, cell)
+
+    def _list(self, index: int, cell: Cell) -> None:
+        assert isinstance(self.cells, list)
+        self.cells[index:] = [cell]  # An earlier try at this row may have left one.
+        self._bytes += cell_bytes(cell)
+        if self._bytes >= self._room.column_bytes:
+            self._room.rows = 0
+
+    def _suits_block(self, index: int, shape: Shape, dtype: DType) -> bool:
+        if index == 0 and self.shape is None and dtype.kind in NUMERIC_KINDS:
+            cell_size = max(dtype.itemsize * math.prod(shape), 1)
+            room = self._room
+            room.rows = max(min(room.rows, room.column_bytes // cell_size), 1)
+            self.cells = self._blocks(self.name, room.rows, shape, dtype)
+            self.shape, self.dtype = shape, dtype
+        return shape == self.shape and dtype == self.dtype
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The columns that a call's result fills, and those that go with them.
+
+    Attributes:
+        made: The columns that the result becomes.
+        kept: The input columns that pass through beside them.
+        splits: The types of result that hold one value per column.
+        step: The function to name in an error, unless that is a `StepError`.
+    """
+
+    made: Names
+    kept: Names = ()
+    splits: tuple[type, ...] = (tuple,)
+    step: str | None = None
+
+    def chunk(self, source: Chunk, made: Mapping[str, Column]) -> Chunk:
+        return source.with_columns({**{name: source.columns[name] for name in self.kept}, **made})
+
+    def report(self, stage: Stage, error: BaseException, source: Chunk, index: int) -> None:
+        """Raise a call's failure, unless the stage tolerates it."""
+        cause, step = unwrap_step(error)
+        stage.bad_row(cause, source, index, step or self.step)
