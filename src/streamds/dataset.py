@@ -18,7 +18,9 @@ from streamds.devices.channel import Channel
 from streamds.devices.choosing import Host, device_for
 from streamds.devices.device_queue import DeviceQueue
 from streamds.devices.transfer import Transfer, checked_depth
+from streamds.graph import facts
 from streamds.graph.node import Node
+from streamds.graph.parts import Sampled
 from streamds.graph.request import Epoch
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
@@ -35,7 +37,7 @@ from streamds.operators.rename import Rename
 from streamds.operators.repeat import Repeat
 from streamds.operators.shuffle import Shuffle
 from streamds.operators.skip import Skip
-from streamds.operators.split import checked_sizes, row_counts, split
+from streamds.operators.split import checked_sizes, row_counts, split, split_at_source
 from streamds.operators.take import Take
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
@@ -297,11 +299,11 @@ class Dataset:
             randomize: Pick each part's rows at random, and shuffle them on each pass.
         """
         checked, randomize = checked_sizes(sizes), checks.flag("randomize", randomize)
-        if self._node.endless or any(node.shard for node in self._node.walk()):
+        if facts.is_endless(self._node) or any(node.row_map().shard for node in self._node.walk()):
             raise InputError("a sharded or endless dataset cannot be split; split it before that")
         epoch = self._next_epoch()
-        skips = may_skip(self._node) and self._node.split_into([], 0, False) is None
-        if skips or any(node.size_follows_content for node in self._node.walk()):
+        skips = may_skip(self._node) and split_at_source(self._node, [], 0, False) is None
+        if skips or any(node.row_map().by_content for node in self._node.walk()):
             # Counted in the order that the parts will hold still, which may give another size.
             total = sum(map(len, queries.read(self._node, epoch, frozen_seed=epoch.agreed_seed)))
         else:
@@ -311,11 +313,11 @@ class Dataset:
 
     def use_sampler(self, new_sampler: Any) -> None:
         """Replace the sampler of this source or concat, for the iterators created from now on."""
-        self._node.use_sampler(new_sampler, keep_current=False)
+        _sampled(self._node).use_sampler(new_sampler, keep_current=False)
 
     def add_sampler(self, new_sampler: Any) -> None:
         """Have `new_sampler` pick among the rows that this source gives now."""
-        self._node.use_sampler(new_sampler, keep_current=True)
+        _sampled(self._node).use_sampler(new_sampler, keep_current=True)
 
     def create_dict_iterator(
         self,
@@ -440,7 +442,7 @@ class Dataset:
         if file_type != "tfrecord":
             allowed = '"tfrecord", since writing MindRecord is not supported'
             raise checks.wrong_value("file_type", allowed, file_type)
-        if self._node.endless:
+        if facts.is_endless(self._node):
             raise InputError("an endless dataset cannot be saved; use take")
         with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
             write_tfrecords(file_name, rows, num_files)
@@ -502,19 +504,19 @@ class Dataset:
 
     def get_batch_size(self) -> int:
         """The size of the latest batch op: 1 if there is none, and -1 if it is a function."""
-        return self._node.rows_per_batch()
+        return facts.batch_size(self._node)
 
     def get_repeat_count(self) -> int:
         """The count of the latest repeat: 1 if there is none, and -1 if it is endless."""
-        return self._node.repeat_count()
+        return facts.repeat_count(self._node)
 
     def num_classes(self) -> int | None:
         """How many classes the first source has, or None if it has no such notion."""
-        return queries.ask(self._node, self._node.num_classes)
+        return queries.ask(self._node, facts.first_source(self._node).num_classes)
 
     def get_class_indexing(self) -> dict[str, int]:
         """The first source's label for each class name. Empty if it has no names."""
-        return queries.ask(self._node, self._node.classes)
+        return queries.ask(self._node, facts.first_source(self._node).classes)
 
     def __repr__(self) -> str:
         return f"<Dataset {_outline(self._node)}>"
@@ -589,6 +591,18 @@ def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
     """
     parts = _checked_datasets(datasets)
     return Dataset(Zip([part._node for part in parts]), parts)
+
+
+class NotSampleable(TypeError, AttributeError):
+    """Also an AttributeError, because ported code catches that for the same fault."""
+
+
+def _sampled(node: Node) -> Sampled:
+    if not isinstance(node, Sampled):
+        raise NotSampleable(
+            f"a sampler needs a source with random access or a concat, and this is a {node.name}"
+        )
+    return node
 
 
 def _checked_datasets(datasets: Any) -> list[Dataset]:

@@ -4,12 +4,13 @@ import importlib
 import json
 import os
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from streamds import sources
 from streamds.compat.mindspore_ops import from_mindspore
 from streamds.core import checks
+from streamds.core.callables import subclasses
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset, checked_dataset, graph_of
 from streamds.graph.node import Node
@@ -124,8 +125,5 @@ def operator_classes() -> list[type[Node]]:
     return [kind for kind in _subclasses(Node, "streamds.operators.") if "name" in vars(kind)]
 
 
-def _subclasses(base: Any, package: str) -> Iterator[type]:
-    for kind in base.__subclasses__():
-        if kind.__module__.startswith(package):
-            yield kind
-            yield from _subclasses(kind, package)
+def _subclasses(base: type, package: str) -> list[Any]:
+    return [kind for kind in subclasses(base) if kind.__module__.startswith(package)]

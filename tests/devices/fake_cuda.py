@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class StageInfo(NamedTuple):
+class Place(NamedTuple):
     type: str
     index: int | None
 
@@ -23,7 +23,7 @@ class StageInfo(NamedTuple):
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
 
-class FakeDevice(StageInfo):
+class FakeDevice(Place):
     def __new__(cls, given, index=None):
         kind, _, number = str(given).partition(":")
         return super().__new__(cls, kind, int(number) if number else index)

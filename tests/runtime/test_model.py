@@ -266,8 +266,8 @@ class Seek(Node):
         super().__init__(source)
         self.selection = selection
 
-    async def chunks(self, stage, request):
-        async for chunk in stage.read(request.of(self.selection)):
+    async def chunks(self, current):
+        async for chunk in current.read(rows=self.selection):
             yield Chunk({"x": chunk.columns["x"], "at": chunk.positions}, chunk.positions)
 
     def columns(self, inputs):

@@ -133,7 +133,7 @@ def test_the_next_iterator_starts_where_the_last_left_off():
             next(rows)
     with iter(data) as rows:
         next(rows)
-        assert rows._run.root.concurrency > default
+        assert rows._run.root.workers.concurrency > default
 
 
 @pytest.mark.parametrize("kind", ["blocking", "awaiting"])
@@ -141,4 +141,4 @@ def test_a_rows_input_counts_against_the_memory_that_workers_may_hold(kind):
     data = numbers(3).map(lambda _: np.zeros(2**20, np.uint8))
     rows = iter(data.map([getattr(Gauge(), kind), len]))
     list(rows)
-    assert rows._run.root.sizer.row_bytes >= 2**20
+    assert rows._run.root.workers.sizer.row_bytes >= 2**20

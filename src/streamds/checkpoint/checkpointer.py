@@ -8,6 +8,7 @@ from streamds.checkpoint.fingerprint import differences, fingerprint
 from streamds.checkpoint.passes import saved_passes, stages_with_lengths
 from streamds.checkpoint.state import IteratorPosition, Json, State
 from streamds.core.errors import InputError
+from streamds.graph.source import Source
 from streamds.runtime.counting import certain_rows
 from streamds.runtime.queries import as_pipeline_error, asking
 from streamds.runtime.stage import Stage
@@ -51,8 +52,9 @@ class Checkpointer:
     def _summarize(self) -> None:
         """A user's source may have another length in each epoch."""
         with as_pipeline_error():
-            for entry, stage in zip(self._pipeline, self._graph.planned(), strict=True):
-                entry |= asking(stage, stage.node.data_summary)
+            for entry, stage in zip(self._pipeline, self._graph.walk(), strict=True):
+                if isinstance(stage.node, Source):
+                    entry |= asking(stage, stage.node.data_summary)
 
     def _adapted(self, state: State) -> State:
         then, now = state.share, self._share

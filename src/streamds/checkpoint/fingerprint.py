@@ -3,12 +3,13 @@
 import hashlib
 import json
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from streamds.checkpoint.file_stamps import file_difference, stamp_files
 from streamds.checkpoint.state import Json
 from streamds.graph.node import Node
+from streamds.graph.source import Source
 from streamds.runtime.queries import asking
 from streamds.runtime.stage import Stage
 from streamds.serialization import vocabulary as words
@@ -29,7 +30,7 @@ def fingerprint(graph: Stage) -> list[Json]:
     description = Description(graph.node)
     entries: dict[Node, Json] = {}
     pipeline = []
-    for stage in graph.planned():
+    for stage in graph.walk():
         if stage.node in entries:  # One dataset used twice is shuffled unlike two equal ones.
             pipeline.append(entries[stage.node] | {"used before": True})
         else:
@@ -44,13 +45,17 @@ def _entry(stage: Stage, description: Description) -> Json:
     entry = {"op": described[words.OP], **_brief(arguments)}
     if len(node.inputs) > 1:
         entry["inputs"] = len(node.inputs)
-    if not node.inputs and (classes := node.classes()):
+    if isinstance(node, Source) and (classes := node.classes()):
         entry["classes"] = _brief(classes)
     if stage.error_policy is not None:
         entry["error_samples_mode"] = stage.error_policy.mode.name
-    if files := node.data_files():
+    if files := _files_of(node):
         entry["files"] = stamp_files(files)
     return entry
+
+
+def _files_of(node: Node) -> Sequence[str]:
+    return node.data_files() if isinstance(node, Source) else ()
 
 
 def _brief(value: Any) -> Any:
@@ -77,10 +82,10 @@ def differences(saved: list[Json], current: list[Json], graph: Stage) -> Iterato
     if then != now:
         yield f"its ops were {then}, and here they are {now}"
         return
-    for before, after, stage in zip(saved, current, graph.planned(), strict=True):
+    for before, after, stage in zip(saved, current, graph.walk(), strict=True):
         before, after = dict(before), dict(after)
         if (stamps := before.pop("files", None)) != (found := after.pop("files", None)):
-            yield f"in {stage}, {file_difference(stamps, found, stage.node.data_files())}"
+            yield f"in {stage}, {file_difference(stamps, found, _files_of(stage.node))}"
         for path, one, other in _unequal("", before, after):
             yield f"in {stage}, {path} was {_shown(one)}, and here it is {_shown(other)}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from streamds.checkpoint.state import State
+from streamds.graph.row_maps import Laps, Parts, Reordering
 from streamds.runtime.counting import certain_rows
 from streamds.runtime.pass_log import Passes, PassLog
 from streamds.runtime.stage import Stage
@@ -10,8 +11,13 @@ from streamds.runtime.stage import Stage
 
 def stages_with_lengths(graph: Stage) -> set[Stage]:
     """Those whose lengths and bad rows tell a resumed run more than arithmetic does."""
-    stages = graph.planned()
-    sought = (each for stage in stages if stage.node.seeks_by_length for each in stage.inputs)
+    stages = graph.walk()
+    sought = (
+        each
+        for stage in stages
+        if isinstance(stage.info.row_map, Laps | Parts | Reordering)
+        for each in stage.inputs
+    )
     tolerant = (stage for stage in stages if stage.error_policy is not None)
     return {*tolerant, *(stage for stage in sought if certain_rows(stage) is None)}
 
@@ -19,7 +25,7 @@ def stages_with_lengths(graph: Stage) -> set[Stage]:
 def saved_passes(graph: Stage, with_lengths: set[Stage], epoch: int) -> Passes:
     """The run may be going on. Read root first, no note claims more than those below it."""
     passes: Passes = {}
-    for number, stage in enumerate(graph.planned()):
+    for number, stage in enumerate(graph.walk()):
         for laps, note in stage.notes.epochs.get(epoch, {}).copy().items():
             kept = note.snapshot()
             if stage not in with_lengths:
@@ -30,7 +36,7 @@ def saved_passes(graph: Stage, with_lengths: set[Stage], epoch: int) -> Passes:
 
 
 def restore_passes(graph: Stage, state: State) -> None:
-    stages, epoch = graph.planned(), state.position.epoch.number
+    stages, epoch = graph.walk(), state.position.epoch.number
     for stage in stages:
         stage.notes.epochs.clear()
     for key, note in state.passes.items():
@@ -45,5 +51,6 @@ def restore_passes(graph: Stage, state: State) -> None:
 def _fewest_rows(stage: Stage, rows: int) -> Iterator[tuple[Stage, int]]:
     if not stage.inputs:
         yield stage, rows
+    count = stage.info.row_map.inputs_per_row
     for each in stage.inputs:
-        yield from _fewest_rows(each, stage.node.fewest_inputs(rows))
+        yield from _fewest_rows(each, max((rows - 1) * count + 1, 0) if count else 0)

@@ -21,18 +21,18 @@ _ROWS_REDONE = 16
 def share_of(graph: Stage) -> Share:
     if _obstacle(graph) is not None:
         return Share(graph.info.shards)
-    *ops, source = graph.planned()
-    items = math.prod(op.node.inputs_per_row or 1 for op in ops)
+    *ops, source = graph.walk()
+    items = math.prod(op.info.row_map.inputs_per_row or 1 for op in ops)
     return Share(graph.info.shards, items, source.state.shuffles_last)
 
 
 def _obstacle(graph: Stage) -> str | None:
     """What keeps other ranks from carrying on, in words."""
-    for stage in graph.planned():
+    for stage in graph.walk():
         if stage.error_policy is not None and stage.error_policy.mode is ErrorSamplesMode.SKIP:
             return "it skips bad rows, which sets ranks apart; use REPLACE"
         if stage.inputs:
-            if stage.node.inputs_per_row is None:
+            if stage.info.row_map.inputs_per_row is None:
                 return f"it has a {stage.node.name} that reorders rows or varies their number"
         elif not isinstance(stage.state, SamplerChain):
             return "its source has no random access"
@@ -93,8 +93,8 @@ def moved_position(position: IteratorPosition, then: Share, now: Share) -> Itera
 def moved_passes(state: State, rows: int, graph: Stage) -> Passes:
     """The notes for a rank that has delivered `rows`. Another's bad rows say nothing of its own."""
     passes: Passes = {}
-    for number, stage in enumerate(graph.planned()):
+    for number, stage in enumerate(graph.walk()):
         marks = state.passes.get((number,), PassLog()).marks
         passes[number,] = PassLog(reached=max(rows - _ROWS_REDONE, 0), marks=marks)
-        rows *= stage.node.inputs_per_row or 1
+        rows *= stage.info.row_map.inputs_per_row or 1
     return passes

@@ -6,6 +6,7 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
+from streamds.graph import facts
 
 
 def to_mindspore(dataset: Dataset) -> Any:
@@ -18,7 +19,7 @@ def to_mindspore(dataset: Dataset) -> Any:
     """
     if not isinstance(dataset, Dataset):
         raise checks.wrong_type("dataset", "a streamds Dataset", dataset)
-    if dataset._node.endless:
+    if facts.is_endless(dataset._node):
         raise InputError("MindSpore needs epochs that end, and this dataset is endless; use take")
     try:
         from mindspore.dataset import GeneratorDataset

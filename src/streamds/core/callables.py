@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from streamds.core.errors import InputError
@@ -48,3 +49,9 @@ def name_of(function: Any) -> str:
     if code is None:
         return name
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+
+
+def subclasses(base: Any) -> Iterator[Any]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from subclasses(kind)

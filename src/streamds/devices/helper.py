@@ -9,6 +9,7 @@ from streamds.core.cells import DType
 from streamds.core.errors import InputError
 from streamds.devices.channel import Channel
 from streamds.devices.device_iterator import DataInfo, DeviceIterator, LoopIterator, data_info
+from streamds.graph import facts
 from streamds.graph.node import Node
 from streamds.iterators.iterator import DatasetIterator
 
@@ -226,7 +227,7 @@ class DatasetHelper:
         """Fix the steps in a loop, if an epoch's end cannot end it. Gives any size relied on."""
         given = getattr(self._dataset, "__loop_size__", None)
         per_call = 1 if given is None else checks.integer("__loop_size__", given, 1)
-        is_endless = self._dataset._node.endless
+        is_endless = facts.is_endless(self._dataset._node)
         if per_call == 1 and not is_endless:
             return None
         steps = self.sink_size()

@@ -10,9 +10,9 @@ from streamds.core.cells import TEXT_KINDS, Cell, DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Node, Size, require_columns
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.row_maps import OneToOne
+from streamds.runtime.passes import Pass
 
 Shape: TypeAlias = tuple[int, ...]
 Declared: TypeAlias = Mapping[str, list[int | None]]  # None marks an axis that may vary.
@@ -78,7 +78,6 @@ class CheckShapes(Node):
 
     name = "CheckShapes"
     inline = True
-    one_to_one = True
 
     def __init__(self, source: Node, declared: Declared) -> None:
         super().__init__(source)
@@ -88,17 +87,17 @@ class CheckShapes(Node):
         require_columns(self.declared, inputs[0])
         return inputs[0]
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> OneToOne:
+        return OneToOne()
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        async for chunk in stage.read(request.of(request.rows)):
+    async def chunks(self, current: Pass) -> Chunks:
+        async for chunk in current.read():
             found = (self._first_fault(name, chunk.columns[name]) for name in self.declared)
             if faults := [fault for fault in found if fault is not None]:
                 index, message = min(faults)
                 if index:
                     yield chunk[:index]
-                raise stage.row_failure(InputError(message), chunk, index)
+                raise current.row_failure(InputError(message), chunk, index)
             yield chunk
 
     def _first_fault(self, name: str, column: Column) -> tuple[int, str] | None:

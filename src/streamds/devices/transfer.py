@@ -16,8 +16,10 @@ from streamds.devices.base import Device
 from streamds.devices.channel import Channel, Receipt
 from streamds.devices.choosing import name_of
 from streamds.devices.shapes import shape_of, type_of
-from streamds.graph.node import Chunks, Names, Node, Size
-from streamds.graph.request import Request
+from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.parts import WorkerSpec
+from streamds.graph.row_maps import OneToOne
+from streamds.runtime.passes import Pass
 from streamds.runtime.queues import Occupancy
 from streamds.runtime.stage import Stage
 
@@ -43,7 +45,7 @@ class Transfer(Node):
     """
 
     name = "DeviceQueue"
-    one_to_one = True
+    role = "transfer"
 
     def __init__(
         self, source: Node, device: Device, depth: int | None, do_copy: bool, channel: Channel
@@ -56,28 +58,26 @@ class Transfer(Node):
         # After load_state_dict, the replaced pipeline's thread may still be in the middle of a row.
         self._using_device = threading.Lock()
 
-    @property
-    def functions(self) -> list[str]:
-        return [f"the transfer to {name_of(self.device)}"]
+    def workers(self, settings: Settings) -> WorkerSpec:
+        functions = [f"the transfer to {name_of(self.device)}"]
+        return WorkerSpec(functions=functions, queue_depth=self._depth)
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> OneToOne:
+        return OneToOne()
 
-    def queue_limits(self, settings: Settings, memory: int) -> tuple[int, int]:
-        return self._depth, checks.INT64_MAX  # The budget is for the host's memory.
-
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+    async def chunks(self, current: Pass) -> Chunks:
+        stage = current.stage
         asked, feeding = time.perf_counter(), _feeding(stage, 0)
-        async for chunk in stage.read(request.of(request.rows)):
+        async for chunk in current.read():
             for index in range(len(chunk)):
                 row, waited = chunk[index : index + 1], time.perf_counter() - asked
                 with stage.counters.awaiting_room:
                     await self.channel.admit(stage)
                 try:
-                    sent = await stage.call(self._send, row, stage.columns, waited, feeding)
+                    sent = await current.call(self._send, row, stage.columns, waited, feeding)
                 except Exception as error:
                     cause, step = unwrap_step(error)
-                    raise stage.row_failure(cause, row, 0, step) from None
+                    raise current.row_failure(cause, row, 0, step) from None
                 yield row.with_columns({_ROW: [sent]})
                 asked, feeding = time.perf_counter(), _feeding(stage, len(chunk) - index - 1)
 

@@ -6,7 +6,7 @@ from html import escape
 from streamds.core.errors import InputError
 from streamds.display.labels import MOST_CHARACTERS, abridged, argument_lines, clipped
 from streamds.graph.node import Names, Node
-from streamds.serialization.arguments import Source
+from streamds.graph.source import Source
 
 MOST_BRANCHES = 4
 MOST_OPS_IN_LINE = 12
@@ -100,8 +100,8 @@ def _columns(root: Node) -> str:
     @functools.cache
     def known(node: Node) -> Names:
         """Empty if only the files can tell."""
-        if not node.inputs:
-            return _declared_columns(node)
+        if isinstance(node, Source):
+            return node.names
         inputs = list(map(known, node.inputs))
         return node.columns(inputs) if all(inputs) else ()
 
@@ -114,11 +114,3 @@ def _columns(root: Node) -> str:
     shown = abridged(map(clipped, names), len(names), MOST_COLUMNS)
     chips = " ".join(f'<span style="{_CHIP}">{_code(name)}</span>' for name in shown)
     return f'<div style="margin:auto;max-width:40em">columns {chips}</div>'
-
-
-def _declared_columns(source: Node) -> Names:
-    """`Node.columns` may open a file, so it is asked only of the source whose answer is fixed."""
-    if source.name == "TextFile":
-        return source.columns([])
-    declared = (getattr(source, name, None) for name in ("names", "columns_list", "column_names"))
-    return tuple(next(filter(None, declared), ()))

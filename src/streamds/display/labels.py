@@ -11,8 +11,9 @@ import numpy as np
 
 from streamds.core.callables import unwrapped
 from streamds.graph.node import Node
+from streamds.graph.source import Source
 from streamds.samplers.base import BuiltinSampler
-from streamds.serialization.arguments import Source, Supplied, arguments_of
+from streamds.serialization.arguments import Supplied, arguments_of
 from streamds.transforms.base import is_builtin
 
 MOST_ITEMS = 8

@@ -71,10 +71,6 @@ class Request:
         """The same pass, for other rows."""
         return replace(self, rows=rows, hints=hints or Hints())
 
-    def whole(self) -> Self:
-        """The same pass, for every row: what an op that cannot seek asks of its input."""
-        return self.of(Selection())
-
     def next_epoch(self) -> Self:
         return replace(self, epoch=self.epoch.next(), rows=Selection(), dealt=0)
 

@@ -16,6 +16,7 @@ from streamds.core import checks, settings
 from streamds.core.chunk import Chunk
 from streamds.core.error_policy import BadRow
 from streamds.core.errors import InputError, PipelineError
+from streamds.graph import facts
 from streamds.graph.node import Node
 from streamds.graph.request import Request
 from streamds.graph.selection import Selection
@@ -64,7 +65,7 @@ class DatasetIterator(Generic[RowT]):
             raise InputError("num_epochs must be -1 (no limit) or at least 1, got 0")
         epochs, current = checks.count_or_all("num_epochs", num_epochs), settings.current()
         self._graph = graph
-        self._revisions = graph.revisions
+        self._revisions = facts.revisions(graph)
         self._tally = clock.tally(current)
         self._format = row_format
         self._stays_exhausted = stays_exhausted
@@ -75,7 +76,9 @@ class DatasetIterator(Generic[RowT]):
         self._use(Run(root, current, epochs))
         if self._tally.step:
             rows = (
-                None if graph.endless else counting.count_delivered(graph, self._tally.next_epoch())
+                None
+                if facts.is_endless(graph)
+                else counting.count_delivered(graph, self._tally.next_epoch())
             )
             self._go_to(self._tally.position_at_step(rows, is_one_of_many=epochs == 1))
 
@@ -210,7 +213,7 @@ class DatasetIterator(Generic[RowT]):
     def _checkpointer(self) -> "Checkpointer":
         from streamds.checkpoint.checkpointer import Checkpointer
 
-        if self._graph.revisions != self._revisions:
+        if facts.revisions(self._graph) != self._revisions:
             raise RuntimeError(
                 "a sampler was changed after this iterator was created, so no state fits both; "
                 "create a new iterator"
@@ -331,7 +334,7 @@ class _Progress:
         if self._position is None:
             return []
         end = self._position.epoch.number + (not self._between_epochs)
-        found = (row for stage in self.run.root.planned()[::-1] for row in stage.bad_rows.copy())
+        found = (row for stage in self.run.root.walk()[::-1] for row in stage.bad_rows.copy())
         return sorted((row for row in found if row.epoch < end), key=lambda row: row.epoch)
 
     def start(self, *, on_this_loop: bool) -> None:
@@ -350,7 +353,7 @@ class _Progress:
 
     def end_epoch(self, asked: float) -> None:
         self._mark_used()
-        for stage in self.run.root.planned():
+        for stage in self.run.root.walk():
             stage.notes.epochs.pop(self.position.epoch.number, None)
         self._position, self.received = self.position.next_epoch(), 0
         self._between_epochs = True

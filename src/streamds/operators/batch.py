@@ -8,18 +8,14 @@ from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.failures import Failed
-from streamds.graph.node import Chunks, Node, Size
-from streamds.graph.request import Hints, Request
+from streamds.graph.node import Chunks, Node
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import Groups
 from streamds.operators.shared.stacking import Unstackable, stack
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 
 # Copying fewer bytes costs less than passing on another chunk.
 _WORTH_SPARING = 512 * 1024
-
-
-def batched_size(size: Size, batch_size: int, drop_remainder: bool) -> Size:
-    whole, rest = divmod(size.rows, batch_size)
-    return size.of(whole + (rest > 0 and not drop_remainder))
 
 
 def _needs_copying(parts: Sequence[Chunk]) -> bool:
@@ -34,26 +30,15 @@ class Batch(Node):
         self.batch_size = checks.integer("batch_size", batch_size, 1)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
 
-    def rows_per_batch(self) -> int:
-        return self.batch_size
+    def row_map(self) -> Groups:
+        return Groups(self.batch_size, self.drop_remainder)
 
-    @property
-    def picks_by_order(self) -> bool:
-        return True
-
-    def size(self, inputs: list[Size]) -> Size:
-        return batched_size(inputs[0], self.batch_size, self.drop_remainder)
-
-    @property
-    def inputs_per_row(self) -> int:
-        return self.batch_size
-
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+    async def chunks(self, current: Pass) -> Chunks:
         size = self.batch_size
-        hints = Hints(batched=frozenset(stage.columns), batch_size=size)
+        hints = Hints(batched=frozenset(current.stage.columns), batch_size=size)
         waiting: list[Chunk] = []
         count = 0
-        async for chunk in stage.read(request.of(request.rows.scaled(size), hints)):
+        async for chunk in current.read(hints):
             count += len(chunk)
             if count < size:
                 waiting.append(chunk)
@@ -61,13 +46,13 @@ class Batch(Node):
             count %= size
             cut = len(chunk) - count
             ready, waiting = [*waiting, chunk[:cut]], [chunk[cut:]] if count else []
-            async for batches in stage.closing(self._batches(stage, ready, size)):
+            async for batches in current.closing(self._batches(current, ready, size)):
                 yield batches
         if count and not self.drop_remainder:
-            async for batches in stage.closing(self._batches(stage, waiting, count)):
+            async for batches in current.closing(self._batches(current, waiting, count)):
                 yield batches
 
-    async def _batches(self, stage: Stage, parts: Sequence[Chunk], size: int) -> Chunks:
+    async def _batches(self, current: Pass, parts: Sequence[Chunk], size: int) -> Chunks:
         *earlier, last = parts
         if (
             earlier
@@ -77,24 +62,26 @@ class Batch(Node):
         ):
             # Only the batch that spans chunks is copied. The rest are views.
             cut = len(last) % size
-            async for batch in stage.closing(self._batches(stage, [*earlier, last[:cut]], size)):
+            async for batch in current.closing(
+                self._batches(current, [*earlier, last[:cut]], size)
+            ):
                 yield batch
             parts = [last[cut:]]
         nbytes = sum(part.nbytes for part in parts) if _needs_copying(parts) else 0
-        batches, failure = await stage.compute(nbytes, self._stack, stage, parts, size)
+        batches, failure = await current.compute(nbytes, self._stack, current, parts, size)
         if batches is not None:
             yield batches
         if failure is not None:
             raise failure
 
     def _stack(
-        self, stage: Stage, parts: Sequence[Chunk], size: int
+        self, current: Pass, parts: Sequence[Chunk], size: int
     ) -> tuple[Chunk | None, Failed | None]:
         """Batches of `size` rows each, up to the first that fails, and that failure."""
         rows = Chunk.join(parts)
         good, failure = len(rows) // size, None
         columns: dict[str, Column] = {}
-        for name in stage.columns:
+        for name in current.stage.columns:
             column = rows.columns[name]
             if isinstance(column, np.ndarray):
                 shape = len(rows) // size, size, *column.shape[1:]
@@ -106,6 +93,6 @@ class Batch(Node):
                     stacked.append(stack(name, column[start : start + size]))
             except Unstackable as error:
                 good = len(stacked)
-                failure = stage.row_failure(error, rows, good * size + error.index)
+                failure = current.row_failure(error, rows, good * size + error.index)
         batches = Chunk(columns, rows.positions[::size] // self.batch_size)
         return (batches[:good] if good else None), failure

@@ -14,11 +14,13 @@ from streamds.core.cells import Cell, cells_bytes
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.row_store import RowStore
+from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
-from streamds.graph.request import Request
+from streamds.graph.parts import WorkerSpec
+from streamds.graph.row_maps import ByContent
 from streamds.operators.shared.per_row import PerRow
 from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.workers.steps import Steps
 
 _LENGTH = ""  # No real column can have this name.
@@ -28,9 +30,8 @@ _Batch = dict[str, Cell]
 
 class BucketBatch(PerRow):
     name = "BucketBatchByLength"
-    size_follows_content = True
-    is_parallel = False
     num_parallel_workers = 1
+    own_steps = 1
 
     def __init__(
         self,
@@ -64,17 +65,20 @@ class BucketBatch(PerRow):
         self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
 
-    @property
-    def functions(self) -> list[str]:
-        return self.steps.names[:1] if self.element_length_function else []
+    def workers(self, settings: Settings) -> WorkerSpec:
+        return super().workers(settings)._replace(is_parallel=False)
+
+    def row_map(self) -> ByContent:
+        return ByContent()
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns([*self.column_names, *self.pad_info], inputs[0])
         return inputs[0]
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+    async def chunks(self, current: Pass) -> Chunks:
         buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the store.
-        store, names, request, made = RowStore(), stage.columns, request.whole(), 0
+        stage = current.stage
+        store, names, made = RowStore(), stage.columns, 0
 
         def empty(index: int) -> _Batch:
             group, buckets[index] = store.take(buckets[index]), []
@@ -94,19 +98,19 @@ class BucketBatch(PerRow):
             has_more = True
             while has_more:
                 ready: list[_Batch] = []
-                gather = functools.partial(_gather, batches, ready, stage.sizer.max_bytes)
+                gather = functools.partial(_gather, batches, ready, stage.workers.sizer.max_bytes)
                 outcome = await stage.workers.submit(gather)
                 if ready:  # Even those that came before a failure.
                     yield Chunk.starting_at(made, {n: [each[n] for each in ready] for n in names})
                 made, has_more = made + len(ready), outcome.unwrap()
 
-        pieces = stage.read(request)
-        async for chunk in self.apply(stage, request, pieces, self.column_names, (_LENGTH,), names):
-            async for batches in stage.closing(deliver(sort(chunk))):
+        pieces = current.read()
+        async for chunk in self.apply(current, pieces, self.column_names, (_LENGTH,), names):
+            async for batches in current.closing(deliver(sort(chunk))):
                 yield batches
         if not self.drop_remainder:
             unfilled = [index for index, bucket in enumerate(buckets) if bucket]
-            async for batches in stage.closing(deliver(map(empty, unfilled))):
+            async for batches in current.closing(deliver(map(empty, unfilled))):
                 yield batches
 
     def _pad_info_for(self, index: int) -> PadInfo:

@@ -10,13 +10,16 @@ from streamds.core.cells import Array, kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Node, Size
+from streamds.graph.facts import is_endless
+from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.parts import Sampled
 from streamds.graph.request import Hints, Request
+from streamds.graph.row_maps import Groups, Parts
 from streamds.graph.selection import Selection
 from streamds.runtime import chunk_sizer
 from streamds.runtime.counting import acount, known_size
 from streamds.runtime.cursor import Cursor
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.runtime.subpipelines import EndToEnd
 from streamds.samplers.order import Order
 from streamds.samplers.uniform import DistributedSampler, RandomSampler
@@ -24,11 +27,9 @@ from streamds.samplers.uniform import DistributedSampler, RandomSampler
 _MOST_NESTED = 16
 
 
-class Concat(Node):
+class Concat(Node, Sampled):
     name = "Concat"
     inline = True
-    seeks_by_length = True
-    separates_passes = True
 
     def __init__(self, parts: Sequence[Node], sampler: Any = None) -> None:
         first, *rest = parts
@@ -49,28 +50,10 @@ class Concat(Node):
             raise ValueError("a concat's sampler takes no num_samples, replacement or child")
         if not is_random and (sampler.shuffle or sampler.offset > 0):
             raise ValueError("a concat's DistributedSampler needs shuffle=False, and no offset")
-        if not is_random and any(node.name == "Batch" for node in self.inputs):
+        if not is_random and any(isinstance(node.row_map(), Groups) for node in self.inputs):
             raise TypeError("a concat of batches cannot be sharded; batch after use_sampler")
         self.sampler = sampler
         self.revision += 1
-
-    def run_state(self) -> DistributedSampler | RandomSampler | None:
-        return self.sampler
-
-    @property
-    def reads_inputs_at_once(self) -> bool:
-        return isinstance(self.sampler, RandomSampler)
-
-    @property
-    def shard(self) -> tuple[int, ...]:
-        return () if self.sampler is None else self.sampler.shard
-
-    @property
-    def counts_by_reading(self) -> bool:
-        return self.size_follows_chance
-
-    def fewest_inputs(self, rows: int) -> int:
-        return 0
 
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):
@@ -81,23 +64,22 @@ class Concat(Node):
                 )
         return inputs[0]
 
-    def size(self, inputs: list[Size]) -> Size:
-        (step, first), total = self.shard or (1, 0), _total(inputs)
-        return total.of(len(range(first, total.rows, step)))
+    def row_map(self) -> Parts:
+        return Parts(
+            self.sampler.shard if self.sampler else (), isinstance(self.sampler, RandomSampler)
+        )
 
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        if isinstance(stage.state, DistributedSampler):
-            return _shard(stage, request, *stage.state.shard)
-        return _in_turn(stage, request) if stage.state is None else _mixed(stage, request)
-
-
-def _total(sizes: Sequence[Size]) -> Size:
-    rows = sum(size.rows for size in sizes)
-    return Size(rows, any(size.endless for size in sizes), all(size.exact for size in sizes))
+    def chunks(self, current: Pass) -> Chunks:
+        rows = current.stage.info.row_map
+        assert isinstance(rows, Parts)
+        if rows.shard:
+            return _shard(current, *rows.shard)
+        return _mixed(current) if rows.is_mixed else _in_turn(current, current.request)
 
 
-async def _in_turn(stage: Stage, request: Request) -> Chunks:
-    parts, kinds = EndToEnd(stage, request), _Kinds(stage)
+async def _in_turn(current: Pass, request: Request) -> Chunks:
+    stage = current.stage
+    parts, kinds = EndToEnd(current, request), _Kinds(current)
     for index, part in enumerate(stage.inputs):
         async for chunk in parts.read(request, index, last=part is stage.inputs[-1]):
             yield kinds.checked(index, chunk)
@@ -107,32 +89,35 @@ async def _in_turn(stage: Stage, request: Request) -> Chunks:
             finished.workers.rest()
 
 
-async def _shard(stage: Stage, request: Request, step: int, first: int) -> Chunks:
+async def _shard(current: Pass, step: int, first: int) -> Chunks:
     """Every `step`-th row. Where the total is known, the others are never read."""
-    found = await stage.call(lambda: [known_size(each) for each in stage.inputs])
+    found = await current.call(lambda: [known_size(each) for each in current.stage.inputs])
     sizes = [size for size in found if size is not None]
     rows = Selection()
-    if len(sizes) == len(found) and (total := _total(sizes)).exact and not total.endless:
-        rows = Selection.exactly(request.rows.among(np.arange(first, total.rows, step)))
-    below = request.of(rows, Hints(request.hints.unread))
-    async for chunk in stage.closing(_in_turn(stage, below)):
+    if len(sizes) == len(found) and (total := Parts().size(sizes)).exact and not total.endless:
+        rows = Selection.exactly(current.rows.among(np.arange(first, total.rows, step)))
+    below = current.request.of(rows, Hints(current.request.hints.unread))
+    async for chunk in current.closing(_in_turn(current, below)):
         kept = chunk[np.flatnonzero(chunk.positions % step == first)]
         if len(kept):
             yield kept.with_positions(kept.positions // step)
 
 
-async def _mixed(stage: Stage, request: Request) -> Chunks:
+async def _mixed(current: Pass) -> Chunks:
     """The parts interleaved at random, each in its own order."""
-    if stage.node.endless:
+    stage, request = current.stage, current.request
+    if is_endless(stage.node):
         raise InputError("an endless dataset cannot be mixed by a RandomSampler")
     # A count may be left from another epoch, so a resumed run could not find the same again.
-    note = stage.notes.of(request)
-    note.marks = note.marks or [await acount(node, request.epoch) for node in stage.node.inputs]
+    note = current.log
+    note.marks = note.marks or [
+        await acount(node, current.request.epoch) for node in stage.node.inputs
+    ]
     counts = note.marks
-    order = await stage.call(Order.shuffled, sum(counts), stage.keys.for_order(request))
-    below = request.of(Selection(), Hints(request.hints.unread))
-    cursors = [Cursor(stage.read(below, index)) for index in range(len(stage.inputs))]
-    kinds, ends, position = _Kinds(stage), np.cumsum(counts), 0
+    order = await current.call(Order.shuffled, sum(counts), stage.info.order_key(request))
+    hints = Hints(request.hints.unread)
+    cursors = [Cursor(current.read(hints, index=index)) for index in range(len(stage.inputs))]
+    kinds, ends, position = _Kinds(current), np.cumsum(counts), 0
     # The counts set only the odds. A part that proves shorter is passed over, and a longer one's
     # extra rows come last.
     for window in Selection(stop=order.length).positions(chunk_sizer.MAX_ROWS):
@@ -145,7 +130,7 @@ async def _mixed(stage: Stage, request: Request) -> Chunks:
             taken = [(part, count) for part, count in enumerate(np.bincount(now).tolist()) if count]
             pieces = [kinds.checked(part, cursors[part].take_ready(n)) for part, n in taken]
             places = np.argsort(np.argsort(now, kind="stable"))
-            rows = await stage.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
+            rows = await current.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
             yield rows.numbered_from(position)
             position += len(rows)
     for part, cursor in enumerate(cursors):
@@ -172,8 +157,8 @@ def _arranged(pieces: list[Chunk], places: Array) -> Chunk:
 class _Kinds:
     """Checks that each part's first row has the types and ranks of the first row of all."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, current: Pass) -> None:
+        self._current = current
         self._expected: dict[str, str] = {}
         self._seen: set[int] = set()
 
@@ -184,5 +169,5 @@ class _Kinds:
                 kind = kind_of(first_cell(column))
                 if kind != (expected := self._expected.setdefault(name, kind)):
                     problem = f"column {name!r} is {kind} in dataset {part}, but {expected} before"
-                    raise self._stage.row_failure(InputError(problem), chunk, 0)
+                    raise self._current.row_failure(InputError(problem), chunk, 0)
         return chunk

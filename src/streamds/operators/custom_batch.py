@@ -12,12 +12,12 @@ from streamds.core.cells import Cell, to_cell
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Node, Size, require_columns
-from streamds.graph.request import Request
-from streamds.operators.batch import batched_size
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.row_maps import Groups
 from streamds.operators.shared.per_row import PerRow, columns_after
 from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate, stack
 from streamds.runtime.cursor import Cursor
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorChoice
 from streamds.workers.row_buffer import split_row
@@ -59,6 +59,7 @@ class _Group:
 
 class CustomBatch(PerRow):
     name = "Batch"
+    role = "batch"
 
     def __init__(
         self,
@@ -104,54 +105,36 @@ class CustomBatch(PerRow):
         kind = _AwaitBatchMap if is_async(checks.function("per_batch_map", function)) else _BatchMap
         return [kind(function, taken, self.output_columns)]
 
-    @property
-    def counts_by_reading(self) -> bool:
-        return callable(self.batch_size)
-
-    def rows_per_batch(self) -> int:
-        return self.inputs_per_row or -1
-
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = _taken_and_made(self.input_columns, self.output_columns, inputs[0])
         require_columns([*taken, *(self.pad_info or ())], inputs[0])
         return columns_after(inputs[0], taken, made)
 
-    @property
-    def inputs_per_row(self) -> int | None:
-        return None if callable(self.batch_size) else self.batch_size
+    def row_map(self) -> Groups:
+        return Groups(None if callable(self.batch_size) else self.batch_size, self.drop_remainder)
 
-    @property
-    def picks_by_order(self) -> bool:
-        return True
+    def chunks(self, current: Pass) -> Chunks:
+        groups = current.closing(self._groups(current))
+        return self.apply(current, groups, ("group",), current.stage.columns, ())
 
-    def size(self, inputs: list[Size]) -> Size | None:
-        if callable(self.batch_size):
-            return None
-        return batched_size(inputs[0], self.batch_size, self.drop_remainder)
-
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        groups = stage.closing(self._groups(stage, request))
-        return self.apply(stage, request, groups, ("group",), stage.columns, ())
-
-    async def _groups(self, stage: Stage, request: Request) -> Chunks:
-        fixed = self.inputs_per_row
-        wanted = request.whole() if fixed is None else request.of(request.rows.scaled(fixed))
-        rows = Cursor(stage.read(wanted))
+    async def _groups(self, current: Pass) -> Chunks:
+        stage, fixed = current.stage, self.row_map().inputs_per_row
+        rows = Cursor(current.read())
         groups: list[_Group] = []
         for number in itertools.count():
-            if number == request.rows.end or not await rows.ready():
+            if number == current.rows.end or not await rows.ready():
                 return
             size = fixed or await self._ask_size(
-                stage, BatchInfo(request.epoch.agreed_number, number)
+                stage, BatchInfo(current.request.epoch.agreed_number, number)
             )
             pieces = await rows.take(size)
             if self.drop_remainder and sum(map(len, pieces)) < size:
                 return
             position = number if fixed is None else pieces[0].start // fixed
-            info = BatchInfo(request.epoch.agreed_number, position)
+            info = BatchInfo(current.request.epoch.agreed_number, position)
             groups.append(_Group(pieces, info, stage.inputs[0].columns, stage.columns))
             # Those whose rows are at hand go together, and so can share a job.
-            if fixed is None or rows.at_hand < fixed or number + 1 == request.rows.end:
+            if fixed is None or rows.at_hand < fixed or number + 1 == current.rows.end:
                 positions = [group.info.get_batch_num() for group in groups]
                 yield Chunk({"group": groups}, np.array(positions))
                 groups = []
@@ -159,7 +142,7 @@ class CustomBatch(PerRow):
     async def _ask_size(self, stage: Stage, info: BatchInfo) -> int:
         assert callable(self.batch_size)
         try:
-            return checks.integer("its result", await stage.call(self.batch_size, info), 1)
+            return checks.integer("its result", await stage.workers.call(self.batch_size, info), 1)
         except Exception as error:
             raise stage.failure(error, info.get_batch_num(), during="batch_size") from None
 

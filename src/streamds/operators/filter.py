@@ -9,10 +9,10 @@ from streamds.core import checks
 from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
-from streamds.graph.request import Hints, Request
-from streamds.graph.selection import Selection
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import ByContent
 from streamds.operators.shared.per_row import PerRow
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.workers.steps import Steps
 
 _VERDICT = ""  # No real column can have this name.
@@ -20,7 +20,8 @@ _VERDICT = ""  # No real column can have this name.
 
 class Filter(PerRow):
     name = "Filter"
-    size_follows_content = True
+    role = "filter"
+    own_steps = 1
 
     def __init__(
         self,
@@ -35,28 +36,26 @@ class Filter(PerRow):
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.steps = Steps([predicate, _Truth()])
 
-    @property
-    def functions(self) -> list[str]:
-        return self.steps.names[:-1]
+    def row_map(self) -> ByContent:
+        return ByContent()
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.input_columns or (), inputs[0])
         return inputs[0]
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+    async def chunks(self, current: Pass) -> Chunks:
+        stage = current.stage
         taken = self.input_columns or stage.columns
-        hints = Hints(request.hints.unread.difference(taken))
-        pieces = stage.read(request.of(Selection(), hints))
+        hints = Hints(current.request.hints.unread.difference(taken))
+        pieces = current.read(hints)
         position = 0
-        async for chunk in self.apply(
-            stage, request.whole(), pieces, taken, (_VERDICT,), stage.columns
-        ):
+        async for chunk in self.apply(current, pieces, taken, (_VERDICT,), stage.columns):
             rows = np.flatnonzero(chunk.columns[_VERDICT])
             if not len(rows):
                 continue
             chunk = chunk.with_columns({name: chunk.columns[name] for name in stage.columns})
             if len(rows) < len(chunk):
-                chunk = await stage.compute(chunk.nbytes, chunk.__getitem__, rows)
+                chunk = await current.compute(chunk.nbytes, chunk.__getitem__, rows)
             yield chunk.numbered_from(position)
             position += len(rows)
 

@@ -11,19 +11,23 @@ from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.core.failures import Failed
 from streamds.core.randomness import RowRandom, drawing_from
+from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.parts import OnDemand, RunState, WorkerSpec
 from streamds.graph.request import Request
+from streamds.graph.row_maps import ByContent
 from streamds.runtime.counters import Cost
 from streamds.runtime.pass_log import GuestNotes, PassLog
+from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.plan import plan, resolve_columns
-from streamds.runtime.stage import Stage, tell_nodes
+from streamds.runtime.stage import Stage
 
 
 class FlatMap(Node):
     """`graph_of` takes the Node out of what `func` returns; `names` are that graph's columns."""
 
     name = "FlatMap"
-    size_follows_content = True
+    role = "flat_map"
 
     def __init__(
         self, source: Node, func: Callable[..., Any], graph_of: Callable[[Any], Node], names: Names
@@ -33,42 +37,41 @@ class FlatMap(Node):
         self.names = names
         self._graph_of = graph_of
 
-    @property
-    def waits_for_consumer(self) -> bool:
-        return True  # The graphs are not known yet, and may hold a user's source.
+    def run_state(self) -> RunState:
+        return OnDemand()  # The graphs are not known yet, and may hold a user's source.
 
-    @property
-    def functions(self) -> list[str]:
-        return [name_of(self.func)]
+    def workers(self, settings: Settings) -> WorkerSpec:
+        return WorkerSpec(functions=[name_of(self.func)])
 
-    def fewest_inputs(self, rows: int) -> int:
-        return 0
+    def row_map(self) -> ByContent:
+        return ByContent()
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        offset, key = 0, stage.keys.for_rows(request)
+    async def chunks(self, current: Pass) -> Chunks:
+        stage, request = current.stage, current.request
+        offset, key = 0, current.row_key
         note = stage.notes.of(request)  # Its one mark counts the graphs that have ended.
         ended_before = max(note.marks, default=0)
-        async for chunk in stage.read(request.whole()):
+        async for chunk in current.read():
             columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
             for index, cells in enumerate(zip(*columns, strict=True)):
                 position = int(chunk.positions[index])
-                rows, seen = request.rows.shifted(-offset).from_the_top(), 0
-                inner = _request_for(stage, request, position).of(rows, request.hints)
+                rows, seen = current.rows.shifted(-offset).from_the_top(), 0
+                inner = _request_for(stage, request, position).of(rows, current.request.hints)
                 try:
-                    guest = stage.guest = await self._plan(stage, key, position, cells)
+                    guest = stage.subpipeline = await self._plan(stage, key, position, cells)
                     is_final = stage.notes.is_final or position < ended_before
                     lent = _lend_notes(note, guest, position, inner, is_final)
-                    await tell_nodes(guest, inner, ended=False)
-                    async for found in stage.read_from(guest, inner):
+                    await tell_ops(guest, inner, ended=False)
+                    async for found in current.read_from(guest, inner):
                         seen = found.end
                         yield found.shifted(offset)
-                    await tell_nodes(guest, inner, ended=True)
+                    await tell_ops(guest, inner, ended=True)
                 except Exception as error:
                     cause = error.error if isinstance(error, Failed) else error
-                    raise stage.row_failure(cause, chunk, index) from None
+                    raise current.row_failure(cause, chunk, index) from None
                 offset += seen
                 note.marks = [max(position + 1, ended_before)]
                 for notes in lent:
@@ -79,22 +82,20 @@ class FlatMap(Node):
             with drawing_from(RowRandom(key, lambda: position)):
                 return self.func(*cells)
 
-        result = await stage.call(call)
+        result = await stage.workers.call(call)
         if inspect.isawaitable(result):
             with drawing_from(RowRandom(key, lambda: position)):
                 result = await result
-        if stage.guest is not None:
-            for finished in stage.guest.walk():
+        if stage.subpipeline is not None:
+            for finished in stage.subpipeline.walk(subpipelines=True):
                 finished.workers.close()
-                if finished.pool is not None:
-                    finished.pool.close(even_lingering=True)
+                if finished.workers.pool is not None:
+                    finished.workers.pool.close(even_lingering=True)
                 done = finished.counters.statistics()
                 stage.counters.charge(Cost(done.work, done.cpu, done.system))
-        settings = replace(stage.settings, memory_budget=stage.work_bytes)
-        guest = plan(self._graph_of(result), settings, host=stage.info)
-        for each in guest.walk():
-            each.share_reports_of(stage)
-        await stage.call(resolve_columns, guest)
+        settings = replace(stage.settings, memory_budget=stage.workers.memory)
+        guest = plan(self._graph_of(result), settings, host=stage)
+        await stage.workers.call(resolve_columns, guest)
         if guest.columns != self.names:
             raise InputError(
                 f"this row's dataset has the columns {list(guest.columns)}, "
@@ -108,7 +109,7 @@ def _lend_notes(
 ) -> list[GuestNotes]:
     """So that the bad rows of a row's graph reach a saved state."""
     lent = []
-    for number, stage in enumerate(guest.planned()):
+    for number, stage in enumerate(guest.walk()):
         if stage.error_policy is not None or isinstance(stage.node, FlatMap):
             stage.notes = GuestNotes(host, (position, number), request, is_final=is_final)
             lent.append(stage.notes)
@@ -118,7 +119,7 @@ def _lend_notes(
 def _request_for(stage: Stage, request: Request, position: int) -> Request:
     """Each row's graph numbers its own streams from 0, so its laps must set it apart."""
     laps, own_laps = (*request.laps, -1, stage.info.stream, stage.info.use), request.own_laps
-    if stage.keys.must_agree(request):
+    if stage.info.must_agree(request):
         laps += (position,)
     else:  # Another rank may have this row at another position.
         own_laps += (position,)

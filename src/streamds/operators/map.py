@@ -1,18 +1,18 @@
 """map: functions and transforms applied to some columns of every row."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 from streamds.core.settings import Settings
-from streamds.graph.node import Chunks, Names, Node, Size, require_columns
-from streamds.graph.request import Hints, Request
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import RunState
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import OneToOne
 from streamds.operators.shared.callbacks import Hooks, checked_callbacks
 from streamds.operators.shared.per_row import PerRow, columns_after
-from streamds.runtime.bad_rows import tolerating
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.transforms.compose import warn_of_wrong_layout
 from streamds.workers.executor import ExecutorChoice
 from streamds.workers.retries import Retries
@@ -21,7 +21,7 @@ from streamds.workers.steps import Steps
 
 class Map(PerRow):
     name = "Map"
-    one_to_one = True
+    role = "map"
 
     def __init__(
         self,
@@ -70,45 +70,29 @@ class Map(PerRow):
         require_columns(taken, inputs[0])
         return columns_after(inputs[0], taken, made)
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> OneToOne:
+        return OneToOne()
 
-    @property
-    def waits_for_consumer(self) -> bool:
-        return bool(self.callbacks)
+    def run_state(self) -> RunState:
+        return Hooks(self.callbacks) if self.callbacks else RunState()
 
-    def run_state(self) -> Hooks:
-        return Hooks(self.callbacks)
-
-    async def epoch_begins(self, stage: Stage, request: Request) -> None:
-        if self.callbacks:
-            await stage.state.begin_epoch(stage, stage.notes.of(request))
-
-    async def epoch_ends(self, stage: Stage, request: Request) -> None:
-        if self.callbacks:
-            await stage.state.end_epoch(stage, stage.notes.of(request.next_epoch()))
-
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        return tolerating(stage, request, functools.partial(self._mapped, stage))
-
-    def _mapped(self, stage: Stage, request: Request) -> Chunks:
+    def chunks(self, current: Pass) -> Chunks:
+        stage = current.stage
         taken, made = self._taken_and_made(stage.inputs[0].columns)
         kept = tuple(name for name in stage.columns if name not in made)
-        hints = request.hints
+        hints = current.request.hints
         # Only a thread may read a file, so async steps need their cells read already.
         unread = hints.unread.intersection(kept).union(() if self.steps.is_async else taken)
         hints = Hints(unread, hints.batched.intersection(kept), hints.batch_size)
-        if not self.callbacks or request.is_query:
-            pieces = stage.read(request.of(request.rows, hints))
-            return self.apply(stage, request, pieces, taken, made, kept)
+        if not self.callbacks or current.request.is_query:
+            return self.apply(current, current.read(hints), taken, made, kept)
         # Callbacks count every row, so none can be sought over.
-        pieces = stage.read(request.of(request.rows.from_the_top(), hints))
+        pieces = current.read(hints, current.rows.from_the_top())
         hooks: Hooks = stage.state
         return hooks.around(
-            stage,
+            current,
             pieces,
-            request.rows.start,
-            lambda p: self.apply(stage, request, p, taken, made, kept),
+            lambda p: self.apply(current, p, taken, made, kept),
         )
 
     def _taken_and_made(self, before: Names) -> tuple[Names, Names]:

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from streamds.core import checks
-from streamds.graph.node import Chunks, Names, Node, Size, require_columns
-from streamds.graph.request import Hints, Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import OneToOne
+from streamds.runtime.passes import Pass
 
 
 class Project(Node):
     name = "Project"
     inline = True
-    one_to_one = True
 
     def __init__(self, source: Node, columns: str | Sequence[str]) -> None:
         super().__init__(source)
@@ -21,12 +21,12 @@ class Project(Node):
         require_columns(self.kept, inputs[0])
         return self.kept
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> OneToOne:
+        return OneToOne()
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        hints = request.hints
-        dropped = frozenset(stage.inputs[0].columns).difference(self.kept)
+    async def chunks(self, current: Pass) -> Chunks:
+        hints = current.request.hints
+        dropped = frozenset(current.stage.inputs[0].columns).difference(self.kept)
         hints = Hints(hints.unread | dropped, hints.batched, hints.batch_size)
-        async for chunk in stage.read(request.of(request.rows, hints)):
+        async for chunk in current.read(hints):
             yield chunk.with_columns({name: chunk.columns[name] for name in self.kept})

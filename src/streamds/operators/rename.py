@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Node, Size, require_columns
-from streamds.graph.request import Hints, Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import OneToOne
+from streamds.runtime.passes import Pass
 
 
 class Rename(Node):
     name = "Rename"
     inline = True
-    one_to_one = True
 
     def __init__(
         self, source: Node, input_columns: str | Sequence[str], output_columns: str | Sequence[str]
@@ -32,15 +32,16 @@ class Rename(Node):
             raise InputError(f"renaming would give two columns one name: {list(names)}")
         return names
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> OneToOne:
+        return OneToOne()
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
+    async def chunks(self, current: Pass) -> Chunks:
+        stage = current.stage
         old = dict(zip(stage.columns, stage.inputs[0].columns, strict=True))
         unread, batched = (
             frozenset(old[name] for name in names if name in old)
-            for names in (request.hints.unread, request.hints.batched)
+            for names in (current.request.hints.unread, current.request.hints.batched)
         )
-        hints = Hints(unread, batched, request.hints.batch_size)
-        async for chunk in stage.read(request.of(request.rows, hints)):
+        hints = Hints(unread, batched, current.request.hints.batch_size)
+        async for chunk in current.read(hints):
             yield chunk.with_columns({name: chunk.columns[old[name]] for name in stage.columns})

@@ -11,52 +11,54 @@ from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.row_store import RowStore
 from streamds.core.twister import WORDS, blocks_of_outputs, one_by_one
-from streamds.graph.node import Chunks, Node, Size
+from streamds.graph.node import Chunks, Node
 from streamds.graph.request import Hints, Request
+from streamds.graph.row_maps import Reordering
 from streamds.graph.selection import Selection
 from streamds.runtime import chunk_sizer
 from streamds.runtime.counting import certain_rows, extent
 from streamds.runtime.pass_log import PassLog
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 
 
 class Shuffle(Node):
     name = "Shuffle"
-    seeks_by_length = True
 
     def __init__(self, source: Node, buffer_size: int) -> None:
         super().__init__(source)
         self.buffer_size = checks.integer("buffer_size", buffer_size, 2)
 
-    def size(self, inputs: list[Size]) -> Size:
-        return inputs[0]
+    def row_map(self) -> Reordering:
+        return Reordering()
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        seed, wanted = _seed(stage, request), request.rows
+    async def chunks(self, current: Pass) -> Chunks:
+        stage, request, wanted = current.stage, current.request, current.rows
+        seed = _seed(stage, request)
         known, (source,) = PassLog(), stage.inputs
         if wanted.start:
-            known = extent(source, request, await stage.call(certain_rows, source))
+            known = extent(source, request, await current.call(certain_rows, source))
         order, needed = _Order(seed, self.buffer_size), Selection()
         # Until its input ends, the draws are the same for any length.
         if known.ended or known.reached >= wanted.start + self.buffer_size - 1:
-            needed = await stage.call(order.seek, wanted, known.reached)
+            needed = await current.call(order.seek, wanted, known.reached)
         if wanted.end is not None:
             needed = needed.before(wanted.end + self.buffer_size - 1)
 
-        buffer = _Buffer(order, wanted, stage.sizer.max_bytes)
-        async for chunk in stage.read(request.of(needed, Hints(request.hints.unread))):
-            for shuffled in await stage.call(buffer.add, chunk):
+        buffer = _Buffer(order, wanted, stage.workers.sizer.max_bytes)
+        async for chunk in current.read(Hints(request.hints.unread), needed):
+            for shuffled in await current.call(buffer.add, chunk):
                 yield shuffled
         rest = buffer.drain(known.reached)
-        while (last := await stage.call(next, rest, None)) is not None:
+        while (last := await current.call(next, rest, None)) is not None:
             yield last
 
 
 def _seed(stage: Stage, request: Request) -> int:
-    seed, epoch = stage.keys.order_epoch(request)
+    seed, epoch = stage.info.order_epoch(request)
     first_pass = not (epoch or stage.info.use or any(request.order_laps))
     # The bare seed gives MindSpore's order.
-    return seed if first_pass else stage.keys.for_order(request)
+    return seed if first_pass else stage.info.order_key(request)
 
 
 class _Order:

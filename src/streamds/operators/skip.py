@@ -1,9 +1,9 @@
 """skip: all but the first rows. Ops that can seek never compute the skipped ones."""
 
 from streamds.core import checks
-from streamds.graph.node import Chunks, Node, Size
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Node
+from streamds.graph.row_maps import Range
+from streamds.runtime.passes import Pass
 
 
 class Skip(Node):
@@ -14,14 +14,9 @@ class Skip(Node):
         super().__init__(source)
         self.count = checks.integer("count", count, 0)
 
-    @property
-    def picks_by_order(self) -> bool:
-        return True
+    def row_map(self) -> Range:
+        return Range(skipped=self.count)
 
-    def size(self, inputs: list[Size]) -> Size:
-        (size,) = inputs
-        return size if size.endless else size.of(max(size.rows - self.count, 0))
-
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        async for chunk in stage.read(request.of(request.rows.shifted(self.count), request.hints)):
+    async def chunks(self, current: Pass) -> Chunks:
+        async for chunk in current.read(current.request.hints):
             yield chunk.shifted(-self.count)

@@ -1,5 +1,6 @@
 """split: disjoint parts of a dataset, whose members never change."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +11,13 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import derive_key
-from streamds.graph.node import Chunks, Node, Size
-from streamds.graph.request import Hints, Request
+from streamds.graph.node import Chunks, Node
+from streamds.graph.request import Hints
+from streamds.graph.row_maps import OneToOne, Picking
 from streamds.graph.selection import Selection
+from streamds.graph.source import Source
 from streamds.operators.shuffle import Shuffle
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.samplers.order import Order
 
 _SHUFFLE_BUFFER = 10_000
@@ -25,11 +28,29 @@ def split(source: Node, counts: list[int], randomize: bool, seed: int) -> Sequen
     total = sum(counts)
     order = Order.shuffled(total, derive_key("split", seed)) if randomize else Order.natural(total)
     members = [np.sort(each) for each in np.split(order.items(), np.cumsum(counts)[:-1])]
-    parts = source.split_into(members, derive_key("order before split", seed), randomize)
+    parts = split_at_source(source, members, derive_key("order before split", seed), randomize)
     if parts is not None:
         return parts
     parts = [Split(source, positions, seed) for positions in members]
     return [Shuffle(part, _SHUFFLE_BUFFER) for part in parts] if randomize else parts
+
+
+def split_at_source(
+    node: Node, members: list[Array], key: int, shuffled: bool
+) -> Sequence[Node] | None:
+    """Copies of a graph over the parts of its source, or None if it cannot be split there."""
+    if isinstance(node, Source):
+        return node.split_into(members, key, shuffled)
+    if not isinstance(node.row_map(), OneToOne):
+        return None
+    parts = split_at_source(node.inputs[0], members, key, shuffled)
+    return None if parts is None else [_over(node, part) for part in parts]
+
+
+def _over(node: Node, source: Node) -> Node:
+    twin = copy.copy(node)
+    twin.inputs = (source,)
+    return twin
 
 
 class Split(Node):
@@ -37,7 +58,6 @@ class Split(Node):
 
     name = "Split"
     inline = True
-    isolates_inputs = True
 
     def __init__(self, source: Node, positions: Array | Sequence[int], seed: int) -> None:
         super().__init__(source)
@@ -46,14 +66,16 @@ class Split(Node):
         if self.positions.ndim != 1 or (np.diff(self.positions, prepend=-1) <= 0).any():
             raise checks.wrong_value("positions", "ascending ints from 0", positions)
 
-    def size(self, inputs: list[Size]) -> Size:
-        return Size(len(self.positions))
+    def row_map(self) -> Picking:
+        return Picking(self.positions)
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        wanted = request.rows.among(self.positions)
-        below = request.of(Selection.exactly(wanted), Hints(request.hints.unread))
+    async def chunks(self, current: Pass) -> Chunks:
+        wanted = current.rows.among(self.positions)
+        below = current.request.of(Selection.exactly(wanted), Hints(current.request.hints.unread))
         missing = len(wanted)
-        async for chunk in stage.read(below.with_frozen_order(self.seed)):
+        async for chunk in current.read_from(
+            current.stage.inputs[0], below.with_frozen_order(self.seed)
+        ):
             missing -= len(chunk)
             yield chunk.with_positions(self.positions.searchsorted(chunk.positions))
         if missing:

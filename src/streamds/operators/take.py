@@ -1,9 +1,9 @@
 """take: the first rows."""
 
 from streamds.core import checks
-from streamds.graph.node import Chunks, Node, Size
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Node
+from streamds.graph.row_maps import Range
+from streamds.runtime.passes import Pass
 
 
 class Take(Node):
@@ -14,26 +14,8 @@ class Take(Node):
         super().__init__(source)
         self.count = checks.count_or_all("count", count)
 
-    @property
-    def counts_by_reading(self) -> bool:
-        return self.count is not None  # Its input may never end.
+    def row_map(self) -> Range:
+        return Range(count=self.count)
 
-    @property
-    def endless(self) -> bool:
-        return self.count is None and super().endless
-
-    @property
-    def picks_by_order(self) -> bool:
-        return True
-
-    def size(self, inputs: list[Size]) -> Size:
-        (size,) = inputs
-        if self.count is None:
-            return size
-        if size.endless:
-            return Size(self.count, exact=size.exact)
-        return size.of(min(size.rows, self.count))
-
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        rows = request.rows if self.count is None else request.rows.before(self.count)
-        return stage.read(request.of(rows, request.hints))
+    def chunks(self, current: Pass) -> Chunks:
+        return current.read(current.request.hints)

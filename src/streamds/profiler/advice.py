@@ -2,12 +2,10 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from streamds.devices.transfer import Transfer
 from streamds.profiler.profile import OpProfile, bare_name
 
 Cause: TypeAlias = Literal["io", "cpu", "gil"]
 
-_CALLS = {"Map": ".map", "Filter": ".filter", "Batch": ".batch"}
 _REASONS = {
     "io": "It spends its time waiting, as on I/O.",
     "cpu": "It is short of CPU.",
@@ -22,16 +20,16 @@ class Advice(NamedTuple):
 
 
 def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice:
-    if op.name == Transfer.name:
+    if op.role == "transfer":
         return _for_transfer(op)
     reason, function = _REASONS[cause], slowest_function(op)
     if cause != "io" and cores_free < 0.5:
         busy = f"{reason} All {cores} usable core(s) are busy."
         return Advice(busy, f"# Make {function} cheaper, or run on more cores.")
     workers = workers_for(op, cause, cores)
-    if op.name == "Generator" and not op.is_parallel:
+    if op.role == "source" and not op.is_parallel:
         return _move_into_map(reason, cause, workers)
-    if op.name == "FlatMap":
+    if op.role == "flat_map":
         reason += " It reads one dataset at a time, so have those give keys, and load in a map."
         return Advice(
             reason, f".flat_map(keys_of).map(load, num_parallel_workers={workers})", workers
@@ -46,7 +44,7 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
         workers = 16 if cause == "io" else cores
         code = _made_plain(function, "threads") + _on_threads(op, workers)
         return Advice(reason, code, workers)
-    if op.name == "Generator":
+    if op.role == "source":
         reason += " Its __getitem__ must be safe to call concurrently."
     if op.is_async:
         return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
@@ -66,7 +64,7 @@ def with_workers(op: OpProfile, workers: int, more_arguments: str = "") -> str:
 
 def _on_threads(op: OpProfile, workers: int) -> str:
     # An indexable's workers are processes unless it is told otherwise.
-    where = ', executor="thread"' if op.name == "Generator" and op.executor == "thread" else ""
+    where = ', executor="thread"' if op.role == "source" and op.executor == "thread" else ""
     return with_workers(op, workers, where)
 
 
@@ -88,13 +86,13 @@ def _for_transfer(op: OpProfile) -> Advice:
 
 
 def call_of(op: OpProfile) -> str:
-    return _CALLS.get(op.name, f"ds.{op.name}Dataset")
+    return f"ds.{op.name}Dataset" if op.role in (None, "source") else f".{op.role}"
 
 
 def slowest_function(op: OpProfile) -> str:
     names = sorted(op.functions, key=lambda name: -op.step_seconds.get(name, 0))
     if not names:
-        return "__getitem__" if op.name == "Generator" and op.is_parallel else op.label
+        return "__getitem__" if op.role == "source" and op.is_parallel else op.label
     return bare_name(names[0]).replace("<lambda>", "your_function")
 
 
@@ -107,19 +105,19 @@ def _move_into_map(reason: str, cause: Cause, workers: int) -> Advice:
 
 
 def _in_processes(op: OpProfile, reason: str, call: str, function: str, cores: int) -> Advice:
-    if not op.children and op.name != "Generator":
+    if not op.children and op.role != "source":
         return Advice(
             reason, "# Store the rows in a format that is quicker to parse, such as Parquet."
         )
     # Below this, sending a row to a process and back costs a good part of what it saves.
-    if op.steady.cpu < 0.00005 * max(op.steady.rows, 1) and op.name == "Map":
+    if op.steady.cpu < 0.00005 * max(op.steady.rows, 1) and op.role == "map":
         reason += " Each call is short, so make one call for a whole batch."
         return Advice(
             reason, f".batch(...).map({function}, ...)  # With NumPy, over the first axis."
         )
     where = f'num_parallel_workers={cores}, executor="process"'
     code = f"{call}(..., {where})"
-    if op.name == "Filter":
+    if op.role == "filter":
         reason += " A filter takes no executor, so have a map make its decision."
         code = (
             f'.map(lambda *row: (*row, {function}(*row)), columns, [*columns, "keep"],\n'

@@ -52,7 +52,7 @@ def _queues(trace: Trace, intervals: _Intervals) -> dict[str, Any]:
         entry = {
             "op_id": stage.info.id,
             "op_type": _OP_TYPES.get(stage.node.name, stage.node.name) + "Op",
-            "num_workers": stage.concurrency,
+            "num_workers": stage.workers.concurrency,
             "metrics": None if stage.node.inline or is_sink else {"output_queue": queue},
         }
         yield entry | ({"children": [s.info.id for s in stage.inputs]} if stage.inputs else {})

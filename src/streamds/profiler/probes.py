@@ -1,7 +1,6 @@
 """Readings of a run's stages."""
 
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from streamds.profiler.profile import OpProfile
@@ -9,6 +8,7 @@ from streamds.runtime.counters import Cost, OpStatistics
 from streamds.runtime.queues import Occupancy
 from streamds.runtime.run import Run
 from streamds.runtime.stage import Stage
+from streamds.runtime.tuner import is_tuned
 from streamds.workers.remote.runner import Runner
 
 
@@ -16,7 +16,7 @@ class Probes:
     """A run's stages, to take readings from. It does not keep the run, or its rows, alive."""
 
     def __init__(self, run: Run) -> None:
-        self.stages = run.root.planned()
+        self.stages = run.root.walk()
         self.has_epoch_loop = run.epochs != 1
         self._run = weakref.ref(run)
 
@@ -41,26 +41,21 @@ class Totals(NamedTuple):
 
 
 def totals_of(stage: Stage) -> Totals:
-    away = stage.pool.spent if isinstance(stage.pool, Runner) else Cost(0.0)
+    away = stage.workers.pool.spent if isinstance(stage.workers.pool, Runner) else Cost(0.0)
     return Totals(stage.counters.statistics(), stage.counters.step_seconds(), away)
 
 
 def describe(stage: Stage) -> OpProfile:
-    node = stage.node
+    node, spec = stage.node, stage.workers.spec
     return OpProfile(
         stage.info.id,
         node.name,
-        node.functions,
+        list(spec.functions),
         [each.info.id for each in stage.inputs],
         node.inline,
-        node.is_parallel,
-        is_async=stage.calls is not None,
-        is_tuned=stage.is_tuned,
-        workers=stage.concurrency,
-        executor=executor_of(stage),
+        spec.is_parallel,
+        is_async=stage.workers.calls is not None,
+        is_tuned=is_tuned(stage),
+        workers=stage.workers.concurrency,
+        executor=stage.workers.executor,
     )
-
-
-def executor_of(stage: Stage) -> str:
-    executor = getattr(getattr(stage.node, "spec", None), "executor", None)
-    return "thread pool" if isinstance(executor, ThreadPoolExecutor) else stage.executor

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from streamds.core.callables import subclasses
 from streamds.core.errors import InputError
+from streamds.graph.node import Node
+from streamds.graph.parts import Role
 from streamds.runtime.counters import OpStatistics, Span
 
 FORMAT = 1
@@ -57,6 +60,11 @@ class OpProfile:
     @property
     def label(self) -> str:
         return f"{self.name}(id={self.id})"
+
+    @property
+    def role(self) -> Role | None:
+        """As the ops of its name declare it. A saved profile has only the name."""
+        return next((k.role for k in subclasses(Node) if k.role and k.name == self.name), None)
 
     @property
     def is_remote(self) -> bool:

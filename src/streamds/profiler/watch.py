@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import resident_megabytes
-from streamds.profiler.probes import Probes, executor_of, totals_of
+from streamds.profiler.probes import Probes, totals_of
 from streamds.profiler.profile import Moment
 from streamds.runtime.run import Run
 
@@ -109,8 +109,8 @@ class Watch:
         ):
             done = now.statistics.since(before.statistics)
             was_busy = was_busy or done.busy > 0
-            op.total, op.workers = op.total.plus(done), stage.concurrency
-            op.executor = executor_of(stage)  # It may have fallen back on a thread.
+            op.total, op.workers = op.total.plus(done), stage.workers.concurrency
+            op.executor = stage.workers.executor  # It may have fallen back on a thread.
             if self._steady:
                 away = now.away.since(before.away)
                 op.steady = op.steady.plus(done)

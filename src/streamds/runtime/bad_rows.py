@@ -2,19 +2,20 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.checks import INT64_MAX
 from streamds.core.chunk import Chunk, Origin
-from streamds.core.error_policy import BadRow, ErrorPolicy, ErrorSamplesMode
+from streamds.core.error_policy import BadRow, ErrorSamplesMode
 from streamds.core.errors import InputError, describe
 from streamds.core.failures import Failed
 from streamds.graph.node import Chunks
 from streamds.graph.request import Request
 from streamds.graph.selection import Selection
+from streamds.runtime.pass_log import PassLog
 from streamds.runtime.stage import Stage
 
 _UNPAIRED = (
@@ -22,29 +23,23 @@ _UNPAIRED = (
 )
 
 
-def tolerating(stage: Stage, request: Request, chunks: Callable[[Request], Chunks]) -> Chunks:
-    """The pass of an op whose `chunks` leave a gap for each row that `stage.bad_row` accepts."""
-    if stage.error_policy is None:
-        return chunks(request)
-    return _Pass(stage, request, stage.error_policy).mend(chunks)
+class BadRows:
+    """Applies an op's error policy to one pass, in which the op leaves a gap for each."""
 
-
-class _Pass:
-    def __init__(self, stage: Stage, request: Request, error_policy: ErrorPolicy) -> None:
+    def __init__(self, stage: Stage, request: Request, log: PassLog) -> None:
+        assert stage.error_policy is not None
         self._stage = stage
         self._request = request
-        self._policy = error_policy
-        self._note = stage.notes.of(request)
+        self._policy = stage.error_policy
+        self._log = log
         # The rows that had their places when the state was saved must keep them.
-        self._settled = INT64_MAX if stage.notes.is_final else self._note.reached
+        self._settled = INT64_MAX if stage.notes.is_final else self._log.reached
         self._owed: list[int] = []  # Bad rows that have no stand-in yet.
         self._latest_good: Chunk | None = None
 
-    async def mend(self, chunks: Callable[[Request], Chunks]) -> Chunks:
-        stage, request = self._stage, self._request
-        stage.on_bad_row = self._accept
+    async def mend(self, chunks: Chunks) -> Chunks:
         try:
-            async for chunk in stage.closing(chunks(request.of(self._needed(), request.hints))):
+            async for chunk in chunks:
                 for good in self._without_known(chunk):
                     self._latest_good = self._latest_good or self._kept(good, 0)
                     for stand_in in self._stand_ins():
@@ -58,35 +53,35 @@ class _Pass:
         for stand_in in self._stand_ins():
             yield stand_in
         if self._owed:
-            reason = stage.bad_rows[-1].reason
+            reason = self._stage.bad_rows[-1].reason
             raise InputError(f"every row is bad, so there is none to replace them with: {reason}")
 
-    def _needed(self) -> Selection:
+    def needed(self) -> Selection:
         """Where bad rows are known it can seek. From there on it must see every row."""
         wanted = self._request.rows
         first = min(wanted.start, self._settled)
         *earlier, start = self._inputs_of(np.append(wanted.earlier[wanted.earlier < first], first))
-        replaced = set(self._note.replaced)
+        replaced = set(self._log.replaced)
         borrowers = replaced.intersection(earlier)
         if self._policy.mode is ErrorSamplesMode.REPLACE or start in replaced:
             borrowers.add(start)
-        bad = replaced.union(self._note.skipped)
+        bad = replaced.union(self._log.skipped)
         donors = (_donor_for(position, bad) for position in borrowers)
         return Selection(start, sorted({*earlier, *(each for each in donors if each < start)}))
 
     def _inputs_of(self, outputs: Array) -> list[int]:
-        skipped = np.array(self._note.skipped, np.int64)
+        skipped = np.array(self._log.skipped, np.int64)
         return (
             outputs + (skipped - np.arange(len(skipped))).searchsorted(outputs, "right")
         ).tolist()
 
     def _outputs_of(self, inputs: Array) -> Array:
-        skipped = self._note.skipped
+        skipped = self._log.skipped
         first, last = (bisect.bisect_left(skipped, each) for each in (inputs[0], inputs[-1]))
         return inputs - first - np.array(skipped[first:last], np.int64).searchsorted(inputs)
 
-    def _accept(self, failure: Failed) -> None:
-        error, note, budget = failure.error, self._note, self._policy.budget
+    def accept(self, failure: Failed) -> None:
+        error, note, budget = failure.error, self._log, self._policy.budget
         assert error.row is not None and error.__cause__ is not None
         if not self._is_known(error.row):
             if budget is not None and len(note.skipped) + len(note.replaced) >= budget:
@@ -105,7 +100,7 @@ class _Pass:
         """A row that was bad before the state was saved stays bad, even if it works now."""
         bad = [
             position
-            for known in (self._note.skipped, self._note.replaced)
+            for known in (self._log.skipped, self._log.replaced)
             for position in _between(known, chunk.start, chunk.end)
         ]
         start = 0
@@ -119,14 +114,14 @@ class _Pass:
             yield chunk[start:] if start else chunk
 
     def _list(self, position: int, origin: Origin, reason: str) -> None:
-        is_replaced = bool(_between(self._note.replaced, position, position + 1))
+        is_replaced = bool(_between(self._log.replaced, position, position + 1))
         if is_replaced:
             self._owed.append(position)
         epoch, op = self._request.epoch.number, str(self._stage)
         self._stage.bad_rows.append(BadRow(epoch, op, position, *origin, reason, is_replaced))
 
     def _is_known(self, position: int) -> bool:
-        lists = self._note.skipped, self._note.replaced
+        lists = self._log.skipped, self._log.replaced
         return any(_between(known, position, position + 1) for known in lists)
 
     def _kept(self, chunk: Chunk, index: int) -> Chunk | None:

@@ -4,11 +4,15 @@ import copy
 from collections.abc import Generator
 from contextlib import aclosing
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from streamds.core import settings
 from streamds.core.error_policy import ErrorSamplesMode
-from streamds.graph.node import Node, Size
+from streamds.graph import facts
+from streamds.graph.node import Node
 from streamds.graph.request import Epoch, Request
+from streamds.graph.row_maps import Size
+from streamds.graph.source import Source
 from streamds.runtime import queries
 from streamds.runtime.pass_log import PassLog
 from streamds.runtime.plan import plan
@@ -17,12 +21,15 @@ from streamds.runtime.stage import Stage
 
 _Steps = Generator[Node, int, Size]
 
+# Sizes that were found by reading every row, each with what it holds for.
+_counted: WeakKeyDictionary[Node, tuple[object, Size]] = WeakKeyDictionary()
+
 
 def known_size(stage: Stage) -> Size | None:
     """The size if it can be told without reading rows. It may block, to list files for one."""
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
-    size = asking(stage, stage.node.size, known) if len(known) == len(inputs) else None
+    size = asking(stage, stage.info.row_map.size, known) if len(known) == len(inputs) else None
     return replace(size, exact=False) if size is not None and _skips(stage) else size
 
 
@@ -78,11 +85,11 @@ async def acount(root: Node, epoch: Epoch) -> int:
     try:
         with as_pipeline_error():
             steps = _measure(stage, epoch)
-            step = await stage.call(_advance, steps, None)
+            step = await stage.workers.call(_advance, steps, None)
             while isinstance(step, Node):
                 async with aclosing(queries.aread(step, epoch)) as chunks:
                     rows = sum([len(chunk) async for chunk in chunks])
-                step = await stage.call(_advance, steps, rows)
+                step = await stage.workers.call(_advance, steps, rows)
     finally:
         stage.workers.close()
     return step.rows
@@ -92,22 +99,22 @@ def _measure(stage: Stage, epoch: Epoch) -> _Steps:
     """Work out a size. It yields each node that must be read, and is sent that node's count."""
     node = stage.node
     size = known_size(stage)
-    if size is None and node.inputs and not node.counts_by_reading:
+    if size is None and node.inputs and not facts.counts_by_reading(node):
         inputs = []
         for each in stage.inputs:
             inputs.append((yield from _measure(each, epoch)))
-        size = asking(stage, node.size, inputs)
-    if size is None:
+        size = asking(stage, stage.info.row_map.size, inputs)
+    if size is None and isinstance(node, Source):
         size = asking(stage, node.scan_size)
     if size is None:
         # A generator's count holds for good. An op's may follow the epoch, as a batch size can.
-        holds_for: object = (node.revisions, epoch.agreed_number) if node.inputs else None
-        if node.size_follows_chance:
-            holds_for = node.revisions, epoch
-        if node.counted is None or node.counted[0] != holds_for:
+        holds_for: object = (facts.revisions(node), epoch.agreed_number) if node.inputs else None
+        if facts.size_follows_chance(node):
+            holds_for = facts.revisions(node), epoch
+        if node not in _counted or _counted[node][0] != holds_for:
             rows = yield node
-            node.counted = holds_for, Size(rows, endless=node.endless and rows > 0)
-        size = node.counted[1]
+            _counted[node] = holds_for, Size(rows, endless=facts.is_endless(node) and rows > 0)
+        size = _counted[node][1]
     return size
 
 

@@ -6,29 +6,33 @@ from dataclasses import dataclass, field, replace
 
 from streamds.core.settings import Settings
 from streamds.graph.node import Node
+from streamds.graph.row_maps import Parts, Picking, RowMap, SideBySide
 from streamds.runtime.stage import Stage
 from streamds.runtime.stage_info import StageInfo
 
 
-def plan(root: Node, settings: Settings, first_id: int = 0, host: StageInfo | None = None) -> Stage:
-    """`host` is the place of a stage that makes this graph while running."""
+def plan(root: Node, settings: Settings, first_id: int = 0, host: Stage | None = None) -> Stage:
+    """`host` is a stage that makes this graph while running."""
     # An equal, fixed share for each queue means that no stage can starve another of memory.
     memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
     ids = itertools.count(first_id)
 
     def build(node: Node, numbering: _Numbering, below_shard: bool, is_paired: bool) -> Stage:
         stage_id = next(ids)
-        branches = numbering.branches(node)
-        below = (below_shard or bool(node.shard)) and not node.isolates_inputs
-        pairs = is_paired or node.pairs_rows
+        rows = node.row_map()
+        branches = numbering.branches(node, rows)
+        below = (below_shard or bool(rows.shard)) and not isinstance(rows, Picking)
+        pairs = is_paired or isinstance(rows, SideBySide)
         inputs = [build(n, b, below, pairs) for n, b in zip(node.inputs, branches, strict=True)]
-        shards = (*node.shard, *(number for each in inputs for number in each.info.shards))
-        stream, use = numbering.number(node, branches)
-        place = StageInfo(stage_id, stream, use, shards, numbering.scope, below_shard, is_paired)
-        return Stage(node, inputs, place, settings, memory)
+        shards = (*rows.shard, *(number for each in inputs for number in each.info.shards))
+        stream, use = numbering.number(node, rows, branches)
+        info = StageInfo(
+            stage_id, stream, use, shards, numbering.scope, below_shard, is_paired, rows
+        )
+        return Stage(node, inputs, info, settings, memory, host)
 
-    numbering = _Numbering(scope=() if host is None else host.salt)
-    return build(root, numbering, host is not None and host.below_shard, False)
+    numbering = _Numbering(scope=() if host is None else host.info.salt)
+    return build(root, numbering, host is not None and host.info.below_shard, False)
 
 
 @dataclass
@@ -40,23 +44,23 @@ class _Numbering:
     scope: tuple[int, ...] = ()
     isolated: dict[Node, int] = field(default_factory=dict)
 
-    def branches(self, node: Node) -> list["_Numbering"]:
+    def branches(self, node: Node, rows: RowMap) -> list["_Numbering"]:
         """The numbering for each of a node's inputs."""
-        if node.isolates_inputs:
+        if isinstance(rows, Picking):
             scope = (
                 *self.scope,
                 self.isolated.setdefault(node, len(self.isolated)),
                 self.uses[node],
             )
             return [_Numbering(scope=scope) for _ in node.inputs]
-        if node.separates_passes:
+        if isinstance(rows, Parts):  # Each makes a new pass, with new randomness.
             return [self] * len(node.inputs)
         # Inputs read side by side stay in step: a node that they share gives each the same order.
         return [replace(self, uses=self.uses.copy()) for _ in node.inputs]
 
-    def number(self, node: Node, branches: list["_Numbering"]) -> tuple[int, int]:
+    def number(self, node: Node, rows: RowMap, branches: list["_Numbering"]) -> tuple[int, int]:
         for branch in branches:
-            if branch is not self and not node.isolates_inputs:
+            if branch is not self and not isinstance(rows, Picking):
                 self.uses |= branch.uses
         self.uses[node] += 1
         return self.streams.setdefault(node, len(self.streams)), self.uses[node] - 1
@@ -74,4 +78,5 @@ def resolve_columns(stage: Stage) -> None:
 
 def _queues_at_once(node: Node) -> int:
     below = [_queues_at_once(each) for each in node.inputs]
-    return (not node.inline) + (sum(below) if node.reads_inputs_at_once else max(below))
+    in_turn = isinstance(rows := node.row_map(), Parts) and not rows.is_mixed
+    return (not node.inline) + (max(below) if in_turn else sum(below))

@@ -13,6 +13,7 @@ from streamds.core.failures import Failed
 from streamds.graph.node import Names, Node
 from streamds.graph.request import Epoch, Request
 from streamds.graph.selection import Selection
+from streamds.graph.source import Source
 from streamds.runtime.plan import plan, resolve_columns
 from streamds.runtime.run import Run
 from streamds.runtime.stage import Stage
@@ -74,7 +75,8 @@ def _query_run(root: Node) -> Run:
     run = Run(root, settings.current(), epochs=1)
     with as_pipeline_error():
         for stage in run.stages:
-            asking(stage, stage.node.check_rereadable)
+            if isinstance(stage.node, Source):
+                asking(stage, stage.node.check_rereadable)
     return run
 
 

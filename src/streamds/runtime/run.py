@@ -16,12 +16,13 @@ from streamds.graph.node import Names, Node
 from streamds.graph.request import Request
 from streamds.runtime.cancellation import cancel_and_wait
 from streamds.runtime.chunk_sizer import ChunkSizer
+from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.plan import plan, resolve_columns
 from streamds.runtime.queues import OutputQueue, Signal
-from streamds.runtime.stage import Stage, WorkerPool, tell_nodes
-from streamds.runtime.threads import join_all
-from streamds.runtime.tuner import tune
+from streamds.runtime.stage import Stage
+from streamds.runtime.tuner import is_tuned, tune
 from streamds.runtime.watchdog import Watchdog
+from streamds.runtime.workers import WorkerPool, join_all
 
 # How long to wait for workers to finish the row in hand. A stuck one is left behind.
 JOIN_SECONDS = 0.5
@@ -46,7 +47,7 @@ class Run:
         self.epochs = epochs
         self.listeners: tuple[Listener, ...] = ()
         self.handed_over: Sized = ()  # Rows that have left the queue but not reached the consumer.
-        self._gated = any(node.waits_for_consumer for node in root.walk())
+        self._gated = any(stage.state.starts_on_demand for stage in self.stages)
         self._epochs_asked_for = asyncio.Semaphore(0)
         self._stopping = False
         self._loop_thread: threading.Thread | None = None
@@ -61,7 +62,7 @@ class Run:
 
     @property
     def stages(self) -> list[Stage]:
-        return self.root.walk()
+        return self.root.walk(subpipelines=True)
 
     def leave_out(self, epochs: int) -> None:
         """Before the start: count some epochs as done already."""
@@ -119,8 +120,8 @@ class Run:
     def _start(self, loop: asyncio.AbstractEventLoop, first: Request) -> None:
         self.pid = os.getpid()
         for stage in self.stages:
-            stage.sizer.learn_from(_latest_sizers.get(stage.node, stage.sizer))
-            _latest_sizers[stage.node] = stage.sizer
+            stage.workers.sizer.learn_from(_latest_sizers.get(stage.node, stage.workers.sizer))
+            _latest_sizers[stage.node] = stage.workers.sizer
         self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)
@@ -132,7 +133,7 @@ class Run:
             runner.run(asyncio.wait([self._supervisor]))
 
     async def _supervise(self, first: Request) -> None:
-        tunable = [stage for stage in self.stages if stage.is_tuned]
+        tunable = [stage for stage in self.stages if is_tuned(stage)]
         tuner = asyncio.create_task(tune(tunable), name="streamds-tuner")
         is_complete = False
         try:
@@ -149,12 +150,12 @@ class Run:
             await _until_ended(self._threads(), JOIN_SECONDS)
 
     async def _feed_epochs(self, request: Request) -> None:
-        await self.root.call(resolve_columns, self.root)
+        await self.root.workers.call(resolve_columns, self.root)
         done = 0
         while True:
-            await tell_nodes(self.root, request, ended=False)
-            await self.root.pour(request, self.output.put)
-            await tell_nodes(self.root, request, ended=True)
+            await tell_ops(self.root, request, ended=False)
+            await Pass(self.root, request).pour(self.output.put)
+            await tell_ops(self.root, request, ended=True)
             await self.output.put(Signal.EPOCH_END)
             request, done = request.next_epoch(), done + 1
             if done == self._epochs_left:
@@ -162,7 +163,7 @@ class Run:
             if self._gated:
                 await self._epochs_asked_for.acquire()
                 for stage in self.stages:
-                    stage.sizer.hurry()
+                    stage.workers.sizer.hurry()
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.
@@ -197,10 +198,9 @@ class Run:
         self._watchdog.stop()
         for stage in self.stages:
             stage.workers.close()
-            stage.recyclers.clear()
 
     def _helpers(self) -> list[WorkerPool]:
-        return [stage.pool for stage in self.stages if stage.pool is not None]
+        return [stage.workers.pool for stage in self.stages if stage.workers.pool is not None]
 
     def _threads(self) -> list[threading.Thread]:
         threads = [thread for stage in self.stages for thread in stage.workers.threads]

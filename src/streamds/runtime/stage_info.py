@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from streamds.core.randomness import derive_key
 from streamds.graph.request import Request
+from streamds.graph.row_maps import RowMap
 
 
 class StageInfo(NamedTuple):
@@ -17,6 +18,7 @@ class StageInfo(NamedTuple):
         scope: Which isolated part of the graph `stream` and `use` count within.
         below_shard: Whether an op above it picks one rank's rows.
         is_paired: Whether an op above it matches its rows with others by position.
+        row_map: Its node's, as it was when the run was planned.
     """
 
     id: int
@@ -26,27 +28,21 @@ class StageInfo(NamedTuple):
     scope: tuple[int, ...]
     below_shard: bool
     is_paired: bool
+    row_map: RowMap
 
     @property
     def salt(self) -> tuple[int, ...]:
         """Makes per-row draws differ between ranks, and between scopes."""
         return (*self.shards, *self.scope)
 
-
-class StageKeys(NamedTuple):
-    """`draws_decide_rows` is whether the op's per-row draws decide which rows there are."""
-
-    info: StageInfo
-    draws_decide_rows: bool
-
-    def for_rows(self, request: Request) -> int:
+    def row_key(self, request: Request) -> int:
         """The key of a pass's per-row draws."""
-        if self.draws_decide_rows and self.must_agree(request):
-            return self.for_order(request)
+        if self.row_map.by_content and self.must_agree(request):
+            return self.order_key(request)
         epoch, laps = request.epoch, request.laps + request.own_laps
-        return self._key("rows", epoch.seed, epoch.number, laps, self.info.salt)
+        return self._key("rows", epoch.seed, epoch.number, laps, self.salt)
 
-    def for_order(self, request: Request, *, agreed: bool = False) -> int:
+    def order_key(self, request: Request, *, agreed: bool = False) -> int:
         """The key of a pass's order. An `agreed` one is the same on every rank."""
         seed, number = self.order_epoch(request, agreed=agreed)
         own_laps = () if agreed or self.must_agree(request) else request.own_laps
@@ -54,18 +50,18 @@ class StageKeys(NamedTuple):
 
     def must_agree(self, request: Request) -> bool:
         """Whether a shard or a split above picks from its rows by position."""
-        return self.info.below_shard or request.frozen is not None
+        return self.below_shard or request.frozen is not None
 
     def order_epoch(self, request: Request, *, agreed: bool = False) -> tuple[int, int]:
         """The seed and the epoch number that a pass's order follows."""
         epoch = request.epoch
         if request.frozen is not None:
             return request.frozen[0], 0
-        if agreed or self.info.below_shard:
+        if agreed or self.below_shard:
             return epoch.agreed_seed, epoch.agreed_number
         return epoch.seed, epoch.number
 
     def _key(
         self, purpose: str, seed: int, epoch: int, laps: tuple[int, ...], salt: tuple[int, ...]
     ) -> int:
-        return derive_key(purpose, seed, self.info.stream, epoch, self.info.use, laps, salt)
+        return derive_key(purpose, seed, self.stream, epoch, self.use, laps, salt)

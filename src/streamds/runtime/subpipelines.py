@@ -4,15 +4,15 @@ from streamds.graph.node import Chunks
 from streamds.graph.request import Request
 from streamds.runtime.counting import certain_rows, extent
 from streamds.runtime.pass_log import PassLog
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 
 
 class EndToEnd:
     """Numbers the rows of consecutive passes as one, and seeks over those not asked for."""
 
-    def __init__(self, stage: Stage, request: Request) -> None:
+    def __init__(self, current: Pass, request: Request) -> None:
         self.offset = 0
-        self._stage = stage
+        self._current = current
         self._wanted = request.rows
         self._sizes: dict[int, int | None] = {}
 
@@ -22,7 +22,7 @@ class EndToEnd:
         return end is not None and self.offset >= end
 
     def read(self, request: Request, index: int = 0, *, last: bool = False) -> Chunks:
-        return self._stage.closing(self._read(request, index, last))
+        return self._current.closing(self._read(request, index, last))
 
     async def _read(self, request: Request, index: int, last: bool) -> Chunks:
         rows, size = self._wanted.shifted(-self.offset), None
@@ -33,14 +33,14 @@ class EndToEnd:
                 rows = rows.before(size := known.reached)
             elif known.reached <= rows.start:
                 rows = rows.from_at_most(max(known.reached - 1, 0))
-        seen = 0
-        async for chunk in self._stage.read(request.of(rows, request.hints), index):
+        seen, source = 0, self._current.stage.inputs[index]
+        async for chunk in self._current.read_from(source, request.of(rows, request.hints)):
             seen = chunk.end
             yield chunk.shifted(self.offset)
         self.offset += seen if size is None else size
 
     async def _extent(self, request: Request, index: int) -> PassLog:
-        source = self._stage.inputs[index]
+        source = self._current.stage.inputs[index]
         if index not in self._sizes:
-            self._sizes[index] = await self._stage.call(certain_rows, source)
+            self._sizes[index] = await self._current.call(certain_rows, source)
         return extent(source, request, self._sizes[index])

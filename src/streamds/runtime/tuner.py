@@ -81,6 +81,11 @@ class Climber:
         return ideas
 
 
+def is_tuned(stage: Stage) -> bool:
+    workers = stage.workers
+    return workers.spec.is_tunable and workers.executor == "thread" and not stage.settings.workers
+
+
 async def tune(stages: Sequence[Stage]) -> None:
     """Runs until cancelled."""
     await asyncio.gather(*map(_tune, stages))
@@ -92,17 +97,19 @@ _resting: WeakKeyDictionary[Node, Climber] = WeakKeyDictionary()
 
 async def _tune(stage: Stage) -> None:
     climber = _resting.pop(stage.node, None)
-    climber = climber or Climber(stage.concurrency, usable_cores(), stage.calls is not None)
+    climber = climber or Climber(
+        stage.workers.concurrency, usable_cores(), stage.workers.calls is not None
+    )
     try:
-        if climber.work_bytes == stage.work_bytes:  # Else its count may not be affordable.
-            stage.concurrency = climber.workers
-        climber.workers, climber.work_bytes = stage.concurrency, stage.work_bytes
+        if climber.work_bytes == stage.workers.memory:  # Else its count may not be affordable.
+            stage.workers.concurrency = climber.workers
+        climber.workers, climber.work_bytes = stage.workers.concurrency, stage.workers.memory
         await asyncio.sleep(_TICK_SECONDS)
         while True:
             period = await _measure(stage)
-            climber.observe(period, stage.work_bytes // (stage.sizer.row_bytes or 1))
-            if climber.workers != stage.concurrency:
-                stage.concurrency = climber.workers
+            climber.observe(period, stage.workers.memory // (stage.workers.sizer.row_bytes or 1))
+            if climber.workers != stage.workers.concurrency:
+                stage.workers.concurrency = climber.workers
                 await _measure(stage, ticks=1)  # Jobs from before the change are still finishing.
     finally:
         _resting[stage.node] = climber
@@ -115,7 +122,7 @@ async def _measure(stage: Stage, ticks: int = _TICKS_TO_MEASURE) -> Period:
     while True:
         await asyncio.sleep(pause)
         done = stage.counters.statistics().since(before)
-        if done.rows >= ticks * stage.concurrency:
+        if done.rows >= ticks * stage.workers.concurrency:
             seconds = time.monotonic() - began
             return Period(seconds, done, (time.process_time() - began_cpu) / seconds)
         pause = min(1.5 * pause, 10 * _TICK_SECONDS)

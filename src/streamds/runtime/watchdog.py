@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from streamds.core.failures import place_in_data
 from streamds.core.stacks import stuck_at
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import Underway
+from streamds.runtime.workers import Underway
 
 _LOOKS_PER_LIMIT = 10
 
@@ -53,7 +53,7 @@ class Watchdog:
 
     def _look(self) -> Iterator[str]:
         before, self._seen, now = self._seen, {}, time.monotonic()
-        for stage in self._root.walk():
+        for stage in self._root.walk(subpipelines=True):
             due = []
             for call in list(stage.workers.underway):
                 # It may finish, and its worker may be closed, while it is being looked at.

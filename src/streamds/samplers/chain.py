@@ -11,6 +11,7 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Origin
 from streamds.core.failures import Fault
 from streamds.core.randomness import bits
+from streamds.graph.parts import RunState
 from streamds.graph.selection import Selection
 from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_of
 from streamds.samplers.indices import count_in_range, index_array, out_of_range
@@ -20,12 +21,13 @@ from streamds.samplers.uniform import DistributedSampler, RandomSampler, Sequent
 from streamds.samplers.user import FIRST_INDICES, UserPicker
 
 
-class SamplerChain:
+class SamplerChain(RunState):
     def __init__(self, samplers: Sequence[Sampler]) -> None:
         self._links = [_picker(each) for sampler in samplers for each in chain_of(sampler)]
         self.shard = tuple(number for link in self._links for number in link.shard)
         self.leaves_out_at_random = not all(map(_gives_a_fixed_set, self._links))
         self.calls_user_code = any(isinstance(link, UserPicker) for link in self._links)
+        self.starts_on_demand = self.calls_user_code
 
     @property
     def can_be_dealt(self) -> bool:

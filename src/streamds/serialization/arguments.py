@@ -18,17 +18,6 @@ class Supplied:
 
 
 @runtime_checkable
-class Source(Protocol):
-    """A node that is rebuilt by calling the public class named `op_type`."""
-
-    @property
-    def op_type(self) -> str: ...
-
-    def saved_arguments(self) -> dict[str, Any]:
-        """The arguments for that call."""
-
-
-@runtime_checkable
 class SavedSampling(Protocol):
     """A source whose samplers are saved apart from the arguments of its public class."""
 

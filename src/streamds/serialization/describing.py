@@ -13,12 +13,12 @@ from streamds.core import checks
 from streamds.core.callables import unwrapped
 from streamds.core.cells import NUMERIC_KINDS, TEXT_KINDS, DType, dtype_name
 from streamds.graph.node import Node
+from streamds.graph.source import Source
 from streamds.samplers.base import Sampler
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.user import IterableSampler
 from streamds.serialization import vocabulary as words
 from streamds.serialization.arguments import (
-    Source,
     Supplied,
     arguments_of,
     without_default_keywords,

@@ -103,6 +103,7 @@ class CSV(FileSource):
         self.field_delim = _checked_delimiter(field_delim)
         self.column_defaults = _checked_defaults(column_defaults)
         self.column_names = _checked_names(column_names)
+        self.names = self.column_names or ()
         self.encoding = checked_encoding(encoding)
         self._types = list(map(_type_of, self.column_defaults))
         self._names = self.column_names

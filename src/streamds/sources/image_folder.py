@@ -19,13 +19,14 @@ from streamds.dataset import Dataset
 from streamds.formats.image_folder import ImageIndex, list_images
 from streamds.formats.images import EncodedImage, file_bytes
 from streamds.graph.node import Chunks
-from streamds.graph.request import Request
+from streamds.graph.parts import WorkerSpec
 from streamds.runtime.counters import Cost
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import charge_other_op
+from streamds.runtime.workers import charge_other_op
 from streamds.samplers.arguments import Sampling
-from streamds.sources.shared.base import saved_location
 from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_tasks import AwaitedWork
 from streamds.workers.on_threads import OrderedWork, call_per_row
 from streamds.workers.row_buffer import Outputs, RowBuffer
@@ -148,45 +149,42 @@ class ImageFolder(IndexedSource):
     def data_files(self) -> Sequence[str]:
         return self.index().locations(np.arange(self.count()))
 
-    def threads(self, settings: Settings) -> int:
-        return (None if self._is_fetched else self.num_parallel_workers) or settings.threads
+    def workers(self, settings: Settings) -> WorkerSpec:
+        asked = self.num_parallel_workers
+        spec = WorkerSpec(is_parallel=True, is_tunable=asked is None and self.decrypt is None)
+        if not self._is_fetched:
+            return spec._replace(threads=asked or settings.threads)
+        calls = asked or max(REQUESTS_IN_FLIGHT, settings.async_calls)
+        return spec._replace(threads=settings.threads, calls=calls)
 
     def error_policy(self, settings: Settings) -> ErrorPolicy | None:
         return settings.error_policy()
-
-    def most_calls(self, settings: Settings) -> int | None:
-        if not self._is_fetched:
-            return None
-        return self.num_parallel_workers or max(REQUESTS_IN_FLIGHT, settings.async_calls)
 
     @property
     def _is_fetched(self) -> bool:
         return storage.is_remote(self.dataset_dir) and self.decrypt is None
 
-    @property
-    def is_tunable(self) -> bool:
-        return self.num_parallel_workers is None and self.decrypt is None
-
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        pieces, key = stage.closing(self._labelled(pieces)), stage.keys.for_rows(request)
+    def read(self, current: Pass, pieces: Chunks) -> Chunks:
+        stage = current.stage
+        pieces, key = current.closing(self._labelled(pieces)), current.row_key
         if self._is_fetched:
-            return self._fetch(stage, request, pieces)
+            return self._fetch(current, pieces)
         reads_itself = (
             self.num_parallel_workers or self.decode or self.decrypt or stage.error_policy
         )
-        if "image" in request.hints.unread and not reads_itself:
+        if "image" in current.request.hints.unread and not reads_itself:
             return self._leave_unread(stage, pieces)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
             call_per_row(self._load, [piece.origins["file"]], piece.positions, key, rows)
 
-        return OrderedWork(stage, request, work, _BESIDE_LABEL).over(pieces)
+        return OrderedWork(current, work, _BESIDE_LABEL).over(pieces)
 
     async def _labelled(self, pieces: Chunks) -> Chunks:
         async for piece in pieces:
             yield piece.with_columns({"label": self.index().labels[items_of(piece)]})
 
-    async def _fetch(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+    async def _fetch(self, current: Pass, pieces: Chunks) -> Chunks:
         async def load(position: int, url: storage.Url) -> Array:
             try:
                 data = await storage.fetch_file(session, url)
@@ -194,14 +192,14 @@ class ImageFolder(IndexedSource):
                 if error.errno in _FAULTS_OF_ONE_FILE:
                     raise
                 # As a bad row, an outage or an expired token would use up the rest of the epoch.
-                raise stage.failure(error, position, Origin(str(url))) from None
-            return await stage.call(_decoded, data) if self.decode else data
+                raise current.stage.failure(error, position, Origin(str(url))) from None
+            return await current.call(_decoded, data) if self.decode else data
 
         def urls(piece: Chunk) -> list[list[Any]]:
             return [piece.positions.tolist(), self.index().locations(items_of(piece))]
 
         async with storage.Session() as session:
-            work = AwaitedWork(stage, request, load, _BESIDE_LABEL)
+            work = AwaitedWork(current, load, _BESIDE_LABEL)
             async for chunk in work.over(pieces, urls):
                 yield chunk
 

@@ -100,6 +100,7 @@ class JsonLines(FileSource):
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self.names = self.columns_list or ()
         self.fill_nulls = checked_fills(fill_nulls)
         self._types: dict[str, JsonType] | None = None
 

@@ -23,16 +23,16 @@ from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
 from streamds.graph.node import Chunks, Names, require_columns
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.parts import WorkerSpec
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
 from streamds.samplers.file_order import FileOrder
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.shared.base import saved_location
 from streamds.sources.shared.files import blaming
 from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer
 
@@ -168,7 +168,7 @@ class MindRecord(IndexedSource):
         return self._contents().names
 
     def count(self) -> int:
-        rows, num_shards = len(self._contents().records), (self.shard or (1,))[0]
+        rows, num_shards = len(self._contents().records), (self.run_state().shard or (1,))[0]
         if self.num_padded and (rows + self.num_padded) % num_shards:
             raise InputError(
                 f"{rows} rows and num_padded={self.num_padded} do not divide into {num_shards} "
@@ -196,13 +196,14 @@ class MindRecord(IndexedSource):
             rows = self._rows(records, np.arange(self.count()), open_file)
             return np.array([row[column] for row in rows], field.dtype)
 
-    def threads(self, settings: Settings) -> int:
+    def workers(self, settings: Settings) -> WorkerSpec:
         files = [self.dataset_files] if isinstance(self.dataset_files, str) else self.dataset_files
         is_remote = any(map(storage.is_remote, files))
-        return self.num_parallel_workers or (_REMOTE_THREADS if is_remote else 1)
+        threads = self.num_parallel_workers or (_REMOTE_THREADS if is_remote else 1)
+        return WorkerSpec(threads, is_parallel=True)
 
-    async def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        contents = await stage.call(self._contents)
+    async def read(self, current: Pass, pieces: Chunks) -> Chunks:
+        contents = await current.call(self._contents)
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
             with opener() as open_file:
@@ -211,7 +212,7 @@ class MindRecord(IndexedSource):
 
         async with storage.Session() as session:
             served = functools.partial(session.serving, work)
-            ordered = OrderedWork(stage, request, served, Outputs(contents.names))
+            ordered = OrderedWork(current, served, Outputs(contents.names))
             async for chunk in ordered.over(pieces):
                 yield chunk
 

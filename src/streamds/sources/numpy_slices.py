@@ -9,11 +9,9 @@ from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array
 from streamds.core.chunk import Chunk
 from streamds.core.digests import sample_digest
-from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.graph.node import Chunks, Names
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
 from streamds.serialization.arguments import Supplied
 from streamds.sources.shared.indexed import IndexedSource, items_of
@@ -82,11 +80,8 @@ class Slices(IndexedSource):
     def count(self) -> int:
         return len(self._columns[0])
 
-    def threads(self, settings: Settings) -> int:
-        return self.num_parallel_workers or 1
-
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        return OrderedWork(stage, request, self._slice, Outputs(self.names)).over(pieces)
+    def read(self, current: Pass, pieces: Chunks) -> Chunks:
+        return OrderedWork(current, self._slice, Outputs(self.names)).over(pieces)
 
     def _slice(self, piece: Chunk, rows: RowBuffer) -> None:
         items = items_of(piece)

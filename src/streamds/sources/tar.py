@@ -78,6 +78,7 @@ class Tar(FileSource):
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
+        self.names = self.columns_list or ()
         self._names = self.columns_list
         self._allow_others = self.columns_list is not None
 

@@ -67,6 +67,7 @@ class TextFileDataset(Dataset):
 
 class TextFile(FileSource):
     name = "TextFile"
+    names = ("text",)
     always_shares_rows = True
 
     def __init__(self, selection: FileSelection, num_parallel_workers: Any, encoding: Any) -> None:
@@ -74,7 +75,7 @@ class TextFile(FileSource):
         self.encoding = checked_encoding(encoding)
 
     def find_columns(self) -> Names:
-        return ("text",)
+        return self.names
 
     def read_file(self, path: str) -> ColumnBlocks:
         with open_lines(path, self.encoding) as lines:

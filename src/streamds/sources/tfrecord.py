@@ -109,6 +109,7 @@ class TFRecord(FileSource):
         super().__init__(_without_schema_files(selection), num_parallel_workers)
         self.schema = None if schema is None else layout_of(schema, selection.options)
         self.columns_list = _checked_columns_list(columns_list)
+        self.names = self.columns_list or ()
         self.compression_type = _checked_compression_type(compression_type)
         self._declared = _chosen_fields(self.schema, self.columns_list) if self.schema else ()
 

@@ -11,7 +11,7 @@ from streamds.core.columns import Column, read_cells_of
 from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
 from streamds.core.randomness import ChunkRandom
 from streamds.graph.node import Chunks
-from streamds.graph.request import Request
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
 from streamds.workers.on_tasks import AwaitedWork
@@ -44,21 +44,24 @@ class Calls:
     retries: Retries = field(default_factory=Retries)
     timeout: float | None = None
 
-    def over(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+    def over(self, current: Pass, pieces: Chunks) -> Chunks:
+        stage = current.stage
         if self.steps.is_async:
             function = self.steps.awaitable(stage, self.timeout)
             function = self.retries.awaited(function, self.outputs.step)
-            results = AwaitedWork(stage, request, function, self.outputs).over(pieces, self._cells)
-        elif stage.executor != "thread":
-            return stage.closing(self._remotely(stage, request, stage.closing(pieces)))
+            results = AwaitedWork(current, function, self.outputs).over(pieces, self._cells)
+        elif stage.workers.executor != "thread":
+            return current.closing(self._remotely(current, current.closing(pieces)))
         else:
-            work = functools.partial(self._on_thread, stage, stage.keys.for_rows(request))
-            results = self._in_order(stage, request, work, pieces)
-        return stage.closing(_sharing_cores(stage, results)) if self.steps.uses_opencv else results
+            work = functools.partial(self._on_thread, stage, current.row_key)
+            results = self._in_order(current, work, pieces)
+        return (
+            current.closing(_sharing_cores(current, results)) if self.steps.uses_opencv else results
+        )
 
-    def _in_order(self, stage: Stage, request: Request, work: Work, pieces: Chunks) -> Chunks:
-        work = self.retries.blocking(stage, work, self.outputs.step)
-        return OrderedWork(stage, request, work, self.outputs).over(pieces)
+    def _in_order(self, current: Pass, work: Work, pieces: Chunks) -> Chunks:
+        work = self.retries.blocking(current.stage, work, self.outputs.step)
+        return OrderedWork(current, work, self.outputs).over(pieces)
 
     def _cells(self, piece: Chunk) -> list[Iterable[Any]]:
         cells = list(map(read_cells_of, self.arguments(piece)))
@@ -79,15 +82,15 @@ class Calls:
             function = with_timeout(function, self.timeout)
             call_per_row(function, self._cells(rest), piece.positions, key, rows)
 
-    async def _remotely(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+    async def _remotely(self, current: Pass, pieces: Chunks) -> Chunks:
         from streamds.workers.remote.choosing import prepared_runner
 
-        runner = await prepared_runner(stage, self.spec, self.steps)
+        runner = await prepared_runner(current.stage, self.spec, self.steps)
         if runner is None:
-            results = self.over(stage, request, pieces)
+            results = self.over(current, pieces)
         else:
-            work = functools.partial(self._on_runner, runner, stage.keys.for_rows(request))
-            results = self._in_order(stage, request, work, pieces)
+            work = functools.partial(self._on_runner, runner, current.row_key)
+            results = self._in_order(current, work, pieces)
         async for chunk in results:
             yield chunk
 
@@ -106,7 +109,7 @@ class Calls:
             arguments=[],
             outputs=self.outputs.made,
             splits=self.outputs.splits,
-            max_bytes=stage.sizer.max_bytes,
+            max_bytes=stage.workers.sizer.max_bytes,
             max_seconds=PATIENCE_SECONDS * runner.stretch,
             timeout=self.timeout,
             times_steps=stage.counters.watchers > 0,
@@ -122,8 +125,8 @@ def _read(column: Column) -> Column:
     return list(read_cells_of(column)) if isinstance(column, list) else column
 
 
-async def _sharing_cores(stage: Stage, results: Chunks) -> Chunks:
-    await stage.call(load_opencv)
+async def _sharing_cores(current: Pass, results: Chunks) -> Chunks:
+    await current.call(load_opencv)
     with single_threaded_opencv():
         async for chunk in results:
             yield chunk

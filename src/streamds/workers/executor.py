@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
 
@@ -52,9 +52,10 @@ class ExecutorSpec:
         return self  # A copy of a dataset shares its user's Executor.
 
     def kind(self, steps: Steps, workers: int | None, settings: Settings) -> str:
-        """One of the three names, or "executor"."""
+        """As `WorkerSpec.executor` has it."""
         if self.executor is not None:
-            return self.executor if isinstance(self.executor, str) else "executor"
+            kind = "thread pool" if isinstance(self.executor, ThreadPoolExecutor) else "executor"
+            return self.executor if isinstance(self.executor, str) else kind
         is_worth_it = (workers or settings.workers or 1) > 1 and steps.has_python_code
         is_possible = os.name == "posix" and not steps.is_async
         return "process" if self.prefers_processes and is_worth_it and is_possible else "thread"

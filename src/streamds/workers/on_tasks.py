@@ -15,10 +15,10 @@ from streamds.core.columns import stack_if_alike
 from streamds.core.randomness import RowRandom, drawing_from, row_in_hand
 from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.graph.node import Chunks
-from streamds.graph.request import Request
 from streamds.runtime import chunk_sizer
 from streamds.runtime.cancellation import error_of, is_interruption
 from streamds.runtime.counters import Cost
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.row_buffer import Outputs, split_row
 
@@ -67,7 +67,7 @@ async def on_a_thread(stage: Stage, function: Callable[..., Any], *values: Any) 
 
 
 class AwaitedWork:
-    """Awaits `function` once per row, ``stage.calls`` at a time. Otherwise as `OrderedWork`.
+    """Awaits `function` once per row, ``workers.calls`` at a time. Otherwise as `OrderedWork`.
 
     A task makes one call after another for as long as rows are at hand. A task for each row would
     leave every place idle for two turns of the loop.
@@ -75,13 +75,12 @@ class AwaitedWork:
 
     def __init__(
         self,
-        stage: Stage,
-        request: Request,
+        current: Pass,
         function: Callable[..., Awaitable[Any]],
         outputs: Outputs,
     ) -> None:
-        self._stage = stage
-        self._key = stage.keys.for_rows(request)
+        self._current, self._stage = current, current.stage
+        self._key = current.row_key
         self._function = function
         self._outputs = outputs
         self._coming: Iterator[_Call] = iter(())
@@ -95,15 +94,15 @@ class AwaitedWork:
         self._all_started = asyncio.Event()
 
     def over(self, pieces: Chunks, arguments: Arguments) -> Chunks:
-        return self._stage.closing(self._deliver(self._stage.closing(pieces), arguments))
+        return self._current.closing(self._deliver(self._current.closing(pieces), arguments))
 
     async def _deliver(self, pieces: Chunks, arguments: Arguments) -> Chunks:
-        feeder = self._stage.spawn_feeder(self._feed(pieces, arguments), self._progress)
-        with self._stage.watching(self._find_watched, self._stack_of_watched):
+        feeder = self._current.spawn(self._feed(pieces, arguments), self._progress)
+        with self._stage.workers.watching(self._find_watched, self._stack_of_watched):
             while self._calls or not feeder.done():
                 head = self._calls[0] if self._calls else None
                 if head is not None and head.error is not None:
-                    self._outputs.report(self._stage, head.error, head.piece, head.index)
+                    self._outputs.report(self._current, head.error, head.piece, head.index)
                     self._calls.popleft()
                     self._add_callers()
                 elif head is not None and head.cells is not None:
@@ -123,16 +122,16 @@ class AwaitedWork:
             await self._all_started.wait()
 
     def _add_callers(self) -> None:
-        while self._callers < self._stage.concurrency and (call := self._next_call()):
+        while self._callers < self._stage.workers.concurrency and (call := self._next_call()):
             self._callers += 1
-            self._stage.spawn(self._keep_calling(call))
+            self._current.spawn(self._keep_calling(call))
 
     def _next_call(self) -> _Call | None:
         stage = self._stage
         if (
             self._is_stopped
-            or len(self._calls) >= stage.concurrency * _WAITING_PER_CALL
-            or self._waiting_bytes > stage.work_bytes
+            or len(self._calls) >= stage.workers.concurrency * _WAITING_PER_CALL
+            or self._waiting_bytes > stage.workers.memory
             or (call := next(self._coming, None)) is None
         ):
             return None
@@ -153,7 +152,7 @@ class AwaitedWork:
                         return
                     if self._newest is call:  # It may never have let the loop turn.
                         await asyncio.sleep(0)
-                    call = self._next_call() if self._callers <= stage.concurrency else None
+                    call = self._next_call() if self._callers <= stage.workers.concurrency else None
         finally:
             self._callers -= 1
 
@@ -187,7 +186,7 @@ class AwaitedWork:
 
     def _take_finished(self, head: _Call) -> Chunk:
         rows: list[list[Cell]] = []
-        nbytes, max_bytes = 0, self._stage.sizer.max_bytes
+        nbytes, max_bytes = 0, self._stage.workers.sizer.max_bytes
         while self._calls and nbytes < max_bytes and len(rows) < chunk_sizer.MAX_ROWS:
             call = self._calls[0]
             if call.cells is None or call.piece is not head.piece:
@@ -195,7 +194,9 @@ class AwaitedWork:
             rows.append(call.cells)
             nbytes += self._calls.popleft().nbytes
         self._waiting_bytes -= nbytes
-        self._stage.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(head.piece)
+        self._stage.workers.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(
+            head.piece
+        )
         self._add_callers()
         source = head.piece[head.index : head.index + len(rows)]
         columns = (stack_if_alike(list(cells)) for cells in zip(*rows, strict=True))

@@ -11,10 +11,10 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import column_bytes
 from streamds.core.randomness import RowRandom, drawing_from
 from streamds.graph.node import Chunks
-from streamds.graph.request import Request
+from streamds.graph.request import Hints
 from streamds.runtime.cancellation import error_of, finishes_within
-from streamds.runtime.stage import Stage
-from streamds.runtime.threads import Outcome
+from streamds.runtime.passes import Pass
+from streamds.runtime.workers import Outcome
 from streamds.workers.row_buffer import BatchBlocks, Outputs, RowBuffer
 
 Work: TypeAlias = Callable[[Chunk, RowBuffer], float | None]
@@ -60,22 +60,24 @@ class OrderedWork:
     stops new work and nothing piles up.
     """
 
-    def __init__(self, stage: Stage, request: Request, work: Work, outputs: Outputs) -> None:
-        self._stage = stage
+    def __init__(self, current: Pass, work: Work, outputs: Outputs) -> None:
+        self._current, self._stage = current, current.stage
         self._work = work
         self._outputs = outputs
-        self._batch_size = request.hints.batch_size
-        self._blocks = BatchBlocks(request.hints, stage.settings.memory_budget, stage.recyclers)
+        # Hints are about the op's output, whose positions may not be these rows'.
+        hints = Hints() if self._stage.info.row_map.by_content else current.request.hints
+        self._batch_size, budget = hints.batch_size, self._stage.settings.memory_budget
+        self._blocks = BatchBlocks(hints, budget, self._stage.workers.recyclers)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
         self._running_low = asyncio.Event()
         self._has_all_input = False
 
     def over(self, pieces: Chunks) -> Chunks:
-        return self._stage.closing(self._deliver(self._stage.closing(pieces)))
+        return self._current.closing(self._deliver(self._current.closing(pieces)))
 
     async def _deliver(self, pieces: Chunks) -> Chunks:
-        feeder = self._stage.spawn_feeder(self._feed(pieces), self._arrived)
+        feeder = self._current.spawn(self._feed(pieces), self._arrived)
         try:
             while self._jobs or not feeder.done():
                 if not self._jobs:
@@ -95,7 +97,7 @@ class OrderedWork:
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
-                    self._outputs.report(self._stage, outcome.error, job.piece, job.rows.count)
+                    self._outputs.report(self._current, outcome.error, job.piece, job.rows.count)
             if (error := error_of(feeder)) is not None:
                 raise error
         finally:
@@ -123,7 +125,7 @@ class OrderedWork:
                 continue
             # The last jobs get smaller, so that the threads finish together.
             share = waiting // threads if self._has_all_input and threads > 1 else None
-            count = self._stage.sizer.next_size(job.piece.start, self._batch_size, share)
+            count = self._stage.workers.sizer.next_size(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
                 self._jobs.insert(index, _Job(job.piece[count:]))
                 job.piece = job.piece[:count]
@@ -131,13 +133,13 @@ class OrderedWork:
             self._start(job)
         # Asking a little early is what tells that the end is near.
         pieces = sum(job.done is None for job in self._jobs)
-        if not pieces or (pieces == 1 and waiting <= 2 * threads * self._stage.sizer.rows):
+        if not pieces or (pieces == 1 and waiting <= 2 * threads * self._stage.workers.sizer.rows):
             self._running_low.set()
 
     def _start(self, job: _Job) -> None:
         piece, work, outputs = job.piece, self._work, self._outputs
         blocks = self._blocks.at(piece.start)
-        max_bytes = self._stage.sizer.max_bytes
+        max_bytes = self._stage.workers.sizer.max_bytes
         rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.splits, blocks)
         job.done = self._stage.workers.submit(
             lambda: work(piece, rows),
@@ -147,10 +149,10 @@ class OrderedWork:
 
     def _window(self) -> int:
         """A job for each thread and, memory allowing, another, so that none waits on the loop."""
-        threads, sizer = self._stage.workers.limit, self._stage.sizer
+        threads, sizer = self._stage.workers.limit, self._stage.workers.sizer
         if sizer.row_bytes is None:
             return threads
-        affordable = self._stage.work_bytes // (sizer.rows * sizer.row_bytes)
+        affordable = self._stage.workers.memory // (sizer.rows * sizer.row_bytes)
         return max(threads, min(2 * threads + 1, affordable))
 
     def _take(self, job: _Job) -> Chunk | None:
@@ -169,7 +171,7 @@ class OrderedWork:
         # would shrink chunks just when larger ones are needed.
         seconds = outcome.value or (outcome.cpu if job.rows.filled_at_once else outcome.seconds)
         taken_bytes = job.piece.nbytes * count // len(job.piece)
-        self._stage.sizer.record(count, taken_bytes + job.made_bytes, seconds)
+        self._stage.workers.sizer.record(count, taken_bytes + job.made_bytes, seconds)
         self._jobs.popleft()
         count += outcome.error is not None  # The bad row is done with too.
         if count < len(job.piece):
@@ -180,5 +182,5 @@ class OrderedWork:
     def _cut_short_long_jobs(self) -> None:
         """Once rows have slowed down, such jobs would keep every thread from the rows due next."""
         for job in self._jobs:
-            if job.rows is not None and self._stage.sizer.is_far_too_many(len(job.piece)):
+            if job.rows is not None and self._stage.workers.sizer.is_far_too_many(len(job.piece)):
                 job.rows.interrupt()

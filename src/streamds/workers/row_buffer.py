@@ -18,7 +18,7 @@ from streamds.core.failures import unwrap_step
 from streamds.core.recycling import Recycler
 from streamds.graph.node import Names
 from streamds.graph.request import Hints
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 
 Shape: TypeAlias = tuple[int, ...]
 BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
@@ -279,7 +279,7 @@ class Outputs:
     def chunk(self, source: Chunk, made: Mapping[str, Column]) -> Chunk:
         return source.with_columns({**{name: source.columns[name] for name in self.kept}, **made})
 
-    def report(self, stage: Stage, error: BaseException, source: Chunk, index: int) -> None:
-        """Raise a call's failure, unless the stage tolerates it."""
+    def report(self, current: Pass, error: BaseException, source: Chunk, index: int) -> None:
+        """Raise a call's failure, unless the op's error policy takes it."""
         cause, step = unwrap_step(error)
-        stage.bad_row(cause, source, index, step or self.step)
+        current.bad_row(cause, source, index, step or self.step)

@@ -14,11 +14,11 @@ from streamds.core.errors import describe
 from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import stack_of_coroutine
 from streamds.graph.node import Chunks
-from streamds.graph.request import Request
 from streamds.runtime.cancellation import finishes_within, is_interruption
 from streamds.runtime.counters import Cost
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import Outcome, RowFinder
+from streamds.runtime.workers import Outcome, RowFinder
 from streamds.workers.row_buffer import RowBuffer
 
 # The longest that a finished row waits for its chunk to fill.
@@ -30,22 +30,22 @@ _END = object()
 
 
 async def stream_rows(
-    stage: Stage,
-    request: Request,
+    current: Pass,
     iterator: Iterator[Any] | AsyncIterator[Any],
     splits: tuple[type, ...],
 ) -> Chunks:
     """The rows of an iterator, from the first. A generator is closed when the pass ends."""
-    sizer, end, position = stage.sizer, request.rows.end, 0
-    random = RowRandom(stage.keys.for_rows(request), lambda: position + rows.count)
+    stage = current.stage
+    sizer, end, position = stage.workers.sizer, current.rows.end, 0
+    random = RowRandom(current.row_key, lambda: position + rows.count)
     reader: _ThreadReader | _TaskReader
     if hasattr(iterator, "__anext__"):
-        reader = _TaskReader(stage, iterator, random)  # type: ignore[arg-type]
+        reader = _TaskReader(current, iterator, random)  # type: ignore[arg-type]
     else:
         reader = _ThreadReader(stage, iterator, random)
 
     def next_buffer(start: int) -> RowBuffer:
-        count = sizer.next_size(start, request.hints.batch_size)
+        count = sizer.next_size(start, current.request.hints.batch_size)
         count = count if end is None else min(count, end - start)
         return RowBuffer(stage.columns, count, sizer.max_bytes, splits)
 
@@ -126,12 +126,12 @@ def _without_rewinding(iterator: Iterator[Any]) -> Iterator[Any]:
 class _TaskReader:
     """Drives an async iterator, always from one task, as its timeouts and contexts require."""
 
-    def __init__(self, stage: Stage, iterator: AsyncIterator[Any], random: RowRandom) -> None:
-        self._stage = stage
+    def __init__(self, current: Pass, iterator: AsyncIterator[Any], random: RowRandom) -> None:
+        self._stage = current.stage
         self._iterator = iterator
         self._random = random
         self._orders: asyncio.Queue[tuple[RowBuffer, asyncio.Future[Outcome]]] = asyncio.Queue()
-        stage.spawn(self._serve())
+        current.spawn(self._serve())
 
     def fill(self, rows: RowBuffer) -> asyncio.Future[Outcome]:
         done: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
@@ -160,7 +160,7 @@ class _TaskReader:
         visible = self._iterator if inspect.isasyncgen(self._iterator) else filling
         stack = functools.partial(stack_of_coroutine, visible, threading.get_ident())
         try:
-            with stage.counters.working, stage.watching(_row_finder(self._random), stack):
+            with stage.counters.working, stage.workers.watching(_row_finder(self._random), stack):
                 more = await stage.counters.timing(filling)
         except BaseException as caught:
             error = caught

@@ -12,7 +12,7 @@ from typing import Any
 
 from streamds.core.randomness import draws, row_in_hand
 from streamds.core.stacks import stack_of_thread, stuck_at
-from streamds.runtime.threads import working_through
+from streamds.runtime.workers import working_through
 
 _Order = tuple[Callable[[], Any], Future[Any]]
 

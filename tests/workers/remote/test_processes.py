@@ -77,7 +77,7 @@ async def test_processes_serve_a_batch_map_under_async_for():
 def test_python_multiprocessing_needs_several_workers_and_python_code():
     def executor(operations, count):
         data = numbers(1).map(operations, num_parallel_workers=count, python_multiprocessing=True)
-        return iter(data)._run.root.executor
+        return iter(data)._run.root.workers.executor
 
     cast = ds.transforms.TypeCast("int32")
     assert executor(abs, 2) == executor(ds.transforms.RandomApply([abs]), 2) == "process"

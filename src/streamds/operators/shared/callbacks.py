@@ -12,7 +12,9 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.chunk import Chunk
 from streamds.graph.node import Chunks
-from streamds.runtime.pass_log import PassLog
+from streamds.graph.parts import OnDemand
+from streamds.graph.request import Request
+from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 
 HOOKS = ("ds_begin", "ds_epoch_begin", "ds_epoch_end", "ds_step_begin", "ds_step_end")
@@ -161,7 +163,9 @@ def checked_callbacks(callbacks: Any) -> tuple[DSCallback, ...]:
     return tuple(listed)
 
 
-class Hooks:
+class Hooks(OnDemand):
+    """Fires a map's callbacks during one run."""
+
     def __init__(self, callbacks: Sequence[DSCallback]) -> None:
         self._callbacks = callbacks
         self._one_at_a_time = asyncio.Lock()
@@ -170,7 +174,8 @@ class Hooks:
         self._earlier_steps = 0
         self._wanted_steps = 0  # That have begun in this run, and were not merely replayed.
 
-    async def begin_epoch(self, stage: Stage, note: PassLog) -> None:
+    async def begin_epoch(self, stage: Stage, request: Request) -> None:
+        note = stage.notes.of(request)
         is_first = not self._epoch
         if is_first:
             for callback in self._callbacks:
@@ -185,17 +190,23 @@ class Hooks:
                 await self._follow_trainer(stage, callback, "epoch", 0)
             await self._fire(stage, callback, "ds_epoch_begin", 0)
 
-    async def end_epoch(self, stage: Stage, next_note: PassLog) -> None:
+    async def end_epoch(self, stage: Stage, request: Request) -> None:
         """The counts go on through the next epoch's note, and so through a saved state too."""
-        next_note.marks = [self._epoch, self._earlier_steps + self._steps]
+        stage.notes.of(request.next_epoch()).marks = [
+            self._epoch,
+            self._earlier_steps + self._steps,
+        ]
         for callback in self._callbacks:
             await self._fire(stage, callback, "ds_epoch_end", self._steps)
 
     async def around(
-        self, stage: Stage, pieces: Chunks, first_wanted: int, work: Callable[[Chunks], Chunks]
+        self, current: Pass, pieces: Chunks, work: Callable[[Chunks], Chunks]
     ) -> Chunks:
         """`work`, with the step hooks fired before and after its rows."""
-        async for chunk in work(stage.closing(self._beginning(stage, pieces, first_wanted))):
+        stage = current.stage
+        async for chunk in work(
+            current.closing(self._beginning(stage, pieces, current.rows.start))
+        ):
             for piece, due in self._cut(chunk, self._steps, ["ds_step_end"]):
                 for callback in due:
                     await self._fire(stage, callback, "ds_step_end", self._steps + 1)
@@ -253,7 +264,7 @@ class Hooks:
         context = RunContext(self._epoch, step, self._earlier_steps + step)
         try:
             async with self._one_at_a_time:
-                result = await stage.call(getattr(callback, hook), *before_context, context)
+                result = await stage.workers.call(getattr(callback, hook), *before_context, context)
                 if inspect.isawaitable(result):
                     await result
         except Exception as error:

@@ -1,12 +1,12 @@
 """What the ops that call users' functions on every row share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from streamds.core.cells import to_cell
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.parts import WorkerSpec
+from streamds.runtime.passes import Pass
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
 from streamds.workers.retries import Retries
@@ -17,7 +17,8 @@ from streamds.workers.steps import Steps
 class PerRow(Node):
     """The base of ops that call users' functions in parallel."""
 
-    is_parallel = True
+    own_steps: ClassVar[int] = 0
+    """How many of its last steps are not the user's, and so are left out of reports."""
 
     steps: Steps
     num_parallel_workers: int | None
@@ -35,27 +36,21 @@ class PerRow(Node):
     def executor(self) -> ExecutorChoice:
         return self.spec.executor
 
-    def threads(self, settings: Settings) -> int:
-        threads = self.num_parallel_workers or self.spec.executor_workers or settings.threads
-        # With async steps, the workers are calls in flight, and there may be hundreds.
-        return min(threads, settings.threads) if self.steps.is_async else threads
-
-    def most_calls(self, settings: Settings) -> int | None:
-        return (self.num_parallel_workers or settings.async_calls) if self.steps.is_async else None
-
-    def executor_kind(self, settings: Settings) -> str:
-        return self.spec.kind(self.steps, self.num_parallel_workers, settings)
-
-    @property
-    def is_tunable(self) -> bool:
-        return self.num_parallel_workers is None
-
-    @property
-    def functions(self) -> list[str]:
-        return self.steps.names
+    def workers(self, settings: Settings) -> WorkerSpec:
+        asked, steps = self.num_parallel_workers, self.steps
+        threads = asked or self.spec.executor_workers or settings.threads
+        return WorkerSpec(
+            # With async steps, the workers are calls in flight, and there may be hundreds.
+            threads=min(threads, settings.threads) if steps.is_async else threads,
+            calls=(asked or settings.async_calls) if steps.is_async else None,
+            executor=self.spec.kind(steps, asked, settings),
+            is_parallel=True,
+            is_tunable=asked is None,
+            functions=steps.names[: len(steps.names) - self.own_steps],
+        )
 
     def apply(
-        self, stage: Stage, request: Request, pieces: Chunks, taken: Names, made: Names, kept: Names
+        self, current: Pass, pieces: Chunks, taken: Names, made: Names, kept: Names
     ) -> Chunks:
         """Give the `taken` columns to the steps, and yield the `made` ones beside the `kept`."""
         # A function that only judges a column may still write into it, as may a try that fails.
@@ -69,7 +64,7 @@ class PerRow(Node):
             retries=self.tries,
             timeout=self.timeout,
         )
-        return calls.over(stage, request, pieces)
+        return calls.over(current, pieces)
 
 
 def columns_after(before: Names, taken: Names, made: Names) -> Names:

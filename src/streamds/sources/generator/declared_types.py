@@ -10,7 +10,7 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.serialization.arguments import Supplied
 
 
@@ -20,11 +20,11 @@ def generator_arguments(source: Any, names: Names, types: Mapping[str, DType]) -
     return {"source": Supplied(source), "column_names": names, "column_types": listed}
 
 
-def with_declared_types(stage: Stage, chunks: Chunks, types: Mapping[str, DType]) -> Chunks:
-    return _checked(stage, stage.closing(chunks), types) if types else chunks
+def with_declared_types(current: Pass, chunks: Chunks, types: Mapping[str, DType]) -> Chunks:
+    return _checked(current, current.closing(chunks), types) if types else chunks
 
 
-async def _checked(stage: Stage, chunks: Chunks, types: Mapping[str, DType]) -> Chunks:
+async def _checked(current: Pass, chunks: Chunks, types: Mapping[str, DType]) -> Chunks:
     async for chunk in chunks:
         faults = [_first_fault(chunk, name, dtype) for name, dtype in types.items()]
         if not any(faults):
@@ -33,7 +33,7 @@ async def _checked(stage: Stage, chunks: Chunks, types: Mapping[str, DType]) -> 
         index, message = min(fault for fault in faults if fault)
         if index:
             yield chunk[:index]
-        raise stage.row_failure(InputError(message), chunk, index)
+        raise current.row_failure(InputError(message), chunk, index)
 
 
 def _first_fault(chunk: Chunk, name: str, declared: DType) -> tuple[int, str] | None:

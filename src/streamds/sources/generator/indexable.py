@@ -14,9 +14,10 @@ from streamds.core.error_policy import ErrorPolicy
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.parts import WorkerSpec
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
+from streamds.samplers.chain import SamplerChain
 from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
 from streamds.sources.shared.indexed import ROW_TYPES, IndexedSource, items_of
 from streamds.workers.calls import Calls
@@ -27,6 +28,7 @@ from streamds.workers.steps import Steps
 
 class UserIndexable(IndexedSource):
     name = "Generator"
+    role = "source"
 
     def __init__(
         self,
@@ -57,9 +59,10 @@ class UserIndexable(IndexedSource):
             **{name: value for name, value in unless_default.items() if value is not None},
         }
 
-    @property
-    def waits_for_consumer(self) -> bool:
-        return True
+    def run_state(self) -> SamplerChain:
+        chain = super().run_state()
+        chain.starts_on_demand = True
+        return chain
 
     def data_summary(self) -> dict[str, Any]:
         if type(self.source) not in (list, tuple, range, np.ndarray):  # Reading would run code.
@@ -69,27 +72,25 @@ class UserIndexable(IndexedSource):
     def count(self) -> int:
         return len(self.source)
 
-    def threads(self, settings: Settings) -> int:
+    def workers(self, settings: Settings) -> WorkerSpec:
+        steps, asked = self._steps, self.num_parallel_workers
         if self.spec.executor in (None, "thread"):
-            return self.num_parallel_workers or 1  # A user's object is never shared unasked.
-        return self.num_parallel_workers or self.spec.executor_workers or settings.threads
-
-    def most_calls(self, settings: Settings) -> int | None:
-        return self.threads(settings) if self._steps.is_async else None
-
-    def executor_kind(self, settings: Settings) -> str:
-        return self.spec.kind(self._steps, self.threads(settings), settings)
+            count = asked or 1  # A user's object is never shared unasked.
+        else:
+            count = asked or self.spec.executor_workers or settings.threads
+        calls, executor = count if steps.is_async else None, self.spec.kind(steps, count, settings)
+        return WorkerSpec(count, calls, executor, is_parallel=True)
 
     def error_policy(self, settings: Settings) -> ErrorPolicy | None:
         return settings.error_policy()
 
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+    def read(self, current: Pass, pieces: Chunks) -> Chunks:
         def guard() -> AbstractContextManager[Any]:
-            return self._one_at_a_time if stage.concurrency == 1 else nullcontext()
+            return self._one_at_a_time if current.stage.workers.concurrency == 1 else nullcontext()
 
         outputs = Outputs(self.names, splits=ROW_TYPES)
         calls = Calls(self._steps, self.spec, _indices, outputs, guard=guard)
-        return with_declared_types(stage, calls.over(stage, request, pieces), self.types)
+        return with_declared_types(current, calls.over(current, pieces), self.types)
 
     @property
     def _steps(self) -> Steps:

@@ -4,6 +4,7 @@ import inspect
 import threading
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from streamds.core import checks
@@ -12,11 +13,12 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Size
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Names
+from streamds.graph.parts import OnDemand, RunState
+from streamds.graph.row_maps import NoInput, Size
+from streamds.graph.source import Source
+from streamds.runtime.passes import Pass
 from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
-from streamds.sources.shared.base import SourceNode
 from streamds.sources.shared.indexed import ROW_TYPES
 from streamds.workers.streams import stream_rows
 
@@ -31,8 +33,9 @@ _READ_TWICE_AT_ONCE = (
 _END = object()
 
 
-class UserStream(SourceNode):
+class UserStream(Source):
     name = "Generator"
+    role = "source"
 
     def __init__(
         self, source: Any, names: Names, types: Mapping[str, DType], num_samples: int | None
@@ -51,14 +54,13 @@ class UserStream(SourceNode):
         # The order is kept even if a list is supplied in the source's place.
         return {**arguments, "num_samples": self.num_samples, "shuffle": False}
 
-    @property
-    def waits_for_consumer(self) -> bool:
-        return True
+    def run_state(self) -> RunState:
+        return OnDemand()
 
-    def columns(self, inputs: list[Names]) -> Names:
-        return self.names
+    def row_map(self) -> NoInput:
+        return NoInput(self._size)
 
-    def size(self, inputs: list[Size]) -> Size | None:
+    def _size(self) -> Size | None:
         if not hasattr(type(self.source), "__len__"):
             return None
         try:
@@ -71,15 +73,15 @@ class UserStream(SourceNode):
         if _cannot_rewind(self.source):
             raise InputError(f"counting its rows would use them up: {_READ_ONCE}")
 
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        return with_declared_types(stage, self._rows(stage, request), self.types)
+    def chunks(self, current: Pass) -> Chunks:
+        return with_declared_types(current, self._rows(current), self.types)
 
-    async def _rows(self, stage: Stage, request: Request) -> Chunks:
+    async def _rows(self, current: Pass) -> Chunks:
         if self.num_samples is not None:
-            request = request.of(request.rows.before(self.num_samples), request.hints)
-        if request.rows.end == 0:
+            current.request = replace(current.request, rows=current.rows.before(self.num_samples))
+        if current.rows.end == 0:
             return
-        iterator, reader = await self._open(stage)
+        iterator, reader = await self._open(current)
         turns = self._turns
         must_have_rows = iterator is turns.last_iterator and turns.last_had_rows
         if iterator is turns.last_iterator and _cannot_rewind(iterator):
@@ -87,25 +89,27 @@ class UserStream(SourceNode):
         turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
 
         count = 0
-        async for chunk in stage.closing(stream_rows(stage, request, reader, ROW_TYPES)):
+        async for chunk in current.closing(stream_rows(current, reader, ROW_TYPES)):
             if not count:
-                _compare_first_row(stage, request, chunk)
+                _compare_first_row(current, chunk)
             count, turns.last_had_rows = chunk.end, True
             yield chunk
         if must_have_rows and not count:
             raise InputError(_READ_ONCE)
-        if count < stage.notes.of(request).reached:
+        if count < current.log.reached:
             raise InputError(f"the source gave {count} rows, fewer than when the state was saved")
-        claimed = await stage.call(self.size, [])
+        claimed = await current.call(self._size)
         if claimed is not None and claimed.rows != count:
-            message = f"{stage}: the source gave {count} rows, but its len() is {claimed.rows}"
+            message = (
+                f"{current.stage}: the source gave {count} rows, but its len() is {claimed.rows}"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
-    async def _open(self, stage: Stage) -> tuple[object, Iterator[Any] | AsyncIterator[Any]]:
+    async def _open(self, current: Pass) -> tuple[object, Iterator[Any] | AsyncIterator[Any]]:
         """The source's iterator for a new pass, and what to read it through."""
         rows = self.source
         if not _is_iterable(rows):
-            rows = await stage.call(rows)
+            rows = await current.call(rows)
             if inspect.isawaitable(rows):
                 rows = await rows
             if not _is_iterable(rows):
@@ -119,15 +123,15 @@ class UserStream(SourceNode):
                 return iterator, self._turns.take_async(iterator)
             return iterator, iterator
         if hasattr(rows, "__next__") and not _cannot_rewind(rows):
-            return await stage.call(self._turns.take, rows)
-        plain = await stage.call(iter, rows)
+            return await current.call(self._turns.take, rows)
+        plain = await current.call(iter, rows)
         return plain, plain
 
 
-def _compare_first_row(stage: Stage, request: Request, chunk: Chunk) -> None:
-    row = digest_of(first_cell(chunk.columns[name]) for name in stage.columns)
-    if not stage.notes.of(request).agrees(0, row):
-        stage.warn_once(
+def _compare_first_row(current: Pass, chunk: Chunk) -> None:
+    row = digest_of(first_cell(chunk.columns[name]) for name in current.stage.columns)
+    if not current.log.agrees(0, row):
+        current.stage.warn_once(
             "replay",
             "its first row is not what it was when the state was saved, so resuming may repeat and "
             "lose rows; draw its randomness from ds.row_rng()",

@@ -15,15 +15,16 @@ from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.randomness import bits
 from streamds.formats.errors import FormatError
-from streamds.graph.node import Chunks, Names, Size
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.graph.node import Chunks, Names
+from streamds.graph.row_maps import NoInput, Size
+from streamds.graph.source import Source
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of, without_default_keywords
-from streamds.sources.shared.base import SourceNode, saved_location
+from streamds.sources.shared.locations import saved_location
 from streamds.sources.shared.shuffle_window import Blocks, interleaved, mixed
 
 Block: TypeAlias = Mapping[str, Column]
@@ -73,7 +74,7 @@ class _Span(NamedTuple):
     stop: int | None = None
 
 
-class FileSource(SourceNode):
+class FileSource(Source):
     """A source whose files can only be read from the start. Its methods run on a thread."""
 
     may_be_empty: ClassVar[bool] = False
@@ -134,9 +135,8 @@ class FileSource(SourceNode):
     def shard(self) -> tuple[int, ...]:
         return self.selection.shard
 
-    @property
-    def picks_by_order(self) -> bool:
-        return bool(self.shard or self.row_limit())
+    def row_map(self) -> NoInput:
+        return NoInput(lambda: None, self.shard, bool(self.shard or self.row_limit()))
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.find_columns()
@@ -147,12 +147,15 @@ class FileSource(SourceNode):
         rows += sum(span.stop - span.start for span in spans if span.stop is not None)
         return Size(min(rows, self.row_limit() or rows))
 
-    async def chunks(self, stage: Stage, request: Request) -> Chunks:
-        keys = stage.keys.for_order(request), stage.keys.for_order(request, agreed=True)
+    async def chunks(self, current: Pass) -> Chunks:
+        stage, request = current.stage, current.request
+        keys = stage.info.order_key(request), stage.info.order_key(request, agreed=True)
         blocks, position = self._blocks(*keys), 0
         try:
             async with storage.Session() as session:
-                while (block := await stage.call(session.serving, next, blocks, None)) is not None:
+                while (
+                    block := await current.call(session.serving, next, blocks, None)
+                ) is not None:
                     yield block.numbered_from(position)
                     position += len(block)
         finally:

@@ -12,18 +12,19 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
-from streamds.graph.node import Chunks, Names, Size
-from streamds.graph.request import Request
+from streamds.core.settings import Settings
+from streamds.graph.node import Chunks, Names
+from streamds.graph.parts import Sampled, WorkerSpec
+from streamds.graph.row_maps import NoInput, Size
+from streamds.graph.source import Source
 from streamds.runtime import chunk_sizer
-from streamds.runtime.bad_rows import tolerating
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling, checked_sampler
 from streamds.samplers.base import Keys, Sampler, chain_of
 from streamds.samplers.chain import SamplerChain
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.shared.base import SourceNode
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
@@ -34,7 +35,7 @@ _OTHER_ORDER = (
 )
 
 
-class IndexedSource(SourceNode):
+class IndexedSource(Source, Sampled):
     """A source of `count` items, any of which `read` can fetch.
 
     Attributes:
@@ -42,7 +43,7 @@ class IndexedSource(SourceNode):
         samplers: What picks among those: the first, then each later one from what that gives.
     """
 
-    is_parallel = True
+    num_parallel_workers: int | None
     replaced_by_sampler: tuple[str, ...] = ("shuffle", "num_samples", "num_shards")
     piece_rows: ClassVar[int | None] = None
     """How many items to hand `read` at a time, if fewer than a chunk may hold."""
@@ -58,7 +59,7 @@ class IndexedSource(SourceNode):
         """How many items there are. It may block."""
 
     @abstractmethod
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
+    def read(self, current: Pass, pieces: Chunks) -> Chunks:
         """Give columns to the pieces, which have only positions and `items_of`."""
 
     def files(self, items: Array) -> list[str] | None:
@@ -103,23 +104,14 @@ class IndexedSource(SourceNode):
     def run_state(self) -> SamplerChain:
         return SamplerChain(self.samplers if self.subset is None else (self.subset, *self.samplers))
 
-    @property
-    def shard(self) -> tuple[int, ...]:
-        return self.run_state().shard
-
-    @property
-    def waits_for_consumer(self) -> bool:
-        return self.run_state().calls_user_code
-
-    @property
-    def picks_by_order(self) -> bool:
-        return self.run_state().leaves_out_at_random
-
-    def columns(self, inputs: list[Names]) -> Names:
-        return self.names
-
-    def size(self, inputs: list[Size]) -> Size | None:
+    def row_map(self) -> NoInput:
         chain = self.run_state()
+        return NoInput(lambda: self._size(chain), chain.shard, chain.leaves_out_at_random)
+
+    def workers(self, settings: Settings) -> WorkerSpec:
+        return WorkerSpec(self.num_parallel_workers or 1, is_parallel=True)
+
+    def _size(self, chain: SamplerChain) -> Size | None:
         rows = chain.size(self.count())
         if rows is None and not chain.calls_user_code:
             return self.scan_size()
@@ -128,34 +120,33 @@ class IndexedSource(SourceNode):
     def scan_size(self) -> Size:
         return Size(self.run_state().order(self.count(), self._keys(0)).length)
 
-    def chunks(self, stage: Stage, request: Request) -> Chunks:
-        return tolerating(
-            stage, request, lambda r: self.read(stage, r, stage.closing(self._pieces(stage, r)))
-        )
+    def chunks(self, current: Pass) -> Chunks:
+        return self.read(current, current.closing(self._pieces(current)))
 
-    async def _pieces(self, stage: Stage, request: Request) -> Chunks:
-        note, samplers = stage.notes.of(request), itertools.count()
+    async def _pieces(self, current: Pass) -> Chunks:
+        stage, request = current.stage, current.request
+        note, samplers = current.log, itertools.count()
 
         def witness(indices: Array) -> None:
             if not note.agrees(next(samplers), digest_of([indices])):
                 raise InputError(_OTHER_ORDER)
 
         keys = Keys(
-            stage.keys.for_order(request),
-            stage.keys.for_order(request, agreed=True),
-            stage.keys.order_epoch(request)[1] != request.epoch.agreed_number,
+            stage.info.order_key(request),
+            stage.info.order_key(request, agreed=True),
+            stage.info.order_epoch(request)[1] != current.request.epoch.agreed_number,
             self._required_labels,
-            request.is_query,
-            request.dealt,
+            current.request.is_query,
+            current.request.dealt,
             witness,
         )
         step = self.piece_rows or chunk_sizer.MAX_ROWS
-        if step > request.hints.batch_size:
-            step -= step % request.hints.batch_size
+        if step > current.request.hints.batch_size:
+            step -= step % current.request.hints.batch_size
         chain: SamplerChain = stage.state
-        picks = chain.pieces(await stage.call(self.count), keys, request.rows, step)
+        picks = chain.pieces(await current.call(self.count), keys, current.rows, step)
         pieces = (self._piece(*pick) for pick in picks)
-        while (piece := await stage.call(next, pieces, None)) is not None:
+        while (piece := await current.call(next, pieces, None)) is not None:
             yield piece
 
     def _piece(self, positions: Array, items: Array) -> Chunk:

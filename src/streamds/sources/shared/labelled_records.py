@@ -11,14 +11,12 @@ from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
-from streamds.core.settings import Settings
 from streamds.formats.fixed_records import RecordChain, RecordFile
 from streamds.graph.node import Chunks, Names
-from streamds.graph.request import Request
-from streamds.runtime.stage import Stage
+from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
-from streamds.sources.shared.base import saved_location
 from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer
 
@@ -74,11 +72,8 @@ class LabelledRecords(IndexedSource):
                 raise _cut_off(file, file.present())
         return self._labels(np.arange(len(labels)))[self.label_names.index(name)]
 
-    def threads(self, settings: Settings) -> int:
-        return self.num_parallel_workers or 1
-
-    def read(self, stage: Stage, request: Request, pieces: Chunks) -> Chunks:
-        return OrderedWork(stage, request, self._gather, Outputs(self.names)).over(pieces)
+    def read(self, current: Pass, pieces: Chunks) -> Chunks:
+        return OrderedWork(current, self._gather, Outputs(self.names)).over(pieces)
 
     def _gather(self, piece: Chunk, rows: RowBuffer) -> None:
         images, labels = self._images_and_labels()

@@ -13,17 +13,17 @@ from streamds.workers.steps import Steps
 
 async def prepared_runner(stage: Stage, spec: ExecutorSpec, steps: Steps) -> Runner | None:
     """None if the stage has fallen back on a thread."""
-    if not isinstance(runner := stage.pool, Runner):
-        runner = stage.pool = await stage.call(_new_runner, stage, spec)
+    if not isinstance(runner := stage.workers.pool, Runner):
+        runner = stage.workers.pool = await stage.workers.call(_new_runner, stage, spec)
         if isinstance(runner, OnRay) and not getattr(stage.node, "num_parallel_workers", None):
-            stage.concurrency = await stage.call(runner.tasks_at_once)
+            stage.workers.concurrency = await stage.workers.call(runner.tasks_at_once)
     try:
-        await stage.call(runner.catch_up, steps)
+        await stage.workers.call(runner.catch_up, steps)
     except CannotTravel as error:
         if spec.executor is not None:
             raise
         # Code that was written for processes of its own may not be safe on several threads.
-        stage.executor, stage.concurrency = "thread", 1
+        stage.workers.executor, stage.workers.concurrency = "thread", 1
         advice = "Pass python_multiprocessing=False if it is safe on several"
         stage.warn_once("travel", f"it will run on one thread, since {error}. {advice}")
         return None

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import working_through
+from streamds.runtime.workers import working_through
 from streamds.workers.remote.jobs import Job, Result, carrying, run_job, run_shipped
 from streamds.workers.remote.payload import CannotTravel, WorkerPayload, pack
 from streamds.workers.remote.runner import Runner, Unavailable

@@ -12,7 +12,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import extra
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import working_through
+from streamds.runtime.workers import working_through
 from streamds.workers.remote.jobs import Job, Result, run_shipped
 from streamds.workers.remote.payload import pack
 from streamds.workers.remote.runner import Runner, Unavailable, WorkerDied

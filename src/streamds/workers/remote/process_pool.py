@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from streamds.graph.node import Node
 from streamds.runtime.stage import Stage
-from streamds.runtime.threads import working_through
+from streamds.runtime.workers import working_through
 from streamds.workers.remote.jobs import Job, Result
 from streamds.workers.remote.payload import WorkerPayload, pack
 from streamds.workers.remote.process import WorkerProcess, surroundings

@@ -1,6 +1,6 @@
-"""Daemon worker threads.
+"""A stage's workers: how many there are, how much they may hold, and their threads.
 
-The standard executors join their threads at exit, so Ctrl-C would hang on a stuck function.
+Those are daemons: the standard executors join theirs at exit, and Ctrl-C would then hang.
 """
 
 import asyncio
@@ -9,15 +9,21 @@ import functools
 import queue
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from streamds.core.chunk import Origin
+from streamds.core.recycling import Recycler
 from streamds.core.stacks import Stack, stack_of_thread
+from streamds.graph.parts import WorkerSpec
 from streamds.runtime.cancellation import resolve_from_any_thread
+from streamds.runtime.chunk_sizer import ChunkSizer
 from streamds.runtime.counters import Cost, OpCounters, Span
+
+_Result = TypeVar("_Result")
 
 
 class Outcome(NamedTuple):
@@ -93,11 +99,35 @@ def working_through(
         call.ahead, call.stack = own
 
 
-class Workers:
-    """Up to `limit` threads, started as needed, that take jobs in the order given."""
+class WorkerPool(Protocol):
+    """Workers outside this process, which a stage keeps from one pass to the next."""
 
-    def __init__(self, name: str, limit: int, counters: OpCounters) -> None:
-        self.limit = limit
+    def refresh(self) -> None:
+        """The consumer has begun another epoch, and may have changed its objects before that."""
+
+    def linger(self) -> None:
+        """The run is complete, and the next iterator may have them if it comes soon."""
+
+    def close(self, *, even_lingering: bool) -> None:
+        """End them. It takes no lock, so a finalizer may call it."""
+
+
+class Workers:
+    """Up to `limit` threads, started as needed, that take jobs in the order given.
+
+    Attributes:
+        calls, executor: As in `spec`, but tuned, or fallen back on a thread.
+        memory: The bytes that the chunks being worked on may take.
+        recyclers: The memory of batches that are no longer in use, by column.
+    """
+
+    def __init__(self, name: str, spec: WorkerSpec, memory: int, counters: OpCounters) -> None:
+        self.spec = spec
+        self.limit, self.calls, self.executor = spec.threads, spec.calls, spec.executor
+        self.memory = memory
+        self.sizer = ChunkSizer(self._chunk_bytes())
+        self.recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
+        self.pool: WorkerPool | None = None
         self.threads: list[threading.Thread] = []
         self.underway: set[Underway] = set()
         self._name = name
@@ -123,9 +153,32 @@ class Workers:
         self._jobs.put(job)
         return done
 
-    def resize(self, limit: int) -> None:
-        self.limit = limit
-        if self._serving > limit:
+    async def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Do blocking or heavy work on one of the threads."""
+        return (await self.submit(lambda: function(*arguments))).unwrap()
+
+    @contextmanager
+    def watching(self, find_row: RowFinder, stack: Callable[[], Stack]) -> Iterator[None]:
+        """Show the watchdog a call on the loop. It sees those on threads by itself."""
+        self.underway.add(call := Underway(find_row, stack))
+        try:
+            yield
+        finally:
+            self.underway.discard(call)
+
+    @property
+    def concurrency(self) -> int:
+        """The async calls in flight if the op makes any, or else the threads."""
+        return self.calls or self.limit
+
+    @concurrency.setter
+    def concurrency(self, count: int) -> None:
+        if self.calls is not None:
+            self.calls = count
+            return
+        self.limit = count
+        self.sizer.limit_bytes(self._chunk_bytes())
+        if self._serving > count:
             self.rest()
 
     def rest(self) -> None:
@@ -136,10 +189,14 @@ class Workers:
     def close(self) -> None:
         """Let each thread end after the row in hand. Safe from any thread, and never waits."""
         self.closed = True
+        self.recyclers.clear()
         for job in list(self._unfinished.values()):
             if job.interrupt is not None:
                 job.interrupt()
         self._jobs.put(None)
+
+    def _chunk_bytes(self) -> int:
+        return self.memory // (2 * self.limit + 1)
 
     def _forget(self, done: asyncio.Future[Outcome]) -> None:
         del self._unfinished[done]

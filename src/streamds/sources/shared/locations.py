@@ -1,22 +1,9 @@
-"""What every source's node has."""
+"""Where a source's files are, as a saved pipeline has it."""
 
-from abc import abstractmethod
 from typing import Any
 
 from streamds import storage
-from streamds.graph.node import Node
 from streamds.serialization.arguments import Supplied
-
-
-class SourceNode(Node):
-    @property
-    def op_type(self) -> str:
-        """Its name in a saved pipeline, which is that of its public class."""
-        return f"{self.name}Dataset"
-
-    @abstractmethod
-    def saved_arguments(self) -> dict[str, Any]:
-        """The arguments that make its public class build it again."""
 
 
 def saved_location(name: str, paths: str | list[str]) -> dict[str, Any]:

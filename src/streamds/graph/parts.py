@@ -1,0 +1,57 @@
+"""What only some ops have."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from streamds.graph.request import Request
+
+Role: TypeAlias = Literal["map", "batch", "filter", "flat_map", "source", "transfer"]
+
+
+class WorkerSpec(NamedTuple):
+    """What runs an op's functions.
+
+    Attributes:
+        calls: The most async calls in flight, or None if it makes none.
+        executor: "thread", "process", "ray", or for a user's own, "thread pool" or "executor".
+        is_parallel: Whether its ``num_parallel_workers`` has an effect.
+        is_tunable: Whether the engine may choose its threads or calls.
+        functions: The names of the functions or transforms that it calls, for reports.
+        queue_depth: The rows that its queue holds, if they are outside the host's memory budget.
+    """
+
+    threads: int = 1
+    calls: int | None = None
+    executor: str = "thread"
+    is_parallel: bool = False
+    is_tunable: bool = False
+    functions: Sequence[str] = ()
+    queue_depth: int | None = None
+
+
+class RunState:
+    """What an op keeps for the length of a run. The hooks are not called for queries."""
+
+    starts_on_demand = False
+    """Whether the op calls a user's object, which the user may change between epochs."""
+
+    async def begin_epoch(self, stage: Any, request: Request) -> None:
+        pass
+
+    async def end_epoch(self, stage: Any, request: Request) -> None:
+        pass
+
+
+class OnDemand(RunState):
+    starts_on_demand = True
+
+
+class Sampled(ABC):
+    """An op that takes a sampler, the one thing about a node that can change."""
+
+    revision = 0
+    """Counts those changes."""
+
+    @abstractmethod
+    def use_sampler(self, sampler: Any, *, keep_current: bool) -> None: ...

@@ -1,0 +1,192 @@
+"""Row maps: how an op's output rows relate to its input's.
+
+An op declares one. Its size, how it seeks, and whether it can be split or resharded all follow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from streamds.core.cells import Array
+from streamds.graph.selection import Selection
+
+
+@dataclass(frozen=True)
+class Size:
+    """How many rows a pass gives. For an endless pass, `rows` counts one lap."""
+
+    rows: int
+    endless: bool = False
+    exact: bool = True  # False when it rests on a user's len(), or bad rows may be skipped.
+
+    def of(self, rows: int) -> Self:
+        return replace(self, rows=rows)
+
+
+class RowMap:
+    """The default: nothing is known. Such an op is slow to count and to seek, and never wrong."""
+
+    by_content = True
+    """Whether the number of rows depends on what is in them."""
+    by_order = True
+    """Whether it would give other rows, and not just another order, if its input were shuffled."""
+    counts_by_reading = True
+    """Whether to count its own rows, not its inputs', when their size is unknown."""
+    inputs_per_row: int | None = None
+    """How many input rows make each output row, if it takes that many in turn."""
+    shard: tuple[int, ...] = ()
+    """(num_shards, shard_id) if it picks one rank's rows."""
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        """The output's size, given the inputs', or None if only reading tells."""
+        return None
+
+    def is_endless(self, inputs: list[bool]) -> bool:
+        return any(inputs)
+
+    def inputs_for(self, rows: Selection) -> Selection | None:
+        """The input rows that make up these output rows, if arithmetic can tell."""
+        return None
+
+
+class ByContent(RowMap):
+    """Each input row's content decides how many rows it becomes, as in a filter."""
+
+    by_order = False
+
+
+class Known(RowMap):
+    """The base of the maps that do not depend on what is in the rows."""
+
+    by_content = by_order = counts_by_reading = False
+
+
+@dataclass
+class NoInput(Known):
+    """A source's rows. It is `by_order` if a random order decides which of them it gives."""
+
+    known_size: Callable[[], Size | None]
+    shard: tuple[int, ...] = ()
+    by_order: bool = False
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        return self.known_size()
+
+
+class Reordering(Known):
+    def size(self, inputs: list[Size]) -> Size:
+        return inputs[0]
+
+
+class OneToOne(Known):
+    inputs_per_row = 1
+
+    def size(self, inputs: list[Size]) -> Size:
+        return inputs[0]
+
+    def inputs_for(self, rows: Selection) -> Selection:
+        return rows
+
+
+class Groups(Known):
+    """One row from each `count` neighbours or, for None, from numbers that only running tells."""
+
+    by_order = True
+
+    def __init__(self, count: int | None, drops_remainder: bool) -> None:
+        self.inputs_per_row, self.counts_by_reading = count, count is None
+        self._drops_remainder = drops_remainder
+
+    def size(self, inputs: list[Size]) -> Size | None:
+        if self.inputs_per_row is None:
+            return None
+        whole, rest = divmod(inputs[0].rows, self.inputs_per_row)
+        return inputs[0].of(whole + (rest > 0 and not self._drops_remainder))
+
+    def inputs_for(self, rows: Selection) -> Selection | None:
+        return None if self.inputs_per_row is None else rows.scaled(self.inputs_per_row)
+
+
+class Range(Known):
+    """At most `count` rows, after the first `skipped`."""
+
+    by_order = True
+
+    def __init__(self, skipped: int = 0, count: int | None = None) -> None:
+        self._skipped, self._count = skipped, count
+        self.counts_by_reading = count is not None  # Its input may never end.
+
+    def size(self, inputs: list[Size]) -> Size:
+        (size,) = inputs
+        if size.endless:
+            return size if self._count is None else Size(self._count, exact=size.exact)
+        return size.of(min(max(size.rows - self._skipped, 0), self._count or size.rows))
+
+    def is_endless(self, inputs: list[bool]) -> bool:
+        return self._count is None and any(inputs)
+
+    def inputs_for(self, rows: Selection) -> Selection:
+        return (rows if self._count is None else rows.before(self._count)).shifted(self._skipped)
+
+
+@dataclass
+class Picking(Known):
+    """The rows at some ascending positions. Every order below it is held still."""
+
+    positions: Array
+
+    def size(self, inputs: list[Size]) -> Size:
+        return Size(len(self.positions))
+
+    def inputs_for(self, rows: Selection) -> Selection:
+        return Selection.exactly(rows.among(self.positions))
+
+
+@dataclass
+class Laps(Known):
+    """The input, `count` times over or, for None, without end."""
+
+    count: int | None
+
+    def size(self, inputs: list[Size]) -> Size:
+        (size,) = inputs
+        if self.count is None:
+            return replace(size, endless=size.endless or size.rows > 0)
+        return size.of(size.rows * self.count)
+
+    def is_endless(self, inputs: list[bool]) -> bool:
+        return self.count is None or any(inputs)
+
+
+@dataclass
+class Parts(Known):
+    """All rows of all inputs, or one rank's share: one input after another, or else mixed."""
+
+    shard: tuple[int, ...] = ()
+    is_mixed: bool = False
+
+    def __post_init__(self) -> None:
+        self.by_order = bool(self.shard)
+
+    def size(self, inputs: list[Size]) -> Size:
+        step, first = self.shard or (1, 0)
+        rows = len(range(first, sum(size.rows for size in inputs), step))
+        return Size(rows, any(size.endless for size in inputs), all(size.exact for size in inputs))
+
+
+class SideBySide(Known):
+    """Each row joins the rows at its position in all inputs, until the shortest ends."""
+
+    by_order = True
+    counts_by_reading = True  # One input may be a generator that never ends.
+
+    def size(self, inputs: list[Size]) -> Size:
+        finite = [size.rows for size in inputs if not size.endless]
+        rows = min(finite or [size.rows for size in inputs])
+        return Size(rows, not finite, all(size.exact for size in inputs))
+
+    def is_endless(self, inputs: list[bool]) -> bool:
+        return all(inputs)
+
+    def inputs_for(self, rows: Selection) -> Selection:
+        return rows
