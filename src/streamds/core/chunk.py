@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.columns import Column, Rows, column_bytes, copied, join, pick
+from streamds.core.locks import unlocked_cached_property
 
 
 class Origin(NamedTuple):
@@ -72,7 +72,7 @@ class Chunk:
         """The position after the last row's."""
         return int(self.positions[-1]) + 1
 
-    @cached_property
+    @unlocked_cached_property
     def nbytes(self) -> int:
         return sum(map(column_bytes, self.columns.values()))
 

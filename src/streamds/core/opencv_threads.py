@@ -4,6 +4,7 @@ Both pools would compete for the same cores, which costs about a tenth of the th
 setting is process-wide, so it is changed only while such a map runs.
 """
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,16 @@ from streamds.core.lazy import cv2
 _lock = threading.RLock()
 _users = 0
 _original = 0
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+# A forked child has the lock, perhaps taken, but not the thread that would free it.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def load_opencv() -> None:
