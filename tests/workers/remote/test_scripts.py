@@ -47,6 +47,21 @@ def spin(x):
 list(ds.NumpySlicesDataset([1, 2]).map(spin, executor="process", num_parallel_workers=2))
 """
 
+STOPPED = """
+import os
+import signal
+import sys
+from streamds.workers.remote.process import WorkerProcess
+
+worker = WorkerProcess(None)
+if sys.argv[1] != "starting":
+    worker.ask(b"")
+os.kill(worker._process.pid, signal.SIGSTOP)
+os.waitpid(worker._process.pid, os.WUNTRACED)
+if sys.argv[1] != "outlived by a fork" or not os.fork():
+    print(worker._process.pid, flush=True)
+sys.stdin.read()
+"""
 
 MADE_ON_IMPORT = """
 import sys
@@ -93,7 +108,7 @@ print(rows[0][0], len({row[2] for row in rows}), rows == seen(2))
 
 def start(tmp_path, code, *arguments):
     (tmp_path / "script.py").write_text(code)
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | {"text": True}
     return subprocess.Popen([sys.executable, tmp_path / "script.py", *arguments], **pipes)
 
 
@@ -120,6 +135,19 @@ def test_workers_that_hold_their_gil_end_with_the_script_as_do_their_children(tm
         script.kill()
     assert errors.count("Traceback") == (ending == signal.SIGINT)
     eventually(lambda: all(map(has_ended, workers)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has F_SETSIG")
+@pytest.mark.parametrize("moment", ["starting", "idle", "outlived by a fork"])
+def test_a_stopped_worker_ends_with_a_script_that_is_killed(tmp_path, moment):
+    with start(tmp_path, STOPPED, moment) as script:
+        worker = psutil.Process(int(script.stdout.readline()))
+        script.kill()
+        try:
+            eventually(lambda: has_ended(worker))
+        finally:
+            if not has_ended(worker):
+                worker.kill()
 
 
 def has_ended(process):

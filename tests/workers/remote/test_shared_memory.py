@@ -36,8 +36,8 @@ def through_a_worker():
 
 
 def test_large_arrays_travel_in_one_slot_of_shared_memory(monkeypatch):
-    piped, send = [], link.Connection.send
-    monkeypatch.setattr(link.Connection, "send", lambda c, m: piped.append(m[-1]) or send(c, m))
+    piped, write = [], link.Link._write
+    monkeypatch.setattr(link.Link, "_write", lambda *args: piped.append(args[1]) or write(*args))
     check_large(through_a_worker())
     assert sum(len(message) > 2**20 for message in piped) <= 2  # While the slot grows.
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import fcntl
 import functools
 import mmap
 import os
@@ -24,7 +23,7 @@ STACK_SIGNAL = signal.SIGUSR1
 
 
 def serve(parent: int, socket: int, slot: int, status: int) -> None:
-    """Answer pickled steps with None or an error, and a job with its result."""
+    """Answer pickled steps with None or an error, a job with its result, and None with None."""
     _die_with(parent)
     for descriptor in (socket, slot, status):
         os.set_inheritable(descriptor, False)
@@ -36,11 +35,11 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
     steps, seeder = Steps([]), None
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            message = link.receive()
+            message = link.receive(link.is_ready)
             answer: object = None
             if isinstance(message, Job):
                 answer = run_job(message, steps, seeder, on_row)
-            else:
+            elif message is not None:
                 steps = Steps([])  # Or two copies of a large source would be held at once.
                 try:
                     steps, seeder = unpack(message)
@@ -49,7 +48,7 @@ def serve(parent: int, socket: int, slot: int, status: int) -> None:
                 except Exception as error:
                     answer = PackedError.of(error)
             _flush_output()  # A worker ends by being killed.
-            link.send(answer)
+            link.send(answer, link.is_ready)
 
 
 def _flush_output() -> None:
@@ -59,14 +58,10 @@ def _flush_output() -> None:
 
 
 def _die_with(parent: int) -> None:
-    # The parent never writes to our input. When that closes, Linux sends SIGIO, which ends even a
-    # worker that is stuck holding the GIL. It goes to the whole group, for what we have started.
-    lifeline = os.dup(0)
+    os.dup(0)  # Our input is the parent's lifeline, which must stay open whatever the user closes.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
-    def watch() -> None:  # For other systems, and for a parent whose forks hold the pipe open.
+    def watch() -> None:  # For other systems, and for a fork made in C that holds the pipe open.
         while os.getppid() == parent:
             time.sleep(0.5)
         os.killpg(0, signal.SIGKILL)

@@ -1,18 +1,23 @@
 """Messages between a worker process and its parent. Large arrays go through shared memory."""
 
+import io
 import mmap
 import os
 import pickle
+import select
 import tempfile
 from collections.abc import Callable
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import numpy as np
 
 _SHARE_FROM_BYTES = 16 * 1024
 _ALIGNMENT = 64
+_LENGTH_BYTES = 8
+
+Wait: TypeAlias = Callable[[int], object]
+"""Called with ``POLLIN`` or ``POLLOUT`` when a non-blocking socket is not ready. It may raise."""
 
 
 def nameless_file() -> int:
@@ -42,15 +47,15 @@ class Link:
     def __init__(
         self, socket: int, slot: int, on_shortage: Callable[[int, OSError], None] | None = None
     ) -> None:
-        self.connection = Connection(socket)
+        self.socket = socket
         self._slot = slot
         self._on_shortage = on_shortage
         self._memory = np.empty(0, np.uint8)
 
-    def send(self, message: Any) -> None:
+    def send(self, message: Any, wait: Wait) -> None:
         if isinstance(message, bytes):  # It may be huge, and pickling would copy it twice.
-            self.connection.send((0, 0, [], b""))
-            self.connection.send_bytes(message)
+            self._write(pickle.dumps((0, 0, [], b"")), wait)
+            self._write(message, wait)
             return
         spans: list[tuple[int, int]] = []
         used = wanted = 0
@@ -71,22 +76,52 @@ class Link:
 
         pickled = cloudpickle.dumps(message, protocol=5, buffer_callback=stays_in_pipe)
         self._make_room(wanted)
-        self.connection.send((len(self._memory), wanted, spans, pickled))
+        self._write(pickle.dumps((len(self._memory), wanted, spans, pickled)), wait)
 
-    def receive(self) -> Any:
+    def receive(self, wait: Wait) -> Any:
         """Its large arrays are views of the slot, which hold only until the next `send`."""
-        size, wanted, spans, pickled = self.connection.recv()
+        size, wanted, spans, pickled = pickle.loads(self._read(wait))
         if not pickled:
-            return self.connection.recv_bytes()
+            return self._read(wait)
         if size > len(self._memory):
             self._map(size)
         self._make_room(wanted)
         return pickle.loads(pickled, buffers=[self._memory[a:b].data for a, b in spans])
 
+    def is_ready(self, event: int, seconds: float | None = None) -> bool:
+        """Wait for up to `seconds`. With no limit it is a `Wait`."""
+        poller = select.poll()
+        poller.register(self.socket, event)
+        return bool(poller.poll(None if seconds is None else 1000 * seconds))
+
     def close(self) -> None:
-        self.connection.close()
+        os.close(self.socket)
+        self.socket = -1  # Its number may go to another file.
         self._memory = np.empty(0, np.uint8)
         os.close(self._slot)
+
+    def _write(self, data: bytes, wait: Wait) -> None:
+        length = len(data).to_bytes(_LENGTH_BYTES)
+        for part in [length + data] if len(data) < _SHARE_FROM_BYTES else [length, data]:
+            rest = memoryview(part)
+            while rest:
+                try:
+                    rest = rest[os.write(self.socket, rest) :]
+                except BlockingIOError:
+                    wait(select.POLLOUT)
+
+    def _read(self, wait: Wait) -> bytes:
+        return self._read_exactly(int.from_bytes(self._read_exactly(_LENGTH_BYTES, wait)), wait)
+
+    def _read_exactly(self, size: int, wait: Wait) -> bytes:
+        data = io.BytesIO()
+        while data.tell() < size:
+            try:
+                if not data.write(os.read(self.socket, size - data.tell())):
+                    raise EOFError
+            except BlockingIOError:
+                wait(select.POLLIN)
+        return data.getvalue()
 
     def _make_room(self, wanted: int) -> None:
         """For the next message of that size."""

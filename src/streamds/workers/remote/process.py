@@ -5,10 +5,14 @@ spawn would run the user's script again.
 """
 
 import contextlib
+import fcntl
+import functools
+import io
 import math
 import mmap
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -21,6 +25,7 @@ from typing import Any
 
 from streamds.core.stacks import Stack, stuck_at
 from streamds.workers.remote.child import ROW_BYTES, STACK_SIGNAL
+from streamds.workers.remote.jobs import Job
 from streamds.workers.remote.link import Link, nameless_file
 from streamds.workers.remote.runner import WorkerDied
 from streamds.workers.timeouts import timed_out
@@ -32,6 +37,8 @@ from streamds.workers.remote.child import serve
 serve(*descriptors)"""
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _POLL_SECONDS = 0.1
+
+_lifelines: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
 
 
 def surroundings() -> object:
@@ -56,33 +63,57 @@ class WorkerProcess:
             self._status = status = nameless_file()
             on_failure.callback(os.close, status)
             os.write(status, bytes(ROW_BYTES))
+            held, holding = os.pipe()
+            their_lifeline = on_failure.enter_context(io.FileIO(held))
+            _lifelines.add(lifeline := on_failure.enter_context(io.FileIO(holding, "w")))
             passed = theirs.fileno(), slot, status
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
             arguments = map(str, (os.getpid(), *passed, len(sys.path), *sys.path, *sys.argv))
             self._process = subprocess.Popen(
                 [sys.executable, "-P", *flags, "-c", _BOOT, *arguments],
-                stdin=subprocess.PIPE,
+                stdin=their_lifeline,
                 pass_fds=passed,
                 # Or each worker would have its own order for a set of strings.
                 env={"PYTHONHASHSEED": "0", **os.environ},
                 start_new_session=True,  # Ctrl-C is for the parent alone.
             )
+            _kill_on_close(their_lifeline, self._process.pid)
             on_failure.pop_all()
+        their_lifeline.close()
         theirs.close()
+        ours.setblocking(False)
         self._link = Link(ours.detach(), slot, on_shortage)
-        self.end = weakref.finalize(self, _end, os.getpid(), self._process, self._link, status)
+        self.end = weakref.finalize(
+            self, _end, os.getpid(), self._process, lifeline, self._link, status
+        )
 
     @property
     def has_ended(self) -> bool:
         return not self.end.alive
 
-    def ask(self, message: Any, timeout: float | None = None) -> Any:
-        """Its answer. If it dies or takes too long, it is ended and that is raised."""
-        os.pwrite(self._status, bytes(ROW_BYTES), 0)
+    @property
+    def is_running(self) -> bool:
+        """Neither dead nor stopped by a signal. Python 3.12 on macOS cannot see a stop."""
+        if not hasattr(os, "waitid"):
+            return self._process.poll() is None
+        changes = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT
         try:
-            self._link.send(message)
-            if self._answers_within(timeout or math.inf):
-                return self._link.receive()
+            return os.waitid(os.P_PID, self._process.pid, changes) is None
+        except ChildProcessError:
+            return False
+
+    def ask(self, message: Any, timeout: float | None = None) -> Any:
+        """Its answer. If it dies or takes too long, it is ended and that is raised.
+
+        Only a job must be done within `timeout`, but no stop may last longer than that.
+        """
+        os.pwrite(self._status, bytes(ROW_BYTES), 0)
+        limit = timeout or math.inf
+        wait = functools.partial(self._wait, most_stopped=limit)
+        try:
+            self._link.send(message, wait)
+            if wait(select.POLLIN, most_running=limit if isinstance(message, Job) else math.inf):
+                return self._link.receive(wait)
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)  # For its own exit code, before it is given ours.
@@ -90,14 +121,21 @@ class WorkerProcess:
             raise WorkerDied(f"its worker process {_fate(self._process.returncode)}") from None
         where = stuck_at(self.stack())
         self.end()
-        raise timed_out(timeout or math.inf, where)
+        raise timed_out(limit, where)
 
-    def _answers_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not self._link.connection.poll(min(seconds, _POLL_SECONDS)):
+    def _wait(self, event: int, most_stopped: float, most_running: float = math.inf) -> bool:
+        """Until the link is ready. False if the worker has run for too long, not counting stops."""
+        ran, checked, stopped_since = 0.0, time.monotonic(), math.inf
+        while not self._link.is_ready(event, min(most_stopped, _POLL_SECONDS)):
+            now, is_running = time.monotonic(), self.is_running
             if self._process.poll() is not None:  # Its children may be keeping the socket open.
                 raise EOFError
-            if time.monotonic() > deadline:
+            ran += now - checked if is_running else 0
+            checked, stopped_since = now, math.inf if is_running else min(stopped_since, now)
+            if now - stopped_since >= most_stopped:
+                self.end()
+                raise WorkerDied(f"its worker process was stopped for {most_stopped:g} s")
+            if ran > most_running:
                 return False
         return True
 
@@ -125,19 +163,41 @@ class WorkerProcess:
             _kill(self._process)
 
 
+def _kill_on_close(lifeline: io.FileIO, group: int) -> None:
+    """Have the kernel signal a process group when the other end of this pipe closes.
+
+    SIGKILL ends even a worker that is stopped. Systems other than Linux can send only SIGIO. The
+    parent sets it up because a worker may be stopped before it has run a line.
+    """
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -group)
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _drop_lifelines() -> None:
+    """Or a fork of ours that outlives us would keep our workers alive."""
+    for lifeline in _lifelines:
+        lifeline.close()
+
+
+os.register_at_fork(after_in_child=_drop_lifelines)
+
+
 def _kill(process: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)  # With whatever it has started.
 
 
-def _end(parent: int, process: subprocess.Popen[bytes], link: Link, status: int) -> None:
+def _end(
+    parent: int, process: subprocess.Popen[bytes], lifeline: io.FileIO, link: Link, status: int
+) -> None:
     if os.getpid() != parent:
         return
     _kill(process)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(1)
-    assert process.stdin is not None
-    process.stdin.close()
+    lifeline.close()
     link.close()
     os.close(status)
 

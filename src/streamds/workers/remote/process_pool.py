@@ -52,7 +52,7 @@ class ProcessPool(Runner):
 
     @contextlib.contextmanager
     def run(self, job: Job) -> Iterator[Result]:
-        worker = self._ready_worker()
+        worker = self._ready_worker(job.timeout)
         try:
             with working_through(worker.row_in_hand, worker.stack):
                 result = worker.ask(replace(job, timeout=None), job.timeout)
@@ -78,17 +78,19 @@ class ProcessPool(Runner):
         if self._timer is not None and even_lingering:
             self._timer.cancel()
 
-    def _ready_worker(self) -> WorkerProcess:
+    def _ready_worker(self, timeout: float | None) -> WorkerProcess:
         """One with the current steps. A death before any row is sent is no row's fault."""
-        for _ in range(_MOST_FAILED_STARTS):
+        failed_starts = 0
+        while failed_starts < _MOST_FAILED_STARTS:
             self.check_wanted()
             worker = next(_drain(self._idle), None) or self._start_worker()
             self._busy.add(worker)
             try:
-                self._load(worker)
+                self._load(worker, timeout)
                 return worker
             except WorkerDied as died:
                 death = str(died)
+                failed_starts += worker.digest is None  # Any number may have died while idle.
                 self._give_back(worker)
                 self.check_wanted()
                 self.stage.warn_once("death", f"{death}, and is being replaced")
@@ -111,16 +113,19 @@ class ProcessPool(Runner):
         except OSError as error:
             raise Unavailable(error) from error
 
-    def _load(self, worker: WorkerProcess) -> None:
+    def _load(self, worker: WorkerProcess, timeout: float | None) -> None:
         self.check_wanted()  # `close` may have come before this one was listed.
         shipment = self._payload
         if worker.digest != shipment.digest:
             with working_through(lambda: 0, worker.stack):
-                failure = worker.ask(shipment.payload)
+                failure = worker.ask(shipment.payload, timeout)
             if failure is not None:
                 worker.end()
                 raise Unavailable(failure.unpack().cause)
             worker.digest = shipment.digest
+        elif not worker.is_running:
+            with working_through(lambda: 0, worker.stack):
+                worker.ask(None, timeout)  # Wait for it here, where no row can be blamed.
 
     def _give_back(self, worker: WorkerProcess) -> None:
         self._busy.discard(worker)
