@@ -43,15 +43,18 @@ def module_sharing(generator: Any) -> str | None:
 
 
 def _in_users_modules() -> Iterator[tuple[int, Any]]:
-    """Generators that every worker has made alike on import, each numbered after its name."""
+    """Generators that every worker has made alike on import, each numbered after its name.
+
+    A function of an importable module is pickled by name, so pickling never meets its globals.
+    """
     for module, loaded in sorted(sys.modules.copy().items()):
-        names = dict(getattr(loaded, "__dict__", {}))
+        names = getattr(loaded, "__dict__", {})
         file = names.get("__file__")
         if not isinstance(file, str) or module.startswith(("streamds.", "__")):
             continue
         if file.startswith(os.path.dirname(os.__file__)) or f"-packages{os.sep}" in file:
             continue
-        for name, value in names.items():
+        for name, value in list(names.items()):
             if is_generator(value) and not module_sharing(value):
                 yield zlib.crc32(f"{module}.{name}".encode()), value
 
@@ -64,13 +67,19 @@ class Seeder:
         self._generators = [*enumerate(copies, len(_GLOBALS)), *_in_users_modules()]
 
     def seed(self, row_key: int) -> None:
+        if self._unloaded:
+            self._follow_imports()
+        for number, generator in self._generators:
+            _seed(generator, row_key, number)
+
+    def _follow_imports(self) -> None:
         # Seeding NumPy's costs more than many a row, so it is left alone until it is imported.
         for module in sys.modules.keys() & self._unloaded.keys():
             self._generators.append((self._unloaded.pop(module), global_generator(module)))
-        if _ON_IMPORT not in sys.meta_path:
+        if self._unloaded and _ON_IMPORT not in sys.meta_path:
             sys.meta_path.insert(0, _ON_IMPORT)
-        for number, generator in self._generators:
-            _seed(generator, row_key, number)
+        elif not self._unloaded and _ON_IMPORT in sys.meta_path:
+            sys.meta_path.remove(_ON_IMPORT)
 
 
 def _seed(generator: Any, row_key: int, number: int) -> None:
@@ -89,7 +98,10 @@ def _seed(generator: Any, row_key: int, number: int) -> None:
 
 
 class _SeedOnImport:
-    """A finder for ``sys.meta_path``, since a module may be imported in the middle of a row."""
+    """A finder for ``sys.meta_path``, since a row may import a module and then draw from it.
+
+    It is installed only in a worker, until all of `_GLOBALS` are imported.
+    """
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in _GLOBALS:
@@ -101,6 +113,7 @@ class _SeedOnImport:
             load = spec.loader.exec_module
 
             def load_and_seed(module: ModuleType) -> None:
+                spec.loader.exec_module = load  # A loader may serve other modules too.
                 load(module)
                 if (row := row_in_hand.get()) is not None:
                     _seed(global_generator(name), row.row_key, list(_GLOBALS).index(name))
