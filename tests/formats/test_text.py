@@ -49,7 +49,7 @@ def saved(folder, data):
 
 def lines_of(path, encoding=None):
     with text.open_lines(path, encoding) as lines:
-        return [line for _, line in lines]
+        return [line for _, _, line in lines]
 
 
 @pytest.mark.parametrize("way", WAYS_TO_SAVE)

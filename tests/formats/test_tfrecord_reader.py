@@ -13,7 +13,7 @@ from streamds.formats.errors import FormatError
 from streamds.formats.schema import TYPES, Field
 from streamds.formats.tfrecord import decoding
 from streamds.formats.tfrecord.framing import MAX_RECORD_BYTES, count_records
-from streamds.formats.tfrecord.reader import Wanted, read_blocks, wanted_by_first_record
+from streamds.formats.tfrecord.reader import Wanted, record_groups, wanted_by_first_record
 from tests.tfrecords import (
     entry,
     example,
@@ -35,6 +35,10 @@ UNKNOWN = field(9, b"future") + varint(10 << 3) + varint(300)
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("records") / "data.tfrecord"
+
+
+def read_blocks(path, wanted):
+    return (block for group in record_groups(path, (), wanted) for block in group.blocks(None))
 
 
 def read(path, content, wanted=None):

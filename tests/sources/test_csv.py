@@ -29,7 +29,7 @@ def plain(data):
 
 
 def numbered(content):
-    return enumerate(io.StringIO(content, newline=""), 1)
+    return ((n, 0, line) for n, line in enumerate(io.StringIO(content, newline=""), 1))
 
 
 def test_column_defaults_set_the_types_and_the_rest_is_text(dataset):
@@ -60,14 +60,15 @@ def test_it_reads_what_the_csv_module_writes(records, delimiter, quoting):
     content = io.StringIO()
     csv.writer(content, delimiter=delimiter, quoting=quoting).writerows(records)
     table = Table(numbered(content.getvalue()), delimiter, ["a", "b"])
-    assert [fields for _, fields in table.records()] == records
+    assert [fields for _, _, fields in table.records()] == records
 
 
 @given(st.text('1a ,;"\r\n', max_size=30))
 def test_any_text_gives_whole_rows_or_a_clean_error(content):
     with contextlib.suppress(FormatError):
         table = Table(numbered(content), ",", None)
-        assert all(tuple(block) == table.names for block in table.blocks([float]))
+        for group in table.groups([float]):
+            assert all(tuple(block) == table.names for block in group.blocks(None))
 
 
 @pytest.mark.parametrize(

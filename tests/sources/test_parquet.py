@@ -14,11 +14,16 @@ import streamds as ds
 from streamds.core.cells import map_arrays
 from streamds.formats.arrow_cells import to_column
 from streamds.formats.errors import FormatError
-from streamds.formats.parquet import column_types, parquet_blocks
+from streamds.formats.parquet import column_types, parquet_groups
 from tests.support import rows, rows_then_error, values
 
 PAIR = pa.struct([("n", pa.int8()), ("s", pa.string())])
 SECOND_DAY = datetime.datetime(1970, 1, 2)
+
+
+def blocks_of(path):
+    groups = parquet_groups(path, (), column_types(path, None, {}), {}, allow_others=False)
+    return [block for group in groups for block in group.blocks(None)]
 
 
 @pytest.fixture
@@ -163,8 +168,7 @@ def test_equal_shards_cross_files(dataset):
 def test_a_large_row_group_is_read_in_small_blocks(tmp_path):
     path = str(tmp_path / "a")
     pq.write_table(pa.table({"x": [bytes([n]) * 100_000 for n in range(50)]}), path)
-    blocks = parquet_blocks(path, column_types(path, None, {}), {}, allow_others=False)
-    sizes = [len(block["x"]) for block in blocks]
+    sizes = [len(block["x"]) for block in blocks_of(path)]
     assert (sum(sizes), max(sizes)) == (50, 10)
 
 
@@ -191,9 +195,7 @@ def test_mutated_files_give_only_clean_errors(tmp_path):
         data[draw.randrange(len(data))] = draw.randrange(256)
         path.write_bytes(data)
         try:
-            list(
-                parquet_blocks(str(path), column_types(str(path), None, {}), {}, allow_others=False)
-            )
+            blocks_of(str(path))
         except FormatError:
             refused += 1
     assert refused > 50

@@ -14,7 +14,7 @@ import streamds as ds
 from streamds.formats.errors import FormatError
 from streamds.formats.tar import read_members
 from streamds.formats.unpacking import Unpacked, open_unpacked
-from streamds.formats.webdataset import sample_blocks
+from streamds.formats.webdataset import sample_groups
 from tests.support import rows, rows_then_error, values
 
 END = bytes(1024)
@@ -76,7 +76,7 @@ def test_files_that_share_a_key_form_a_row(dataset, compress):
 def test_it_reads_what_tarfile_writes(files, tar_format):
     archive = packed(files, tar_format)
     members = read_members(Unpacked(io.BytesIO(archive), len(archive)), lambda name: True)
-    assert [(each.name, each.data) for each in members] == files
+    assert [(each.name, each.load()) for each in members] == files
 
 
 def test_an_extended_header_overrides_the_name_and_the_size(dataset):
@@ -178,7 +178,8 @@ def test_mutated_archives_give_only_clean_errors(tmp_path, compress):
         path.write_bytes(data)
         try:
             with open_unpacked(path) as file:
-                list(sample_blocks(file, ["txt", "cls"], allow_others=False))
+                for group in sample_groups(file, (), ["txt", "cls"], allow_others=False):
+                    list(group.blocks(None))
         except FormatError:
             refused += 1
     assert refused > 100

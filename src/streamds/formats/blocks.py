@@ -1,13 +1,17 @@
-"""Turning records into blocks of columns, so that the rows before a fault still arrive."""
+"""A file as groups of records, which become blocks of columns only when they are asked for."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
+from streamds.core.cells import Array
 from streamds.core.columns import Column
+from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
 
 Columns: TypeAlias = dict[str, Column]
 ColumnBlocks: TypeAlias = Generator[Columns, None, None]
+# Users' saved states hold places, so what a format means by one must never change.
+Place: TypeAlias = tuple[int, ...]
 
 # These decide the shuffled order of rows, so they never change, nor follow the configuration.
 BLOCK_ROWS = 1024
@@ -17,50 +21,126 @@ CHARACTER_BYTES = 4  # As NumPy stores text.
 _Record = TypeVar("_Record")
 
 
-def grouped(records: Iterable[_Record], size: Callable[[_Record], int]) -> Iterator[list[_Record]]:
+class Group(NamedTuple):
+    """A block's worth of neighbouring records, not yet converted.
+
+    Attributes:
+        place: Where to start reading to get this group first. ``()`` is the file's start.
+        first: The number, in the file, of its first row.
+        rows: How many records it has, which is at least one.
+        blocks: Converts the rows at these ascending indices, or all for None. Call it before
+            asking for the next group, or not at all.
+    """
+
+    place: Place
+    first: int
+    rows: int
+    blocks: Callable[[Array | None], ColumnBlocks]
+
+
+Groups: TypeAlias = Generator[Group, None, None]
+
+
+def group_of(
+    place: Place, first: int, count: int, convert: Callable[[Sequence[int]], Columns]
+) -> Group:
+    """A group whose rows `convert` makes from their indices.
+
+    Rows that fail together are halved until the fault is in one, so that those before it still
+    arrive. The only error of `convert` that gets out is about one row, and may assume that.
+    """
+    return Group(
+        place,
+        first,
+        count,
+        lambda rows: _converted(range(count) if rows is None else rows.tolist(), first, convert),
+    )
+
+
+def picked(records: list[_Record], rows: Sequence[int]) -> list[_Record]:
+    if isinstance(rows, range):
+        return records[rows.start : rows.stop]
+    return [records[row] for row in rows]
+
+
+def grouped(
+    records: Iterable[_Record],
+    first: int,
+    size: Callable[[_Record], int],
+    locate: Callable[[_Record], Place],
+    convert: Callable[[list[_Record]], Columns],
+) -> Groups:
+    """Groups whose place is what `locate` says of the first record, and then its row number."""
+
+    def group(run: list[_Record]) -> Group:
+        place = (*locate(run[0]), first)
+        return group_of(place, first, len(run), lambda rows: convert(picked(run, rows)))
+
+    for run in _runs(records, size):
+        yield group(run)
+        first += len(run)
+
+
+def checked_place(place: Place, start: Place) -> Place:
+    """The place, or `start` for ``()``."""
+    if place and (len(place) != len(start) or any(type(n) is not int or n < 0 for n in place)):
+        raise _misplaced(place)
+    return place or start
+
+
+def starting_at(place: Place, first: int, groups: Iterable[Group]) -> Groups:
+    """The same groups, which must start at `place`. A fault after them gets its record's number."""
+    try:
+        for group in groups:
+            if place and group.place != place:
+                break
+            place, first = (), group.first + group.rows
+            yield group
+    except FormatError as error:
+        error.record = first
+        raise
+    if place:
+        raise _misplaced(place)
+
+
+def _misplaced(place: Place) -> InputError:
+    return InputError(
+        f"no rows start at the saved place {place}; the file has changed, or the state is damaged"
+    )
+
+
+def _runs(records: Iterable[_Record], size: Callable[[_Record], int]) -> Iterator[list[_Record]]:
     """Lists of a block's worth of records. Those before a fault are given before it."""
-    group: list[_Record] = []
+    run: list[_Record] = []
     nbytes = 0
     try:
         for record in records:
-            group.append(record)
+            run.append(record)
             nbytes += size(record)
-            if len(group) == BLOCK_ROWS or nbytes >= BLOCK_BYTES:
-                yield group
-                group, nbytes = [], 0
+            if len(run) == BLOCK_ROWS or nbytes >= BLOCK_BYTES:
+                yield run
+                run, nbytes = [], 0
     except FormatError:
-        if group:
-            yield group
+        if run:
+            yield run
         raise
-    if group:
-        yield group
+    if run:
+        yield run
 
 
-def converted(groups: Iterable[Any], convert: Callable[[Any], Columns]) -> ColumnBlocks:
-    """Convert each group as a whole, and number the record of any fault.
-
-    A group that fails is halved until the fault is in one record. So the only error of `convert`
-    that gets out is about a group of one, and its message may assume that.
-    """
-    given = 0
-
-    def blocks(group: Any) -> ColumnBlocks:
-        nonlocal given
-        try:
-            block = convert(group)
-        except FormatError:
-            if len(group) == 1:
-                raise
-        else:
-            given += len(group)
-            yield block
-            return
-        yield from blocks(group[: len(group) // 2])
-        yield from blocks(group[len(group) // 2 :])
-
+def _converted(
+    rows: Sequence[int], first: int, convert: Callable[[Sequence[int]], Columns]
+) -> ColumnBlocks:
+    if not rows:
+        return
     try:
-        for group in groups:
-            yield from blocks(group)
+        block = convert(rows)
     except FormatError as error:
-        error.record = given
-        raise
+        if len(rows) == 1:
+            error.record = first + rows[0]
+            raise
+    else:
+        yield block
+        return
+    yield from _converted(rows[: len(rows) // 2], first, convert)
+    yield from _converted(rows[len(rows) // 2 :], first, convert)

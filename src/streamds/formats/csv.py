@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from streamds.formats.blocks import CHARACTER_BYTES, ColumnBlocks, Columns, converted, grouped
+from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, grouped
 from streamds.formats.csv_cells import to_column
 from streamds.formats.csv_fields import COMMON_DELIMITERS, Record, split_records, try_delimiter
 from streamds.formats.errors import FormatError
@@ -25,30 +25,35 @@ class Table:
 
     def __init__(self, lines: Lines, delimiter: str, names: Sequence[str] | None) -> None:
         head, lines = _peek(lines)
-        if head and (declared := _EXCEL_DELIMITER.fullmatch(head[0][1])):
+        if head and (declared := _EXCEL_DELIMITER.fullmatch(head[0][2])):
             delimiter = declared[1]
             next(lines)
         elif names is None:
-            _check_delimiter("".join(line for _, line in head), delimiter)
+            _check_delimiter("".join(line for _, _, line in head), delimiter)
         self._delimiter = delimiter
         self._records = split_records(lines, delimiter)
         self._header_width = 0  # With the empty fields that spreadsheets pad lines with.
         self.names = self._read_header() if names is None else tuple(names)
 
+    def move_to(self, lines: Lines) -> None:
+        """Go on with these lines of the same file, which start at a record."""
+        self._records = split_records(lines, self._delimiter)
+
     def records(self) -> Iterator[Record]:
         """The records, each with one field for every name."""
         width = len(self.names)
-        for number, fields in self._records:
+        for record in self._records:
+            number, _, fields = record
             if len(fields) != width:
                 if len(fields) == 1 and fields[0].isspace():
                     continue
                 if not _filled_width(fields) <= width < len(fields) <= self._header_width:
                     raise self._misfit(number, fields)
                 del fields[width:]
-            yield number, fields
+            yield record
 
-    def blocks(self, types: Sequence[type]) -> ColumnBlocks:
-        """The rows. Columns past the end of `types` are text."""
+    def groups(self, types: Sequence[type], first: int = 0) -> Groups:
+        """The rows, numbered from `first`. Columns past the end of `types` are text."""
         if len(types) > len(self.names):
             raise FormatError(
                 f"column_defaults has {len(types)} entries, but the columns are {list(self.names)}"
@@ -56,20 +61,20 @@ class Table:
         types = [*types, *[str] * (len(self.names) - len(types))]
 
         def convert(records: list[Record]) -> Columns:
-            numbers, rows = zip(*records, strict=True)
+            numbers, _, rows = zip(*records, strict=True)
             columns = zip(self.names, types, zip(*rows, strict=True), strict=True)
             return {name: to_column(name, kind, texts, numbers[0]) for name, kind, texts in columns}
 
-        return converted(grouped(self.records(), _record_bytes), convert)
+        return grouped(self.records(), first, _record_bytes, _offset_and_line, convert)
 
     def _read_header(self) -> tuple[str, ...]:
-        header = next((record for record in self._records if _filled_width(record[1])), None)
+        header = next((record for record in self._records if _filled_width(record[2])), None)
         if header is None:
             raise FormatError("the file is empty: it has no header")
-        number, fields = header
+        number, _, fields = header
         names, self._header_width = fields[: _filled_width(fields)], len(fields)
         following, self._records = _peek(self._records)
-        _check_not_a_title((number, names), following)
+        _check_not_a_title(number, names, following)
         name, count = collections.Counter(names).most_common(1)[0]
         if count > 1:
             raise FormatError(
@@ -135,10 +140,9 @@ def _check_delimiter(text: str, delimiter: str) -> None:
             )
 
 
-def _check_not_a_title(header: Record, following: list[Record]) -> None:
+def _check_not_a_title(number: int, names: list[str], following: list[Record]) -> None:
     """Raise if a wider table starts below. A single wide record is more likely just a bad one."""
-    number, names = header
-    filled = [(line, width) for line, fields in following if (width := _filled_width(fields))]
+    filled = [(line, width) for line, _, fields in following if (width := _filled_width(fields))]
     for (line, width), (_, next_width) in itertools.pairwise(filled):
         if min(width, next_width) > len(names):
             raise FormatError(
@@ -150,4 +154,8 @@ def _check_not_a_title(header: Record, following: list[Record]) -> None:
 
 
 def _record_bytes(record: Record) -> int:
-    return CHARACTER_BYTES * sum(map(len, record[1]))
+    return CHARACTER_BYTES * len("".join(record[2]))
+
+
+def _offset_and_line(record: Record) -> tuple[int, int]:
+    return record[1], record[0]

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from streamds.formats.errors import FormatError
 from streamds.formats.text import LINE_BREAKS, MAX_LINE_CHARACTERS, Lines
 
-Record: TypeAlias = tuple[int, list[str]]  # The number of its first line, and its fields.
+Record: TypeAlias = tuple[int, int, list[str]]  # Its first line's number and offset; its fields.
 
 COMMON_DELIMITERS = ",;\t|"
 MAX_RECORD_CHARACTERS = MAX_LINE_CHARACTERS
@@ -18,11 +18,11 @@ MAX_RECORD_CHARACTERS = MAX_LINE_CHARACTERS
 
 def split_records(lines: Lines, delimiter: str) -> Iterator[Record]:
     """The fields of each record. Empty lines hold none."""
-    for number, line in lines:
+    for number, offset, line in lines:
         if '"' in line:
-            yield number, _split_quoted(number, line, lines, delimiter)
+            yield number, offset, _split_quoted(number, line, lines, delimiter)
         elif text := line.rstrip(LINE_BREAKS):
-            yield number, text.split(delimiter)
+            yield number, offset, text.split(delimiter)
 
 
 def try_delimiter(delimiter: str) -> str:
@@ -72,7 +72,7 @@ def _closing_quote(line: str, start: int) -> int:
 
 
 def _next_line(number: int, more: Lines, length: int) -> str:
-    for _, line in more:
+    for _, _, line in more:
         if length + len(line) > MAX_RECORD_CHARACTERS:
             raise FormatError(
                 f"line {number}: a quote is still open after {MAX_RECORD_CHARACTERS} characters"

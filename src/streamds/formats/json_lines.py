@@ -4,69 +4,81 @@ import json
 import math
 import reprlib
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamds.core.cells import MAX_DICT_DEPTH
-from streamds.formats.blocks import CHARACTER_BYTES, ColumnBlocks, Columns, converted, grouped
+from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType
 from streamds.formats.json_objects import strict_object
+from streamds.formats.line_groups import line_groups
 from streamds.formats.text import Lines
 
 MAX_DEPTH = MAX_DICT_DEPTH  # NumPy 1 allows as many dimensions.
+SAVE_AS_UTF8 = "save the file as UTF-8"
 
 _ONE_OBJECT_A_LINE = "each line must hold one whole object (`jq -c '.[]'` converts an array)"
 
 
 class Record(NamedTuple):
-    line: int
     length: int
     values: dict[str, Any]
 
 
 def parse_records(lines: Lines) -> Iterator[Record]:
-    decoder = json.JSONDecoder(object_pairs_hook=strict_object, parse_float=_float)
-    for number, line in lines:
-        if line.isspace():
-            continue
-        if _is_too_deep(line):
-            raise FormatError(f"line {number} is nested more than {MAX_DEPTH} levels deep")
-        try:
-            values = decoder.decode(line)
-        except json.JSONDecodeError as error:
-            problem = error.msg.removesuffix(" at").lower()
-            raise FormatError(
-                f"line {number} is not valid JSON: {problem} at character {error.pos + 1}; "
-                + _ONE_OBJECT_A_LINE
-            ) from None
-        except ValueError as error:
-            raise FormatError(f"line {number}: {error}") from None
-        if not isinstance(values, dict):
-            found = "an array" if isinstance(values, list) else reprlib.repr(line.strip())
-            raise FormatError(f"line {number} holds {found}, but {_ONE_OBJECT_A_LINE}")
-        yield Record(number, len(line), values)
+    decoder = _decoder()
+    for number, _, line in lines:
+        if not line.isspace():
+            yield Record(len(line), _parse(decoder, number, line))
 
 
-def json_blocks(lines: Lines, types: dict[str, JsonType], *, allow_others: bool) -> ColumnBlocks:
+def json_groups(
+    path: str, place: Place, types: dict[str, JsonType], *, allow_others: bool
+) -> Groups:
     """The columns in `types`. Other keys are an error unless they are allowed."""
+    decoder = _decoder()
 
-    def convert(records: list[Record]) -> Columns:
+    def convert(numbers: list[int], lines: list[str]) -> Columns:
+        rows = list(map(_parse, repeat(decoder), numbers, lines))
         try:
-            rows = [record.values for record in records]
             for row in rows:
                 if row.keys() != types.keys():
                     _check_keys(list(row), list(types), allow_others)
             return {name: kind.column([row[name] for row in rows]) for name, kind in types.items()}
         except FormatError as error:
-            raise FormatError(f"line {records[0].line}: {error}") from None
+            raise FormatError(f"line {numbers[0]}: {error}") from None
 
-    return converted(grouped(parse_records(lines), _record_bytes), convert)
+    return line_groups(path, place, None, _without_blanks, convert, SAVE_AS_UTF8)
 
 
-def _record_bytes(record: Record) -> int:
-    return CHARACTER_BYTES * record.length
+def _without_blanks(lines: list[str]) -> list[str]:
+    return ["" if line.isspace() else line for line in lines]
+
+
+def _decoder() -> json.JSONDecoder:
+    return json.JSONDecoder(object_pairs_hook=strict_object, parse_float=_float)
+
+
+def _parse(decoder: json.JSONDecoder, number: int, line: str) -> dict[str, Any]:
+    if _is_too_deep(line):
+        raise FormatError(f"line {number} is nested more than {MAX_DEPTH} levels deep")
+    try:
+        values = decoder.decode(line)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").lower()
+        raise FormatError(
+            f"line {number} is not valid JSON: {problem} at character {error.pos + 1}; "
+            + _ONE_OBJECT_A_LINE
+        ) from None
+    except ValueError as error:
+        raise FormatError(f"line {number}: {error}") from None
+    if not isinstance(values, dict):
+        found = "an array" if isinstance(values, list) else reprlib.repr(line.strip())
+        raise FormatError(f"line {number} holds {found}, but {_ONE_OBJECT_A_LINE}")
+    return values
 
 
 def _check_keys(keys: Sequence[str], names: Sequence[str], allow_others: bool) -> None:

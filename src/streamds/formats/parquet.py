@@ -1,15 +1,29 @@
 """Parquet files, read through pyarrow a batch at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamds import storage
+from streamds.core.columns import Column, pick
 from streamds.formats.arrow_cells import check_fills, filled_type, to_column, type_name
-from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns, converted
+from streamds.formats.blocks import (
+    BLOCK_BYTES,
+    BLOCK_ROWS,
+    Columns,
+    Group,
+    Groups,
+    Place,
+    checked_place,
+    group_of,
+    starting_at,
+)
 from streamds.formats.errors import FormatError
 from streamds.formats.nulls import LEAVE_OUT, Fills
 
@@ -28,14 +42,19 @@ def count_parquet_rows(path: str) -> int:
         return file.metadata.num_rows
 
 
-def parquet_blocks(
-    path: str, types: dict[str, str], fills: Fills, *, allow_others: bool
-) -> ColumnBlocks:
+def parquet_groups(
+    path: str, place: Place, types: dict[str, str], fills: Fills, *, allow_others: bool
+) -> Groups:
     """The columns in `types`. Other columns are an error unless they are allowed."""
+    # A place is the index of a row group, and how many of its rows come before the batch.
+    start, passed = checked_place(place, (0, 0))
     names = list(types)
 
-    def convert(batch: Any) -> Columns:
-        return {name: to_column(name, batch.column(name), fills) for name in names}
+    def group(place: Place, first: int, batch: Any) -> Group:
+        def convert(rows: Sequence[int]) -> Columns:
+            return {n: _column(n, types[n], batch.column(n), rows, fills) for n in names}
+
+        return group_of(place, first, len(batch), convert)
 
     with _opened(path) as file:
         found = _types(file, names if allow_others else None, fills)
@@ -48,7 +67,22 @@ def parquet_blocks(
                     f"column {name!r} is {found.get(name, 'absent')} here, but "
                     f"{types.get(name, 'absent')} in the first file; {remedy}"
                 )
-        yield from converted(_batches(file, names), convert)
+        earlier = map(file.metadata.row_group, range(min(start, file.num_row_groups)))
+        first = sum(each.num_rows for each in earlier) + passed
+        groups = starmap(group, _batches(file, names, start, passed, first))
+        yield from starting_at(place, first, groups)
+
+
+def _column(name: str, kind: str, array: Any, rows: Sequence[int], fills: Fills) -> Column:
+    if isinstance(rows, range):
+        return to_column(name, array[rows.start : rows.stop], fills)
+    if re.search("tensor<.*string", kind):  # Its cells are as wide as the batch's longest text.
+        return pick(to_column(name, array, fills), np.array(rows))
+    try:
+        array = array.take(rows)
+    except pa.ArrowNotImplementedError:  # For views.
+        array = pa.concat_arrays([array.slice(row, 1) for row in rows])
+    return to_column(name, array, fills)
 
 
 @contextmanager
@@ -83,17 +117,21 @@ def _types(file: Any, wanted: Sequence[str] | None, fills: Fills) -> dict[str, s
         }
 
 
-def _batches(file: Any, names: list[str]) -> Iterator[Any]:
-    for index in range(file.num_row_groups):
+def _batches(
+    file: Any, names: list[str], start: int, passed: int, first: int
+) -> Iterator[tuple[Place, int, Any]]:
+    """Each batch from a place on, after its own place and the number of its first row."""
+    for index in range(start, file.num_row_groups):
         group, given = file.metadata.row_group(index), 0
         fitting = BLOCK_BYTES * group.num_rows // max(group.total_byte_size, 1)
         rows = min(max(fitting, 1), BLOCK_ROWS)
         with _as_format_error(f"row group {index} is damaged"):
             for batch in file.iter_batches(rows, [index], names, use_threads=False):
-                batch.validate(full=True)
+                if len(batch) and (index, given) >= (start, passed):
+                    batch.validate(full=True)
+                    yield (index, given), first, batch
+                    first += len(batch)
                 given += len(batch)
-                if len(batch):
-                    yield batch
         if given != group.num_rows:
             raise FormatError(
                 f"row group {index} is damaged: it has {given} of {group.num_rows} rows"

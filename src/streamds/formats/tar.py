@@ -1,9 +1,11 @@
 """Walking through the files in a tar archive.
 
-`tarfile` only parses the headers here. Its own walk takes a cut or a damaged header for the end of
-the archive, trusts the size of an extended header, and keeps every header in memory.
+`tarfile` only parses unusual headers here. Its own walk takes a cut or a damaged header for the end
+of the archive, trusts the size of an extended header, and keeps every header in memory.
 """
 
+import functools
+import re
 import tarfile
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -19,47 +21,75 @@ _FILE_TYPES = (tarfile.REGTYPE, tarfile.AREGTYPE, tarfile.CONTTYPE)
 _PAX_TYPES = (tarfile.XHDTYPE, tarfile.SOLARIS_XHDTYPE)
 _IGNORED_TYPES = (tarfile.XGLTYPE, tarfile.GNUTYPE_LONGLINK, b"V")  # V is GNU's volume label.
 
+# A header that `tarfile` would read in the obvious way: octal numbers, and no prefix to the name.
+_USUAL_HEADER = re.compile(
+    rb".{100} (?:[0-7]{6}[0-7 ][\0 ]){3}"  # Name; mode, user and group.
+    rb" (?P<size>[0-7]{11})[\0 ] [0-7]{11}[\0 ] (?P<checksum>[0-7]{6})\0[ ] (?P<type>[0xL])"
+    rb" .{172} (?:[0-7]{6}[0-7 ][\0 ]|\0{8}){2} \0",  # Other names; device; prefix.
+    re.DOTALL | re.VERBOSE,
+)
+
 
 class Member(NamedTuple):
+    """A file in an archive.
+
+    Attributes:
+        start: Where its headers start, including extended ones.
+        offset: Where its own header is.
+        size: How many bytes `load` gives.
+        load: Gives its data while the archive is open. None unless it is a plain file that was
+            asked for.
+    """
+
     name: str
+    start: int
     offset: int
-    data: bytearray | None  # None unless it is a plain file that was asked for.
+    size: int = 0
+    load: Callable[[], bytearray] | None = None
 
 
 def read_members(file: Unpacked, wants_data: Callable[[str], bool]) -> Iterator[Member]:
     """Everything but folders, in the archive's order."""
     extended: dict[str, str] = {}
+    start = file.offset
     while (header := _read_header(file)) is not None:
+        name, size, kind = header
         offset = file.offset - _BLOCK
-        if header.type in _PAX_TYPES:
-            data = _read_body(file, "an extended header", header.size, MAX_EXTENDED_HEADER_BYTES)
+        if kind in _PAX_TYPES:
+            data = _read_body(file, "an extended header", size, MAX_EXTENDED_HEADER_BYTES)
             extended |= _pax_fields(bytes(data), offset)
-        elif header.type == tarfile.GNUTYPE_LONGNAME:
-            data = _read_body(file, "a long name", header.size, MAX_EXTENDED_HEADER_BYTES)
+        elif kind == tarfile.GNUTYPE_LONGNAME:
+            data = _read_body(file, "a long name", size, MAX_EXTENDED_HEADER_BYTES)
             extended["path"] = _text(bytes(data).partition(b"\0")[0])
-        elif header.type in _IGNORED_TYPES:
-            _skip_body(file, "a header", header.size)
-        elif header.isdir():
-            extended = {}
+        elif kind in _IGNORED_TYPES:
+            _skip_body(file, "a header", size)
+        elif kind == tarfile.DIRTYPE:
+            extended, start = {}, file.offset
         else:
-            name = extended.get("GNU.sparse.name") or extended.get("path", header.name)
-            size = int(extended.get("size", header.size))
-            is_sparse = any(key.startswith("GNU.sparse.") for key in extended)
-            extended = {}
-            if header.type in _FILE_TYPES and not is_sparse and wants_data(name):
-                data = _read_body(file, repr(name), size, MAX_MEMBER_BYTES)
-                yield Member(name, offset, data)
+            is_plain = kind in _FILE_TYPES
+            if extended:
+                name = extended.get("GNU.sparse.name") or extended.get("path", name)
+                size = int(extended.get("size", size))
+                is_plain &= not any(key.startswith("GNU.sparse.") for key in extended)
+            if is_plain and wants_data(name):
+                yield Member(name, start, offset, size, _loader(file, repr(name), size))
             else:
                 _skip_body(file, repr(name), size)
-                yield Member(name, offset, None)
+                yield Member(name, start, offset)
+            extended, start = {}, file.offset
 
 
-def _read_header(file: Unpacked) -> tarfile.TarInfo | None:
-    """The next header, or None at the end marker."""
+def _read_header(file: Unpacked) -> tuple[str, int, bytes] | None:
+    """The next header's name, size and type, or None at the end marker."""
     offset, block = file.offset, bytes(file.read(_BLOCK))
     if len(block) < _BLOCK:
         what = "it has no end marker" if offset else "it may be no tar archive at all"
         raise _cut_short(file, what, offset)
+    if usual := _USUAL_HEADER.match(block):
+        # The checksum counts its own field as 8 spaces, and the field has one.
+        checksum = sum(block.translate(None, b"\0")) - sum(usual["checksum"]) + 7 * ord(" ")
+        if checksum == int(usual["checksum"], 8):
+            return _text(block[:100].partition(b"\0")[0]), int(usual["size"], 8), usual["type"]
     if not any(block):
         _check_end(file, offset)
         return None
@@ -70,7 +100,7 @@ def _read_header(file: Unpacked) -> tarfile.TarInfo | None:
         raise FormatError(f"{problem}: {error}", offset=offset) from None
     if header.size < 0:
         raise FormatError("a header is damaged: its size is negative", offset=offset)
-    return header
+    return header.name, header.size, header.type
 
 
 def _check_end(file: Unpacked, offset: int) -> None:
@@ -86,6 +116,22 @@ def _check_end(file: Unpacked, offset: int) -> None:
         raise _cut_short(file, "half of its end marker is missing", offset)
 
 
+def _loader(file: Unpacked, what: str, size: int) -> Callable[[], bytearray]:
+    """Move past a member's data, and read it now only if it cannot be read later."""
+    if not file.can_look_back or size > MAX_MEMBER_BYTES:
+        data = _read_body(file, what, size, MAX_MEMBER_BYTES)
+        return lambda: data
+    load = functools.partial(_read_skipped, file, what, file.offset, size)
+    _skip_body(file, what, size)
+    return load
+
+
+def _read_skipped(file: Unpacked, what: str, offset: int, size: int) -> bytearray:
+    if len(data := file.read_at(offset, size)) < size:
+        raise _cut_short(file, f"it ends inside {what}", offset)
+    return data
+
+
 def _read_body(file: Unpacked, what: str, size: int, limit: int) -> bytearray:
     offset = file.offset
     if size > limit:
@@ -98,9 +144,8 @@ def _read_body(file: Unpacked, what: str, size: int, limit: int) -> bytearray:
 
 def _skip_body(file: Unpacked, what: str, size: int) -> None:
     offset = file.offset
-    if file.skip(size) < size:
+    if file.skip(size + -size % _BLOCK) < size:
         raise _cut_short(file, f"it ends inside {what}", offset)
-    file.skip(-size % _BLOCK)
 
 
 def _cut_short(file: Unpacked, detail: str, offset: int) -> FormatError:

@@ -5,20 +5,33 @@ import io
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from streamds.core import checks
 from streamds.formats.errors import FormatError
 from streamds.formats.unpacking import Unpacked, open_unpacked
 
-Lines: TypeAlias = Iterator[tuple[int, str]]  # Numbered from 1, each with its line break.
+Lines: TypeAlias = Iterator[tuple[int, int, str]]  # Each one's number, offset and text.
+
+# A place in any text format is (offset, line, row): the offset and the number, from 1, of the line
+# on which the row begins, and the row's number, from 0. The offset counts plain bytes if the file
+# is UTF-8. In any other encoding it is 0, and the lines before the place are passed over.
+START = (0, 1, 0)
 
 MAX_LINE_CHARACTERS = 2**26
 LINE_BREAKS = "\r\n"
+NAME_THE_ENCODING = "pass the file's encoding, such as encoding='cp1252' or encoding='gbk'"
 
 _BOM = "\ufeff"
 _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # Longest mark first.
-_NAME_THE_ENCODING = "pass the file's encoding, such as encoding='cp1252' or encoding='gbk'"
+
+
+class Piece(NamedTuple):
+    """Neighbouring lines with their line breaks, the offset of each, and the first's number."""
+
+    number: int
+    offsets: list[int]
+    lines: list[str]
 
 
 def checked_encoding(encoding: Any) -> str | None:
@@ -36,43 +49,88 @@ def checked_encoding(encoding: Any) -> str | None:
 
 @contextmanager
 def open_lines(
-    path: str, encoding: str | None, remedy: str = _NAME_THE_ENCODING
+    path: str,
+    encoding: str | None,
+    remedy: str = NAME_THE_ENCODING,
+    offset: int = 0,
+    number: int = 1,
 ) -> Iterator[Lines]:
-    """A file's lines, which end at LF, CRLF or CR. `remedy` is the advice if it does not decode."""
+    """As `open_pieces`, but line by line."""
+    with open_pieces(path, encoding, remedy, offset, number) as pieces:
+        yield itertools.chain.from_iterable(
+            zip(itertools.count(piece.number), piece.offsets, piece.lines) for piece in pieces
+        )
+
+
+@contextmanager
+def open_pieces(
+    path: str, encoding: str | None, remedy: str, offset: int, number: int
+) -> Iterator[Iterator[Piece]]:
+    """A file's lines, which end at LF, CRLF or CR, from the one with this offset and number.
+
+    `remedy` is the advice if the file does not decode.
+    """
     with open_unpacked(path) as file:
-        yield enumerate(itertools.chain.from_iterable(_lines(_texts(file, encoding, remedy))), 1)
+        yield _pieces(file, encoding, remedy, offset, number)
+
+
+def _pieces(
+    file: Unpacked, given: str | None, remedy: str, offset: int, wanted: int
+) -> Iterator[Piece]:
+    number = 1
+    try:
+        data = file.read()
+        encoding = _encoding_of(bytes(data), given)
+        if encoding == "utf-8" and offset:
+            number = wanted
+            file.skip(max(offset - len(data), 0))
+            data = data[offset:] or file.read()
+        for lines in _lines(_texts(_decoded(file, data, encoding, given is None, remedy))):
+            is_ascii = all(map(str.isascii, lines))
+            if encoding == "utf-8":
+                sizes = map(len, lines if is_ascii else map(str.encode, lines))
+                offsets = list(itertools.accumulate(sizes, initial=offset))
+                offset = offsets.pop()
+            else:
+                passed = min(max(wanted - number, 0), len(lines))
+                number, lines, offsets = (
+                    number + passed,
+                    lines[passed:],
+                    [0] * (len(lines) - passed),
+                )
+            # Files that were joined end to end have a mark where each one began.
+            yield Piece(number, offsets, lines if is_ascii else [x.lstrip(_BOM) for x in lines])
+            number += len(lines)
+    except FormatError as error:
+        error.args = (f"line {number}: {error}",)
+        raise
 
 
 def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
     """The lines that each piece of text completes."""
-    count = length = 0
+    length = 0
     unfinished: list[str] = []
-    try:
-        for text in texts:
-            lines = io.StringIO(text, newline="").readlines()
-            length += len(lines[0].rstrip(LINE_BREAKS))
-            if length > MAX_LINE_CHARACTERS:
-                raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
-            rest = "" if text[-1] in LINE_BREAKS else lines.pop()
-            if lines:
-                lines[0] = "".join([*unfinished, lines[0]])
-                count, length, unfinished = count + len(lines), len(rest), []
-                # Files that were joined end to end have a mark where each one began.
-                yield [line.lstrip(_BOM) for line in lines]
-            unfinished.append(rest)
-    except FormatError as error:
-        error.args = (f"line {count + 1}: {error}",)
-        raise
+    for text in texts:
+        lines = io.StringIO(text, newline="").readlines()
+        length += len(lines[0].rstrip(LINE_BREAKS))
+        if length > MAX_LINE_CHARACTERS:
+            raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
+        rest = "" if text[-1] in LINE_BREAKS else lines.pop()
+        if lines:
+            lines[0] = "".join([*unfinished, lines[0]])
+            length, unfinished = len(rest), []
+            yield lines
+        unfinished.append(rest)
     # DOS tools end a file with Ctrl-Z.
-    if last := "".join(unfinished).lstrip(_BOM).removesuffix("\x1a"):
+    if (last := "".join(unfinished).removesuffix("\x1a")).lstrip(_BOM):
         yield [last]
 
 
-def _texts(file: Unpacked, encoding: str | None, remedy: str) -> Iterator[str]:
+def _texts(decoded: Iterator[str]) -> Iterator[str]:
     """Non-empty pieces of text, none of which ends in the middle of a CRLF."""
     held = ""
     try:
-        for text in _decoded(file, encoding, remedy):
+        for text in decoded:
             text = held + text
             text, held = (text[:-1], "\r") if text.endswith("\r") else (text, "")
             if text:
@@ -85,14 +143,14 @@ def _texts(file: Unpacked, encoding: str | None, remedy: str) -> Iterator[str]:
         yield held
 
 
-def _decoded(file: Unpacked, given: str | None, remedy: str) -> Iterator[str]:
-    """The text up to the first bytes that are not text, and then an error."""
-    data = file.read()
-    encoding = _encoding_of(bytes(data), given)
+def _decoded(
+    file: Unpacked, data: bytearray, encoding: str, is_guess: bool, remedy: str
+) -> Iterator[str]:
+    """The text of `data` and the rest of the file, up to any bytes that are not text."""
     decoder = codecs.getincrementaldecoder(encoding)()
     while True:
         text, bad_bytes = _decode(decoder, data)
-        if given is None and "\0" in text:
+        if is_guess and "\0" in text:
             yield text.partition("\0")[0]
             raise FormatError(
                 f"a NUL suggests that this is not {encoding} text; if it is text, {remedy}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedReader
 
 from streamds import storage
 from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
@@ -23,10 +23,12 @@ class Unpacked:
 
     Attributes:
         offset: How many plain bytes have been read.
+        can_look_back: Whether `read_at` works and is cheap, as in a plain local file.
     """
 
-    def __init__(self, file: BufferedIOBase, size: int | None) -> None:
+    def __init__(self, file: BufferedReader, size: int | None, can_look_back: bool = False) -> None:
         self.offset = 0
+        self.can_look_back = can_look_back
         self._file = file
         self._size = size  # None if compressed.
         self._fault: FormatError | None = None
@@ -42,6 +44,12 @@ class Unpacked:
             data += piece
         if count and not data:
             self.raise_damage()
+        return data
+
+    def read_at(self, offset: int, count: int) -> bytearray:
+        """Bytes that were skipped. The next `read` goes on as if they had not been asked for."""
+        data = bytearray(storage.read_at(self._file, offset, count))
+        self._file.seek(self.offset)
         return data
 
     def skip(self, count: int) -> int:
@@ -81,7 +89,7 @@ def open_unpacked(path: str) -> Iterator[Unpacked]:
                 raise FormatError(f"the file is {what}")
         compression = compression_of(head)
         if compression is None or compression == "zlib":  # Such as a line that starts with "x^".
-            yield Unpacked(file, storage.size_of(file))
+            yield Unpacked(file, storage.size_of(file), not storage.is_remote(path))
         else:
             with decompressed(file, compression) as plain:
                 yield Unpacked(plain, None)

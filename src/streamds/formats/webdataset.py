@@ -1,5 +1,6 @@
 """Rows from a tar archive whose neighbouring files share a name, as in WebDataset."""
 
+import functools
 import posixpath
 import re
 import reprlib
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamds.core.columns import Column
-from streamds.formats.blocks import ColumnBlocks, Columns, converted, grouped
+from streamds.formats.blocks import Columns, Groups, Place, checked_place, grouped, starting_at
 from streamds.formats.errors import FormatError
 from streamds.formats.image_folder import is_stray
 from streamds.formats.tar import Member, read_members
@@ -39,8 +40,13 @@ def count_samples(file: Unpacked, *, allow_others: bool) -> int:
     return sum(1 for _ in _samples(_members(file, (), allow_others), ()))
 
 
-def sample_blocks(file: Unpacked, names: Sequence[str], *, allow_others: bool) -> ColumnBlocks:
+def sample_groups(
+    file: Unpacked, place: Place, names: Sequence[str], *, allow_others: bool
+) -> Groups:
     """The columns in `names`. Files with other extensions are an error unless they are allowed."""
+    # A place is the offset, in the plain bytes, of a row's first header, and the row's number.
+    offset, first = checked_place(place, (0, 0))
+    file.skip(offset)
     extensions = set(names) - {KEY}
 
     def convert(samples: list[Sample]) -> Columns:
@@ -49,25 +55,35 @@ def sample_blocks(file: Unpacked, names: Sequence[str], *, allow_others: bool) -
         return {name: _column(name, samples) for name in names}
 
     samples = _samples(_members(file, extensions, allow_others), extensions)
-    return converted(grouped(samples, _sample_bytes), convert)
+    return starting_at(place, first, grouped(samples, first, _sample_bytes, _start, convert))
 
 
-def _split(name: str) -> tuple[str, str]:
-    """A path's key and extension, which meet at the first dot of the file's own name."""
-    stem, _, extension = posixpath.basename(name).partition(".")
-    return posixpath.join(posixpath.dirname(name), stem), extension.lower()
+@functools.lru_cache(maxsize=64)  # Each name is asked about several times in a row.
+def _split(name: str) -> tuple[str, str] | None:
+    """A path's key and extension, which meet at the first dot of its name. None if not data."""
+    parts = name.split("/")
+    for part in parts:
+        if is_stray(part) and part not in (".", ".."):
+            return None
+    stem, _, extension = parts[-1].partition(".")
+    if "//" in name:
+        return posixpath.join(posixpath.dirname(name), stem), extension.lower()
+    return name.removesuffix(parts[-1]) + stem, extension.lower()
 
 
-def _is_data(name: str) -> bool:
-    return not any(is_stray(part) for part in name.split("/") if part not in (".", ".."))
+def _members(
+    file: Unpacked, load: Collection[str], allow_others: bool
+) -> Iterator[tuple[str, str, Member]]:
+    """The members that are data, each after its key and extension."""
 
+    def wants_data(name: str) -> bool:
+        return (split := _split(name)) is not None and split[1] in load
 
-def _members(file: Unpacked, load: Collection[str], allow_others: bool) -> Iterator[Member]:
-    for member in read_members(file, lambda name: _split(name)[1] in load and _is_data(name)):
-        if not _is_data(member.name):
+    for member in read_members(file, wants_data):
+        if (split := _split(member.name)) is None:
             continue
-        if _split(member.name)[1]:
-            yield member
+        if split[1]:
+            yield *split, member
         elif not allow_others:
             raise FormatError(
                 f"{member.name!r} has no extension to name its column; "
@@ -76,12 +92,13 @@ def _members(file: Unpacked, load: Collection[str], allow_others: bool) -> Itera
             )
 
 
-def _samples(members: Iterator[Member], needed: Collection[str]) -> Iterator[Sample]:
+def _samples(
+    members: Iterator[tuple[str, str, Member]], needed: Collection[str]
+) -> Iterator[Sample]:
     """The runs of members with one key. One that a fault ends is given if it has all it needs."""
     sample = None
     try:
-        for member in members:
-            key, extension = _split(member.name)
+        for key, extension, member in members:
             if sample is None or key != sample.key:
                 if sample is not None:
                     yield sample
@@ -106,7 +123,11 @@ def _samples(members: Iterator[Member], needed: Collection[str]) -> Iterator[Sam
 
 
 def _sample_bytes(sample: Sample) -> int:
-    return sum(len(member.data or b"") for member in sample.members.values())
+    return sum([member.size for member in sample.members.values()])
+
+
+def _start(sample: Sample) -> Place:
+    return (next(iter(sample.members.values())).start,)
 
 
 def _check_files(sample: Sample, extensions: set[str], allow_others: bool) -> None:
@@ -132,13 +153,13 @@ def _column(name: str, samples: list[Sample]) -> Column:
 
 
 def _contents(member: Member) -> bytearray:
-    if member.data is None:
+    if member.load is None:
         raise FormatError(
             f"{member.name!r} is a link, or a sparse or special file; "
             "pack plain copies, as `tar --dereference --hard-dereference` does",
             offset=member.offset,
         )
-    return member.data
+    return member.load()
 
 
 def _label(member: Member) -> int:

@@ -1,16 +1,16 @@
 """CSVDataset: one row for each record of delimited text."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
-from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.blocks import Groups, Place, checked_place, starting_at
 from streamds.formats.csv import Table
 from streamds.formats.errors import FormatError
-from streamds.formats.text import checked_encoding, open_lines
+from streamds.formats.text import START, checked_encoding, open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
@@ -116,9 +116,13 @@ class CSV(FileSource):
                 self._names = Table(lines, self.field_delim, None).names
         return self._names
 
-    def read_file(self, path: str) -> ColumnBlocks:
-        with self._table(path) as table:
-            yield from table.blocks(self._types)
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        offset, number, first = checked_place(place, START)
+        with self._table(path) as table, ExitStack() as stack:
+            if place:  # The table has taken its delimiter and header from the file's start.
+                rest = open_lines(path, self.encoding, offset=offset, number=number)
+                table.move_to(stack.enter_context(rest))
+            yield from starting_at(place, first, table.groups(self._types, first))
 
     def count_rows(self, path: str) -> int:
         with self._table(path) as table:

@@ -7,10 +7,10 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.failures import Fault
 from streamds.dataset import Dataset
-from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.blocks import Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType, set_fills
-from streamds.formats.json_lines import Record, json_blocks, parse_records
+from streamds.formats.json_lines import SAVE_AS_UTF8, Record, json_groups, parse_records
 from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
 from streamds.graph.node import Names
@@ -20,8 +20,6 @@ from streamds.sources.shared.files import FileSelection, FileSource, Paths, blam
 # How far to look for types. It starts at the first file on every rank, so that ranks agree.
 SAMPLE_RECORDS = 10_000
 SAMPLE_CHARACTERS = 2**22
-
-_SAVE_AS_UTF8 = "save the file as UTF-8"
 
 
 class JsonLinesDataset(Dataset):
@@ -106,14 +104,13 @@ class JsonLines(FileSource):
     def find_columns(self) -> Names:
         return self.columns_list or tuple(self._column_types())
 
-    def read_file(self, path: str) -> ColumnBlocks:
-        types = self._column_types()
-        with open_lines(path, None, _SAVE_AS_UTF8) as lines:
-            yield from json_blocks(lines, types, allow_others=self.columns_list is not None)
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        allow_others = self.columns_list is not None
+        yield from json_groups(path, place, self._column_types(), allow_others=allow_others)
 
     def count_rows(self, path: str) -> int:
-        with open_lines(path, None, _SAVE_AS_UTF8) as lines:
-            return sum(not line.isspace() for _, line in lines)
+        with open_lines(path, None, SAVE_AS_UTF8) as lines:
+            return sum(not line.isspace() for _, _, line in lines)
 
     def _column_types(self) -> dict[str, JsonType]:
         if self._types is None:
@@ -142,5 +139,5 @@ class JsonLines(FileSource):
 
     def _records(self) -> Generator[Record, None, None]:
         for path in self.selection.files:
-            with blaming(path), open_lines(path, None, _SAVE_AS_UTF8) as lines:
+            with blaming(path), open_lines(path, None, SAVE_AS_UTF8) as lines:
                 yield from parse_records(lines)

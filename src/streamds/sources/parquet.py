@@ -6,7 +6,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.blocks import Groups, Place
 from streamds.formats.nulls import checked_fills
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
@@ -97,12 +97,12 @@ class Parquet(FileSource):
     def find_columns(self) -> Names:
         return tuple(self._column_types())
 
-    def read_file(self, path: str) -> ColumnBlocks:
-        from streamds.formats.parquet import parquet_blocks
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        from streamds.formats.parquet import parquet_groups
 
         allow_others = self.columns_list is not None
-        yield from parquet_blocks(
-            path, self._column_types(), self.fill_nulls or {}, allow_others=allow_others
+        yield from parquet_groups(
+            path, place, self._column_types(), self.fill_nulls or {}, allow_others=allow_others
         )
 
     def count_rows(self, path: str) -> int:

@@ -5,9 +5,9 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.formats.blocks import ColumnBlocks
+from streamds.formats.blocks import Groups, Place
 from streamds.formats.unpacking import open_unpacked
-from streamds.formats.webdataset import count_samples, first_columns, sample_blocks
+from streamds.formats.webdataset import count_samples, first_columns, sample_groups
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
@@ -91,9 +91,11 @@ class Tar(FileSource):
             raise self.no_rows()
         return self._names
 
-    def read_file(self, path: str) -> ColumnBlocks:
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
         with open_unpacked(path) as file:
-            yield from sample_blocks(file, self.find_columns(), allow_others=self._allow_others)
+            yield from sample_groups(
+                file, place, self.find_columns(), allow_others=self._allow_others
+            )
 
     def count_rows(self, path: str) -> int:
         with open_unpacked(path) as file:

@@ -1,14 +1,15 @@
 """TextFileDataset: one row for each line of text."""
 
-from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.formats.blocks import ColumnBlocks, converted, grouped
-from streamds.formats.text import LINE_BREAKS, Lines, checked_encoding, open_lines
+from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.line_groups import line_groups
+from streamds.formats.text import LINE_BREAKS, checked_encoding, open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
@@ -76,15 +77,17 @@ class TextFile(FileSource):
     def find_columns(self) -> Names:
         return ("text",)
 
-    def read_file(self, path: str) -> ColumnBlocks:
-        with open_lines(path, self.encoding) as lines:
-            groups = grouped(_texts(lines), lambda text: 4 * len(text))
-            yield from converted(groups, lambda texts: {"text": list(map(np.array, texts))})
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        return line_groups(path, place, self.encoding, _texts, _columns)
 
     def count_rows(self, path: str) -> int:
         with open_lines(path, self.encoding) as lines:
-            return sum(1 for _ in _texts(lines))
+            return sum(1 for _, _, line in lines if line[0] not in LINE_BREAKS)
 
 
-def _texts(lines: Lines) -> Iterator[str]:
-    return filter(None, (line.rstrip(LINE_BREAKS) for _, line in lines))
+def _texts(lines: list[str]) -> list[str]:
+    return list(map(str.rstrip, lines, repeat(LINE_BREAKS)))
+
+
+def _columns(numbers: list[int], texts: list[str]) -> Columns:
+    return {"text": list(map(np.array, texts))}

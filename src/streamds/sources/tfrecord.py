@@ -2,20 +2,21 @@
 
 import functools
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset
+from streamds.formats.blocks import Groups, Place
 from streamds.formats.schema import Field, Layout, Schema, layout_of
 from streamds.formats.tfrecord.framing import count_records
-from streamds.formats.tfrecord.reader import Wanted, read_blocks, wanted_by_first_record
+from streamds.formats.tfrecord.reader import Wanted, record_groups, wanted_by_first_record
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
 from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import Block, FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
 
 
 class TFRecordDataset(Dataset):
@@ -115,8 +116,8 @@ class TFRecord(FileSource):
     def find_columns(self) -> Names:
         return tuple(field.name for field in self._wanted.fields)
 
-    def read_file(self, path: str) -> Generator[Block, None, None]:
-        return read_blocks(path, self._wanted)
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        return record_groups(path, place, self._wanted)
 
     def count_rows(self, path: str) -> int:
         return count_records(path)

@@ -1,17 +1,20 @@
 """Records: a 64-bit length, its checksum, that many bytes of payload, and their checksum."""
 
 import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from dataclasses import dataclass
+from io import BufferedReader
+from typing import Any
 
 import numpy as np
 
 from streamds import storage
 from streamds.core.errors import InputError
+from streamds.formats.blocks import picked
 from streamds.formats.compression import MAX_DEFLATE_EXPANSION, compression_of, decompressed
 from streamds.formats.errors import FormatError
+from streamds.formats.unpacking import Unpacked
 
 MAX_RECORD_BYTES = 2**30
 
@@ -25,27 +28,34 @@ _HOP_BYTES = 8 * 1024
 
 @dataclass(frozen=True)
 class Records:
-    """Neighbouring records' payloads, and the place of the first.
+    """Neighbouring records whose payloads are not yet checked, and where the first one is.
 
     Attributes:
         offset: Where it starts. In a compressed file, that counts the plain bytes.
     """
 
     payloads: list[bytes]
+    checksums: list[bytes]
     number: int
     offset: int
 
     def __len__(self) -> int:
         return len(self.payloads)
 
-    def split(self, count: int) -> tuple["Records", "Records"]:
-        head, tail = self.payloads[:count], self.payloads[count:]
-        size = sum(map(len, head)) + count * _FRAME_BYTES
-        return replace(self, payloads=head), Records(tail, self.number + count, self.offset + size)
+    def checked(self, rows: Sequence[int]) -> list[bytes]:
+        """The payloads at these indices, if all pass their checksums."""
+        payloads = picked(self.payloads, rows)
+        crcs = np.fromiter(map(_crc32c(), payloads), np.uint32, len(payloads))
+        if _masked(crcs).astype("<u4").tobytes() != b"".join(picked(self.checksums, rows)):
+            raise InputError("the record is damaged: its data fails the CRC checksum")
+        return payloads
 
-    def fault(self, problem: object) -> FormatError:
-        """An error that blames the first record."""
-        return FormatError(str(problem), record=self.number, offset=self.offset)
+    def offset_of(self, row: int) -> int:
+        return self.offset + sum(map(len, self.payloads[:row])) + row * _FRAME_BYTES
+
+    def fault(self, problem: object, row: int = 0) -> FormatError:
+        """An error that blames the record at this index."""
+        return FormatError(str(problem), record=self.number + row, offset=self.offset_of(row))
 
 
 def frame(payload: bytes) -> bytes:
@@ -54,24 +64,27 @@ def frame(payload: bytes) -> bytes:
     return b"".join((length, _checksum(length), payload, _checksum(payload)))
 
 
-def read_records(path: str, max_count: int, max_bytes: int) -> Generator[Records, None, None]:
-    """Records whose two checksums hold, in groups that end at either limit, then any fault."""
+def read_records(
+    path: str, max_count: int, max_bytes: int, offset: int = 0, number: int = 0
+) -> Generator[Records, None, None]:
+    """The records from the one at `offset`, in groups that end at either limit, then any fault."""
     with _opened(path, _READ_BYTES) as (file, most_bytes):
-        rest = Records([], 0, 0)
+        if offset:
+            plain = Unpacked(file, most_bytes if file.seekable() else None)
+            plain.skip(offset)
+            plain.raise_damage()
         while True:
             payloads, checksums, problem = _read_group(
-                file, most_bytes - rest.offset, max_count, max_bytes
+                file, most_bytes - offset, max_count, max_bytes
             )
-            sound = _count_sound(payloads, checksums)
-            good, rest = replace(rest, payloads=payloads).split(sound)
-            if good:
-                yield good
-            if rest:
-                raise rest.fault("the record is damaged: its data fails the CRC checksum")
+            records = Records(payloads, checksums, number, offset)
+            if records:
+                yield records
             if problem:
-                raise rest.fault(problem)
-            if not good:
+                raise records.fault(problem, len(records))
+            if not records:
                 return
+            number, offset = number + len(records), records.offset_of(len(records))
 
 
 def count_records(path: str) -> int:
@@ -95,7 +108,7 @@ def count_records(path: str) -> int:
 
 
 def _read_group(
-    file: BinaryIO, bytes_left: int, max_count: int, max_bytes: int
+    file: BufferedReader, bytes_left: int, max_count: int, max_bytes: int
 ) -> tuple[list[bytes], list[bytes], InputError | None]:
     """Whole records' payloads and checksums, and what cut the group short, if anything did."""
     payloads, checksums, size = [], [], 0
@@ -117,19 +130,12 @@ def _read_group(
     return payloads, checksums, None
 
 
-def _count_sound(payloads: list[bytes], checksums: list[bytes]) -> int:
-    """How many payloads come before the first that fails its checksum."""
-    crcs = np.fromiter(map(_crc32c(), payloads), np.uint32, len(payloads))
-    failures = np.flatnonzero(_masked(crcs) != np.frombuffer(b"".join(checksums), "<u4"))
-    return int(failures[0]) if len(failures) else len(payloads)
-
-
 def _cut_off(length: int) -> InputError:
     return InputError(f"the file is cut off inside this record, which should have {length} bytes")
 
 
 @contextmanager
-def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BinaryIO, int]]:
+def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BufferedReader, int]]:
     """The plain bytes of a file, and the most there can be."""
     with storage.open_file(path, buffer_bytes) as file:
         head, size = file.read(_HEADER_BYTES), storage.size_of(file)
@@ -141,7 +147,7 @@ def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BinaryIO, int]]:
             with decompressed(file, compression, buffer_bytes) as plain:
                 yield plain, size * MAX_DEFLATE_EXPANSION
         else:
-            raise Records([], 0, 0).fault(
+            raise Records([], [], 0, 0).fault(
                 "this is not a TFRecord file, or its start is damaged: it begins with neither a "
                 f"length that passes its CRC checksum, nor gzip or zlib data, but with {head!r}"
             )

@@ -6,7 +6,17 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from streamds.core.errors import InputError
-from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS, ColumnBlocks, Columns
+from streamds.formats.blocks import (
+    BLOCK_BYTES,
+    BLOCK_ROWS,
+    Columns,
+    Group,
+    Groups,
+    Place,
+    checked_place,
+    group_of,
+    starting_at,
+)
 from streamds.formats.schema import Field
 from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
 from streamds.formats.tfrecord.example import Examples, Kind, kind_of, parse_examples
@@ -39,7 +49,7 @@ def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | N
     if first is None:
         return None
     try:
-        examples = parse_examples(first.payloads)
+        examples = parse_examples(first.checked([0]))
         kinds = {name: _first_kind(examples, name) for name in names or sorted(examples.names)}
     except InputError as error:
         raise first.fault(error) from None
@@ -49,25 +59,22 @@ def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | N
     return Wanted(fields, kinds, everything=not names)
 
 
-def read_blocks(path: str, wanted: Wanted) -> ColumnBlocks:
-    """A file's good rows, then any `FormatError`."""
-    with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES)) as groups:
-        for records in groups:
-            yield from _blocks_of(records, wanted, path)
+def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
+    """A file's records, then any `FormatError`."""
+    # A place is a record's offset in the plain bytes, and its number.
+    offset, first = checked_place(place, (0, 0))
 
+    def group(records: Records) -> Group:
+        def convert(rows: Sequence[int]) -> Columns:
+            try:
+                return _decode(parse_examples(records.checked(rows)), wanted, path)
+            except InputError as error:
+                raise records.fault(error, rows[0]) from None
 
-def _blocks_of(records: Records, wanted: Wanted, path: str) -> Iterator[Columns]:
-    """One block if the records decode together. Else halve them, down to the one at fault."""
-    try:
-        block = _decode(parse_examples(records.payloads), wanted, path)
-    except InputError as error:
-        if len(records) == 1:
-            raise records.fault(error) from None
-    else:
-        yield block
-        return
-    for half in records.split(len(records) // 2):
-        yield from _blocks_of(half, wanted, path)
+        return group_of((records.offset, records.number), records.number, len(records), convert)
+
+    with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES, offset, first)) as runs:
+        yield from starting_at(place, first, map(group, runs))
 
 
 def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:

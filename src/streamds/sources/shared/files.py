@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ from streamds.core.columns import Column
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.randomness import bits
+from streamds.formats.blocks import Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.graph.node import Chunks, Names, Size
 from streamds.graph.request import Request
@@ -94,15 +95,15 @@ class FileSource(SourceNode):
         """The columns. Wrap any look into a file in `blaming`."""
 
     @abstractmethod
-    def read_file(self, path: str) -> Generator[Block, None, None]:
-        """A file's rows in non-empty blocks of about a megabyte, then any `FormatError`.
+    def read_groups(self, path: str, place: Place = ()) -> Groups:
+        """A file's records from `place` on, in groups of about a megabyte, then any fault.
 
         Where blocks end may depend on the file alone, since the shuffled order follows from it.
         """
 
     def count_rows(self, path: str) -> int:
         """The rows in a file. Override it if the format can tell without parsing them."""
-        return sum(len(next(iter(block.values()))) for block in self.read_file(path))
+        return sum(group.rows for group in self.read_groups(path))
 
     def row_limit(self) -> int | None:
         """The most rows that a pass gives."""
@@ -209,8 +210,8 @@ class FileSource(SourceNode):
 
     def _read_span(self, path: str, span: _Span) -> Blocks:
         end = 0
-        with blaming(path), closing(self.read_file(path)) as blocks:
-            for columns in blocks:
+        with blaming(path), closing(self.read_groups(path)) as groups:
+            for columns in (block for group in groups for block in group.blocks(None)):
                 block = Chunk.starting_at(end, columns)
                 origins: Block = {"file": [str(path)] * len(block), "item": block.positions}
                 block, end = Chunk(columns, block.positions, origins), block.end
