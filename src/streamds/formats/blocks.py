@@ -83,7 +83,8 @@ def grouped(
 
 def checked_place(place: Place, start: Place) -> Place:
     """The place, or `start` for ``()``."""
-    if place and (len(place) != len(start) or any(type(n) is not int or n < 0 for n in place)):
+    are_counts = all(type(each) is int and 0 <= each < 2**62 for each in place)
+    if place and not (len(place) == len(start) and are_counts):
         raise _misplaced(place)
     return place or start
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from streamds.core import checks
 from streamds.formats.errors import FormatError
 from streamds.formats.unpacking import Unpacked, open_unpacked
@@ -81,29 +83,41 @@ def _pieces(
     try:
         data = file.read()
         encoding = _encoding_of(bytes(data), given)
-        if encoding == "utf-8" and offset:
+        is_utf8, starts = encoding == "utf-8", [offset]
+        if is_utf8 and offset:
             number = wanted
             file.skip(max(offset - len(data), 0))
             data = data[offset:] or file.read()
-        for lines in _lines(_texts(_decoded(file, data, encoding, given is None, remedy))):
-            is_ascii = all(map(str.isascii, lines))
-            if encoding == "utf-8":
-                sizes = map(len, lines if is_ascii else map(str.encode, lines))
-                offsets = list(itertools.accumulate(sizes, initial=offset))
-                offset = offsets.pop()
-            else:
-                passed = min(max(wanted - number, 0), len(lines))
-                number, lines, offsets = (
-                    number + passed,
-                    lines[passed:],
-                    [0] * (len(lines) - passed),
-                )
-            # Files that were joined end to end have a mark where each one began.
-            yield Piece(number, offsets, lines if is_ascii else [x.lstrip(_BOM) for x in lines])
+        reads: Iterator[bytearray] = itertools.chain([data], iter(file.read, b""))
+        reads = _noting_line_starts(reads, starts) if is_utf8 else reads
+        for lines in _lines(_texts(_decoded(file, reads, encoding, given is None, remedy))):
+            if number < wanted:
+                number, lines = min(number + len(lines), wanted), lines[wanted - number :]
+            offsets = starts[: len(lines)] if is_utf8 else [0] * len(lines)
+            del starts[: len(lines)]
+            if _BOM in "".join(lines):
+                # Files that were joined end to end have a mark where each one began.
+                lines = [line.lstrip(_BOM) for line in lines]
+            yield Piece(number, offsets, lines)
             number += len(lines)
     except FormatError as error:
         error.args = (f"line {number}: {error}",)
         raise
+
+
+def _noting_line_starts(reads: Iterator[bytearray], starts: list[int]) -> Iterator[bytearray]:
+    """The same bytes, which begin at `starts[0]`. The offset of each later line is appended."""
+    offset, after_cr = starts[0], False
+    for data in reads:
+        codes = np.frombuffer(data, np.uint8)
+        ends = codes == ord("\n")
+        if b"\r" in data:
+            ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
+        if after_cr and data.startswith(b"\n"):
+            starts.pop()
+        starts += (ends.nonzero()[0] + (offset + 1)).tolist()
+        offset, after_cr = offset + len(data), data.endswith(b"\r")
+        yield data
 
 
 def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
@@ -144,11 +158,11 @@ def _texts(decoded: Iterator[str]) -> Iterator[str]:
 
 
 def _decoded(
-    file: Unpacked, data: bytearray, encoding: str, is_guess: bool, remedy: str
+    file: Unpacked, reads: Iterator[bytearray], encoding: str, is_guess: bool, remedy: str
 ) -> Iterator[str]:
-    """The text of `data` and the rest of the file, up to any bytes that are not text."""
+    """The text up to the first bytes that are not text, and then an error."""
     decoder = codecs.getincrementaldecoder(encoding)()
-    while True:
+    for data in itertools.chain(reads, [bytearray()]):
         text, bad_bytes = _decode(decoder, data)
         if is_guess and "\0" in text:
             yield text.partition("\0")[0]
@@ -160,9 +174,6 @@ def _decoded(
             raise FormatError(
                 f"the text is not valid {encoding}; {remedy}", offset=file.offset - bad_bytes
             )
-        if not data:
-            return
-        data = file.read()
 
 
 def _decode(decoder: codecs.IncrementalDecoder, data: bytearray) -> tuple[str, int]:
