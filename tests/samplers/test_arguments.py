@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
-from streamds.samplers.order import Order
+from streamds.core.order import Order
 from tests.support import values
 
 

@@ -1,17 +1,21 @@
 """Saving and checking the states of one iterator."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from streamds.checkpoint import resharding
 from streamds.checkpoint.fingerprint import differences, fingerprint
-from streamds.checkpoint.passes import saved_passes, stages_with_lengths
 from streamds.checkpoint.state import IteratorPosition, Json, State
 from streamds.core.errors import InputError
+from streamds.graph.row_maps import OneToOne
+from streamds.graph.selection import Selection
 from streamds.graph.source import Source
 from streamds.runtime.counting import certain_rows
+from streamds.runtime.pass_log import PassLog
 from streamds.runtime.queries import as_pipeline_error, asking
 from streamds.runtime.stage import Stage
+from streamds.serialization.describing import Description
 
 _MOST_DIFFERENCES = 5
 
@@ -25,51 +29,68 @@ class Checkpointer:
 
     def __init__(self, graph: Stage) -> None:
         self._graph = graph
+        self._stages = graph.walk()
+        description = Description(graph.node, samples=True)
+        self._has_samples = description.has_samples
         with as_pipeline_error():
-            self._pipeline = fingerprint(graph)
-            self._with_lengths = stages_with_lengths(graph)
+            self._pipeline = fingerprint(graph, description)
         self._share = resharding.share_of(graph)
         self._summarized_in: int | None = None
 
-    def save(self, position: IteratorPosition) -> Json:
+    def save(self, position: IteratorPosition, log: PassLog) -> Json:
         if self._summarized_in != position.epoch.number:
-            self._summarize()
+            self._summarize(self._pipeline)
             # Until the epoch's first row, the source may yet be changed for it.
             self._summarized_in = position.epoch.number if position.rows else None
-        passes = saved_passes(self._graph, self._with_lengths, position.epoch.number)
-        return State(position, self._share, self._pipeline, passes).to_json()
+        # Read before the logs, whose restart points then outrank whatever has changed since.
+        run_states = {}
+        for number, stage in enumerate(self._stages):
+            if (saved := stage.state.save(position.epoch.number)) is not None:
+                run_states[str(number)] = saved
+            if stage.state.problem is not None:
+                with as_pipeline_error():
+                    stage.warn_once("state", stage.state.problem)
+        kept = log.saved(Selection(position.rows))
+        return State(position, self._share, self._pipeline, kept, run_states).to_json()
 
     def accept(self, saved: Any) -> State:
         """The state as it applies to this pipeline, or an error that says why it does not."""
         state = State.from_json(saved)
-        self._summarize()
+        self._summarize(self._pipeline)
         self._summarized_in = None
         try:
             return self._adapted(state)
-        except (AttributeError, KeyError, TypeError) as error:
+        except (AttributeError, IndexError, KeyError, TypeError) as error:
             raise InputError(f"the state is damaged: {error!r}") from None
 
-    def _summarize(self) -> None:
+    def _summarize(self, pipeline: list[Json]) -> None:
         """A user's source may have another length in each epoch."""
         with as_pipeline_error():
-            for entry, stage in zip(self._pipeline, self._graph.walk(), strict=True):
+            for entry, stage in zip(pipeline, self._stages, strict=True):
                 if isinstance(stage.node, Source):
                     entry |= asking(stage, stage.node.data_summary)
 
     def _adapted(self, state: State) -> State:
-        then, now = state.share, self._share
-        if not resharding.is_needed(then, now):
-            self._require_same(state.pipeline, self._pipeline)
+        then, now, pipeline = state.share, self._share, self._pipeline
+        if state.format == 1 and self._has_samples:
+            with as_pipeline_error():
+                pipeline = fingerprint(self._graph, Description(self._graph.node))
+            self._summarize(pipeline)
+        if is_moved := resharding.is_needed(then, now):
+            resharding.require_possible(then, self._graph)
+            self._require_same(
+                resharding.common_part(state.pipeline, then), resharding.common_part(pipeline, now)
+            )
+        else:
+            self._require_same(state.pipeline, pipeline)
             self._require_reachable(state.position)
+        if state.format == 1:
+            _place_format_1(state, self._graph)
+        if not is_moved:
             return state
-        resharding.require_possible(then, self._graph)
-        self._require_same(
-            resharding.common_part(state.pipeline, then),
-            resharding.common_part(self._pipeline, now),
-        )
         position = resharding.moved_position(state.position, then, now)
-        passes = resharding.moved_passes(state, position.rows, self._graph)
-        return State(position, now, self._pipeline, passes)
+        log = resharding.moved_log(state.log, position.rows, self._graph)
+        return state._replace(position=position, log=log)
 
     def _require_reachable(self, position: IteratorPosition) -> None:
         with as_pipeline_error():
@@ -84,3 +105,34 @@ class Checkpointer:
         found = list(itertools.islice(differences(saved, current, self._graph), _MOST_DIFFERENCES))
         if found:
             raise InputError(f"the state was saved from another pipeline: {'; '.join(found)}")
+
+
+def load_run_states(graph: Stage, state: State) -> None:
+    """Give the ops of a run that has not started what they had kept between passes."""
+    in_pass = set(_stages_in_pass(graph, state.log))
+    for number, stage in enumerate(graph.walk()):
+        if (saved := state.run_states.get(str(number))) is not None:
+            stage.state.load(state.position.epoch.number, saved, is_in_pass=stage in in_pass)
+
+
+def _stages_in_pass(stage: Stage, log: PassLog) -> Iterator[Stage]:
+    if log.points or log.own:
+        yield stage
+    for (index, _), below in log.below.items():
+        if index < len(stage.inputs):
+            yield from _stages_in_pass(stage.inputs[index], below)
+
+
+def _place_format_1(state: State, graph: Stage) -> None:
+    logs = state.log.unplaced
+    for number, stage in enumerate(graph.walk()):
+        # The marks of a map were its callbacks' counts of earlier epochs and steps.
+        if isinstance(stage.info.row_map, OneToOne) and (log := logs.get((number,))) and log.marks:
+            state.run_states[str(number)], log.marks = [*log.marks, 0], []
+    state.log.place(graph)
+    # A source that is replayed can then tell if it has fewer rows than were delivered from it.
+    stage, log, rows = graph, state.log, state.position.rows
+    while rows and (count := stage.info.row_map.inputs_per_row):
+        stage, log, rows = stage.inputs[0], log.of((0, 0)), (rows - 1) * count + 1
+    if not stage.inputs and stage.error_policy is None:
+        log.reached = max(log.reached, rows)

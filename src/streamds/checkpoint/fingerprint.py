@@ -25,9 +25,8 @@ _LEFT_OUT = frozenset(
 )
 
 
-def fingerprint(graph: Stage) -> list[Json]:
+def fingerprint(graph: Stage, description: Description) -> list[Json]:
     """An entry for each op, root first, less its `data_summary`. It may block, to look at files."""
-    description = Description(graph.node)
     entries: dict[Node, Json] = {}
     pipeline = []
     for stage in graph.walk():

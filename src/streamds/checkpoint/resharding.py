@@ -7,10 +7,10 @@ a prefix of that order, and any number of ranks can take turns at the rest.
 import math
 from dataclasses import replace
 
-from streamds.checkpoint.state import IteratorPosition, Json, Share, State
+from streamds.checkpoint.state import IteratorPosition, Json, Share
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.errors import InputError
-from streamds.runtime.pass_log import Passes, PassLog
+from streamds.runtime.pass_log import PassLog
 from streamds.runtime.stage import Stage
 from streamds.samplers.chain import SamplerChain
 
@@ -90,11 +90,10 @@ def moved_position(position: IteratorPosition, then: Share, now: Share) -> Itera
     return IteratorPosition(epoch, position.epochs_done, 0, dealt)
 
 
-def moved_passes(state: State, rows: int, graph: Stage) -> Passes:
-    """The notes for a rank that has delivered `rows`. Another's bad rows say nothing of its own."""
-    passes: Passes = {}
-    for number, stage in enumerate(graph.walk()):
-        marks = state.passes.get((number,), PassLog()).marks
-        passes[number,] = PassLog(reached=max(rows - _ROWS_REDONE, 0), marks=marks)
+def moved_log(theirs: PassLog, rows: int, stage: Stage) -> PassLog:
+    """The log for a rank that has delivered `rows`. Another's bad rows say nothing of its own."""
+    log = PassLog(False, max(rows - _ROWS_REDONE, 0), theirs.marks, theirs.own)
+    for source in stage.inputs:
         rows *= stage.info.row_map.inputs_per_row or 1
-    return passes
+        log.below[0, 0] = moved_log(theirs.of((0, 0)), rows, source)
+    return log

@@ -1,6 +1,8 @@
 """An iterator's state, and its form as JSON data."""
 
-import copy
+import json
+import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -8,12 +10,15 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.graph.request import Epoch
-from streamds.runtime.pass_log import Passes, PassLog
+from streamds.graph.restart_points import RestartPoint
+from streamds.runtime.pass_log import BadRowLog, PassLog
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "streamds_state_format"
 
 Json: TypeAlias = dict[str, Any]
+
+_WHOLE_FLOAT = re.compile(r"\.0\b")
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,23 @@ class Share(NamedTuple):
 
 
 class State(NamedTuple):
+    """Where an iterator stands, and what it must be loaded into.
+
+    Attributes:
+        log: That of the pass which the consumer is in.
+        run_states: What ops keep from one pass to the next, by the op's number, root first.
+    """
+
     position: IteratorPosition
     share: Share
     pipeline: list[Json]
-    passes: Passes  # By the op's number, root first, and then the laps of the repeats above it.
+    log: PassLog
+    run_states: dict[str, Any]
+    format: int = FORMAT
 
     def to_json(self) -> Json:
         position, epoch = self.position, self.position.epoch
+        passes, run_states = _copied([_log_to_json(self.log), self.run_states])
         return {
             FORMAT_KEY: FORMAT,
             # As text, since many readers of JSON would round a number of 64 bits.
@@ -74,9 +89,12 @@ class State(NamedTuple):
             "epochs_done": position.epochs_done,
             "rows": position.rows,
             "dealt": position.dealt,
+            **({"began_in_format_1": True} if epoch.is_format_1 else {}),
             "share": self.share._asdict() | {"shards": list(self.share.shards)},
-            "passes": _notes_to_json(self.passes),
-            "pipeline": copy.deepcopy(self.pipeline),
+            "passes": passes,
+            "run_states": run_states,
+            "checksum": _checksum(passes, run_states),
+            "pipeline": _copied(self.pipeline),
         }
 
     @classmethod
@@ -85,19 +103,18 @@ class State(NamedTuple):
             raise checks.wrong_type("state", "the dict that state_dict gave", saved)
         if FORMAT_KEY not in saved:
             raise InputError(f"this is not an iterator's state: it has no {FORMAT_KEY!r}")
-        if not checks.is_integer(saved[FORMAT_KEY]) or saved[FORMAT_KEY] != FORMAT:
+        if not checks.is_integer(version := saved[FORMAT_KEY]) or not 1 <= version <= FORMAT:
             raise InputError(
-                f"the state has format {saved[FORMAT_KEY]!r}, and this version of streamds reads "
-                f"format {FORMAT}; upgrade streamds"
+                f"the state has format {version!r}, and this version of streamds reads "
+                f"formats 1 to {FORMAT}; upgrade streamds"
             )
         try:
-            ops, passes = _pipeline(saved), _notes(saved["passes"])
-            for key in passes:
-                checks.integer("an op", key[0], 0, len(ops) - 1)
-            return cls(_position(saved), _share(saved["share"]), ops, passes)
+            ops = _pipeline(saved)
+            log, run_states = _format_1(saved, len(ops)) if version == 1 else _progress(saved)
+            return cls(_position(saved), _share(saved["share"]), ops, log, run_states, version)
         except KeyError as error:
             raise InputError(f"the state is damaged: it has no {error}") from None
-        except (IndexError, RecursionError, TypeError, ValueError) as error:
+        except (AttributeError, IndexError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"the state is damaged: {error}") from None
 
 
@@ -112,7 +129,12 @@ def _position(saved: Mapping[str, Any]) -> IteratorPosition:
         _count(name, saved[name])
         for name in ("epoch", "agreed_epoch", "epochs_done", "rows", "dealt")
     )
-    return IteratorPosition(Epoch(seed("seed"), epoch, seed("agreed_seed"), agreed), *counts)
+    is_old = checks.flag(
+        "began_in_format_1", saved.get("began_in_format_1", saved[FORMAT_KEY] == 1)
+    )
+    return IteratorPosition(
+        Epoch(seed("seed"), epoch, seed("agreed_seed"), agreed, is_old), *counts
+    )
 
 
 def _pipeline(saved: Mapping[str, Any]) -> list[Json]:
@@ -132,24 +154,77 @@ def _share(saved: Mapping[str, Any]) -> Share:
     return share
 
 
-def _notes_to_json(passes: Passes) -> list[Any]:
-    return [
-        [list(key), n.ended, n.reached, n.skipped, n.replaced, n.marks, _notes_to_json(n.guests)]
-        for key, n in sorted(passes.items())
-    ]
+def _copied(data: Any) -> Any:
+    return json.loads(json.dumps(data))
 
 
-def _notes(saved: Any) -> Passes:
-    passes: Passes = {}
+def _progress(saved: Mapping[str, Any]) -> tuple[PassLog, dict[str, Any]]:
+    passes, run_states = _copied([saved["passes"], saved["run_states"]])
+    # Ops take their restart points on trust, so damage must be found here.
+    if _checksum(passes, run_states) != saved["checksum"]:
+        raise ValueError("its passes do not match its checksum")
+    return _log(passes), dict(run_states)
+
+
+def _checksum(passes: Any, run_states: Any) -> int:
+    """Blind to what a trip through another program may change: the order of keys, and 1.0 to 1."""
+    text = json.dumps([passes, run_states], sort_keys=True, separators=(",", ":"))
+    return zlib.crc32(_WHOLE_FLOAT.sub("", text).encode())
+
+
+def _log_to_json(log: PassLog) -> Json:
+    bad = log.bad_rows
+    below = ([*key, _log_to_json(each)] for key, each in sorted(log.below.items()))
+    described = {
+        "ended": log.ended,
+        "reached": log.reached,
+        "marks": log.marks,
+        "own": log.own,
+        "points": [log.points[output][:4] for output in sorted(log.points)],
+        "skipped": bad.skipped,
+        "replaced": bad.replaced,
+        "forgotten": any(bad.forgotten) and bad.forgotten,
+        "below": [each for each in below if each[-1]],
+        "unplaced": [[key, _log_to_json(each)] for key, each in sorted(log.unplaced.items())],
+    }
+    return {name: value for name, value in described.items() if value}
+
+
+def _log(saved: Json) -> PassLog:
+    get = saved.get
+    return PassLog(
+        get("ended", False),
+        get("reached", 0),
+        get("marks", []),
+        get("own", {}),
+        {point[0]: RestartPoint(*point[:4]) for point in get("points", ())},
+        BadRowLog(get("skipped", []), get("replaced", []), tuple(get("forgotten", (0, 0, 0)))),
+        {(index, lap): _log(each) for index, lap, each in get("below", ())},
+        {tuple(key): _log(each) for key, each in get("unplaced", ())},
+    )
+
+
+def _format_1(saved: Mapping[str, Any], ops: int) -> tuple[PassLog, dict[str, Any]]:
+    """It has no restart points, and lists its logs by each op's number and the laps above it."""
+    logs = _format_1_logs(saved["passes"])
+    for key in logs:
+        checks.integer("an op", key[0], 0, ops - 1)
+    return PassLog(unplaced=logs), {}
+
+
+def _format_1_logs(saved: Any) -> dict[tuple[int, ...], PassLog]:
+    logs = {}
     for each in checks.sequence("passes", saved):
-        key, ended, reached, *lists, guests = checks.sequence("each pass", each)
+        key, ended, reached, *lists, subpipelines = checks.sequence("each pass", each)
         skipped, replaced, marks = (_counts("a pass's list", numbers) for numbers in lists)
         if any(rows != sorted(set(rows)) for rows in (skipped, replaced)):
             raise ValueError("its bad rows are out of order")
-        extent = checks.flag("a pass's end", ended), _count("a pass", reached)
-        note = PassLog(*extent, skipped, replaced, marks, _notes(guests))
-        passes[tuple(_counts("a pass's place", key))] = note
-    return passes
+        log = PassLog(checks.flag("a pass's end", ended), _count("a pass", reached), marks)
+        log.bad_rows = BadRowLog(skipped, replaced)
+        for (row, *within), found in _format_1_logs(subpipelines).items():
+            log.of((1, row)).unplaced[tuple(within)] = found
+        logs[tuple(_counts("a pass's place", key))] = log
+    return logs
 
 
 def _counts(name: str, values: Any) -> list[int]:

@@ -77,6 +77,8 @@ class Channel:
             self._sender, self._under_way, self.latest = sender, 0, None
 
     def deliver(self, receipt: Receipt, hand_over: Callable[[], None]) -> None:
+        if receipt is self.latest:  # The consumer was interrupted, and is taking the row again.
+            return
         if self.hand_overs is None:
             hand_over()
         else:

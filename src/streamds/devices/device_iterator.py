@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from streamds.checkpoint.state import IteratorPosition
 from streamds.core.cells import DType
 from streamds.devices.channel import Channel, Receipt
-from streamds.iterators.iterator import DatasetIterator
+from streamds.iterators.iterator import Control, DatasetIterator
 
 DataInfo: TypeAlias = tuple[list[DType], list[list[int]]]
 
@@ -41,6 +41,7 @@ class DeviceIterator:
         fewest_rows: int = 0,
     ) -> None:
         self.iterator = iterator
+        self.control = Control(iterator)
         self.channel = channel
         channel.hand_overs = []
         self.held: deque[_Held] = deque()
@@ -51,7 +52,7 @@ class DeviceIterator:
         self._fewest_rows = fewest_rows
         self._epochs_done = self._rows = 0
         self._is_released = self._was_empty = False
-        if init_step := iterator._tally.step:
+        if init_step := self.control.init_step:
             self._follow_iterator(init_step)
 
     @property
@@ -65,10 +66,12 @@ class DeviceIterator:
     def fetch(self) -> bool:
         """Hold one more row. False at the end of an epoch."""
         self._check_has_more()
+        self.control.keep_from(self._before_held())
         return self._accept(next(self.iterator, None))
 
     async def afetch(self) -> bool:
         self._check_has_more()
+        self.control.keep_from(self._before_held())
         return self._accept(await anext(self.iterator, None))
 
     def fill(self, count: int = 1) -> None:
@@ -97,20 +100,21 @@ class DeviceIterator:
 
     def state_dict(self) -> dict[str, Any]:
         """The iterator's state, from before the rows that are held."""
-        position = self.iterator._position()
-        if self.held:
-            position = replace(self.held[0].after, rows=self.held[0].after.rows - 1)
-        return self.iterator._checkpointer().save(position)
+        return self.control.state_at(self._before_held() or self.control.position)
 
     def load_state_dict(self, state: Mapping[str, Any], taken: int) -> None:
         self.iterator.load_state_dict(state)
         self.held.clear()
-        self.channel.start_afresh(self.iterator._run.root)
+        self.channel.start_afresh(self.control.root)
         self._follow_iterator(taken)
+
+    def _before_held(self) -> IteratorPosition | None:
+        after = self.held[0].after if self.held else None
+        return after and replace(after, rows=after.rows - 1)
 
     def _follow_iterator(self, taken: int) -> None:
         """Count on from where the iterator has been put."""
-        position = self.iterator._position()
+        position = self.control.position
         self._epochs_done, self.rows_in_epoch = position.epochs_done, position.rows
         self.is_resharded = bool(position.dealt)
         self._rows, self.latest, self._was_empty = taken, None, False
@@ -137,7 +141,7 @@ class DeviceIterator:
         self._rows += 1
         self.rows_in_epoch += 1
         hand_over = self.channel.hand_overs.pop() if self.channel.hand_overs else None
-        self.held.append(_Held(row, self.channel.latest, self.iterator._position(), hand_over))
+        self.held.append(_Held(row, self.channel.latest, self.control.position, hand_over))
         return True
 
     def _check_not_released(self) -> None:
@@ -182,9 +186,9 @@ class LoopIterator(DeviceIterator):
         epochs: int | None,
         loop_rows: int | None,
     ) -> None:
-        loops, init_step = epochs or 0, iterator._tally.step
+        loops, init_step = epochs or 0, Control(iterator).init_step
         if init_step and loop_rows and epochs == 1:  # As for an iterator, whole ones do not count.
-            epochs, loops = iterator._position().epochs_done + 1, init_step // loop_rows + 1
+            epochs, loops = Control(iterator).position.epochs_done + 1, init_step // loop_rows + 1
         super().__init__(iterator, channel, epochs, loops * (loop_rows or 0))
         self.expected_rows: int | None = None
 

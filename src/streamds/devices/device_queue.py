@@ -37,7 +37,7 @@ class DeviceQueue:
         feed = DeviceIterator(self._iterate(num_epochs, channel), channel, epochs)
         self.release()
         self._feed = feed
-        feed.iterator._start(is_async=False)
+        feed.control.start()
 
     def stop_send(self) -> None:
         """Pause. Rows that were sent can still be taken, and asking for more is a RuntimeError."""

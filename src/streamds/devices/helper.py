@@ -100,7 +100,7 @@ class DatasetHelper:
             )
         self._feed = feed = LoopIterator(iterator, channel, epochs, self._steps)
         feed.expected_rows = counted
-        if init_step := iterator._tally.step:
+        if init_step := feed.control.init_step:
             self._carry_on_loop(init_step % self._steps if self._steps else feed.rows_in_epoch)
 
     def __iter__(self) -> Iterator[Any]:

@@ -55,6 +55,7 @@ class Transfer(Node):
         self.channel = channel
         self._depth = checked_depth(depth)
         self._do_copy = do_copy
+        self._sent_at = 0.0  # An epoch's pass begins while the one before is still sending.
         # After load_state_dict, the replaced pipeline's thread may still be in the middle of a row.
         self._using_device = threading.Lock()
 
@@ -70,7 +71,10 @@ class Transfer(Node):
         asked, feeding = time.perf_counter(), _feeding(stage, 0)
         async for chunk in current.read():
             for index in range(len(chunk)):
-                row, waited = chunk[index : index + 1], time.perf_counter() - asked
+                row, waited = (
+                    chunk[index : index + 1],
+                    time.perf_counter() - max(asked, self._sent_at),
+                )
                 with stage.counters.awaiting_room:
                     await self.channel.admit(stage)
                 try:
@@ -78,6 +82,7 @@ class Transfer(Node):
                 except Exception as error:
                     cause, step = unwrap_step(error)
                     raise current.row_failure(cause, row, 0, step) from None
+                self._sent_at = time.perf_counter()
                 yield row.with_columns({_ROW: [sent]})
                 asked, feeding = time.perf_counter(), _feeding(stage, len(chunk) - index - 1)
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from streamds.core.callables import unwrapped
+from streamds.core.members import Members
+from streamds.core.order import Order
 from streamds.graph.node import Node
 from streamds.graph.source import Source
 from streamds.samplers.base import BuiltinSampler
@@ -93,6 +95,12 @@ def _text(value: Any) -> str:
             return str(value)
         case str():
             return repr(clipped(value))
+        case Members():
+            return _text(value.order)
+        case Order():
+            return (
+                _text(value.items()) if value.length <= MOST_ITEMS else f"[{value.length:,} values]"
+            )
         case np.ndarray():
             return _text(value.tolist()) if value.size <= MOST_ITEMS else f"[{value.size:,} values]"
         case list() | tuple():

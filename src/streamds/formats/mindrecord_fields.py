@@ -4,13 +4,13 @@ import math
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from streamds.core.cells import Array, DType
 from streamds.core.errors import InputError
+from streamds.core.locks import unlocked_cached_property
 
 TYPES: dict[str, DType] = {
     "int32": np.dtype("<i4"),
@@ -40,7 +40,7 @@ class Field:
     def __str__(self) -> str:
         return f"{self.name!r} ({self.type}{'' if self.shape is None else list(self.shape)})"
 
-    @cached_property
+    @unlocked_cached_property
     def dtype(self) -> DType:
         return TYPES[self.type]
 

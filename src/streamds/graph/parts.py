@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from streamds.graph.request import Request
-
 Role: TypeAlias = Literal["map", "batch", "filter", "flat_map", "source", "transfer"]
 
 
@@ -35,12 +33,21 @@ class RunState:
 
     starts_on_demand = False
     """Whether the op calls a user's object, which the user may change between epochs."""
+    problem: str | None = None
+    """What to warn of when a state is saved."""
 
-    async def begin_epoch(self, stage: Any, request: Request) -> None:
+    async def begin_epoch(self, stage: Any, epoch: int) -> None:
         pass
 
-    async def end_epoch(self, stage: Any, request: Request) -> None:
+    async def end_epoch(self, stage: Any, epoch: int) -> None:
         pass
+
+    def save(self, epoch: int) -> Any:
+        """JSON data for a state that is in `epoch`, or None. The run may be going on."""
+        return None
+
+    def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
+        """Take that back, before the run starts, which may be within one of the op's passes."""
 
 
 class OnDemand(RunState):

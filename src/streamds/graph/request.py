@@ -12,12 +12,17 @@ class Epoch:
 
     Ranks must agree on every order below a shard point, although each may draw its own seed and
     count its own iterators. Those orders use the two `agreed` values instead.
+
+    Attributes:
+        is_format_1: Whether the run comes from a state of that format. It then keeps the two rules
+            of its time: each rank always has the same files, and a zip does not drop pairs.
     """
 
     seed: int
     number: int
     agreed_seed: int
     agreed_number: int
+    is_format_1: bool = False
 
     def next(self) -> Self:
         return replace(self, number=self.number + 1, agreed_number=self.agreed_number + 1)
@@ -48,6 +53,7 @@ class Request:
         is_query: Whether the rows are read only to learn about them.
         one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
         dealt: How many items of the source's order went to other ranks before this pass began.
+        is_last: Whether it is the op's last pass in this epoch.
     """
 
     epoch: Epoch
@@ -59,6 +65,7 @@ class Request:
     is_query: bool = False
     one_lap: bool = False
     dealt: int = 0
+    is_last: bool = True
 
     @property
     def order_laps(self) -> tuple[int, ...]:
@@ -74,5 +81,5 @@ class Request:
     def next_epoch(self) -> Self:
         return replace(self, epoch=self.epoch.next(), rows=Selection(), dealt=0)
 
-    def lap(self, number: int) -> Self:
-        return replace(self, laps=(*self.laps, number))
+    def lap(self, number: int, *, is_last: bool) -> Self:
+        return replace(self, laps=(*self.laps, number), is_last=self.is_last and is_last)

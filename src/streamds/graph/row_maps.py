@@ -3,11 +3,12 @@
 An op declares one. Its size, how it seeks, and whether it can be split or resharded all follow.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from streamds.core.cells import Array
+from streamds.core.members import Members
+from streamds.graph.restart_points import PassKey, RestartPoint
 from streamds.graph.selection import Selection
 
 
@@ -36,6 +37,12 @@ class RowMap:
     """How many input rows make each output row, if it takes that many in turn."""
     shard: tuple[int, ...] = ()
     """(num_shards, shard_id) if it picks one rank's rows."""
+    can_restart = False
+    """Whether it can begin in the middle of a pass, by arithmetic or from a restart point."""
+    seeks_by_length = False
+    """Whether it can seek only if it knows how many rows its inputs have."""
+    carries_gaps = False
+    """Whether a row that is missing from its input is just missing from its output."""
 
     def size(self, inputs: list[Size]) -> Size | None:
         """The output's size, given the inputs', or None if only reading tells."""
@@ -48,17 +55,36 @@ class RowMap:
         """The input rows that make up these output rows, if arithmetic can tell."""
         return None
 
+    def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
+        """Where the passes below must be able to start, to reach `position` from `point`."""
+        yield from (((0, 0), each) for each in point.held)
+        yield from (((index, 0), each) for index, each in enumerate(point.inputs))
+
 
 class ByContent(RowMap):
     """Each input row's content decides how many rows it becomes, as in a filter."""
 
-    by_order = False
+    can_restart = True
+
+    def __init__(self, *, by_order: bool = False) -> None:
+        self.by_order = by_order
+
+
+class Subpipelines(ByContent):
+    """The rows of a graph that is made from each input row, one graph after another."""
+
+    seeks_by_length = True
+
+    def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
+        row, offset = point.own
+        yield from [((0, 0), row), ((1, row), position - offset)]
 
 
 class Known(RowMap):
     """The base of the maps that do not depend on what is in the rows."""
 
     by_content = by_order = counts_by_reading = False
+    can_restart = True
 
 
 @dataclass
@@ -68,18 +94,22 @@ class NoInput(Known):
     known_size: Callable[[], Size | None]
     shard: tuple[int, ...] = ()
     by_order: bool = False
+    can_restart: bool = True
 
     def size(self, inputs: list[Size]) -> Size | None:
         return self.known_size()
 
 
 class Reordering(Known):
+    seeks_by_length = True
+
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
 
 
 class OneToOne(Known):
     inputs_per_row = 1
+    carries_gaps = True
 
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
@@ -110,7 +140,7 @@ class Groups(Known):
 class Range(Known):
     """At most `count` rows, after the first `skipped`."""
 
-    by_order = True
+    by_order = carries_gaps = True
 
     def __init__(self, skipped: int = 0, count: int | None = None) -> None:
         self._skipped, self._count = skipped, count
@@ -133,13 +163,15 @@ class Range(Known):
 class Picking(Known):
     """The rows at some ascending positions. Every order below it is held still."""
 
-    positions: Array
+    members: Members
 
     def size(self, inputs: list[Size]) -> Size:
-        return Size(len(self.positions))
+        return Size(self.members.length)
 
     def inputs_for(self, rows: Selection) -> Selection:
-        return Selection.exactly(rows.among(self.positions))
+        members = self.members
+        rows = rows.before(members.length)
+        return rows.among(members.at, members.contains, members.before)
 
 
 @dataclass
@@ -147,6 +179,7 @@ class Laps(Known):
     """The input, `count` times over or, for None, without end."""
 
     count: int | None
+    seeks_by_length = carries_gaps = True
 
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
@@ -157,6 +190,10 @@ class Laps(Known):
     def is_endless(self, inputs: list[bool]) -> bool:
         return self.count is None or any(inputs)
 
+    def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
+        lap, offset = point.own
+        yield (0, lap), position - offset
+
 
 @dataclass
 class Parts(Known):
@@ -164,20 +201,39 @@ class Parts(Known):
 
     shard: tuple[int, ...] = ()
     is_mixed: bool = False
+    seeks_by_length = True
 
     def __post_init__(self) -> None:
-        self.by_order = bool(self.shard)
+        self.by_order, self.carries_gaps = bool(self.shard), not self.is_mixed
 
     def size(self, inputs: list[Size]) -> Size:
         step, first = self.shard or (1, 0)
         rows = len(range(first, sum(size.rows for size in inputs), step))
         return Size(rows, any(size.endless for size in inputs), all(size.exact for size in inputs))
 
+    def before_sharding(self, rows: Selection) -> Selection:
+        """The same rows, by their positions among those of all ranks."""
+        if not self.shard:
+            return rows
+        step, first = self.shard
+        return rows.among(
+            lambda i: first + i * step, lambda p: p % step == first, lambda p: p // step
+        )
 
+    def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
+        if self.is_mixed:
+            yield from super().starts_below(point, position)
+            return
+        (part, offset), (step, first) = point.own, self.shard or (1, 0)
+        yield (part, 0), first + position * step - offset
+
+
+@dataclass
 class SideBySide(Known):
     """Each row joins the rows at its position in all inputs, until the shortest ends."""
 
-    by_order = True
+    count: int
+    by_order = carries_gaps = True
     counts_by_reading = True  # One input may be a generator that never ends.
 
     def size(self, inputs: list[Size]) -> Size:
@@ -190,3 +246,6 @@ class SideBySide(Known):
 
     def inputs_for(self, rows: Selection) -> Selection:
         return rows
+
+    def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
+        yield from (((index, 0), point.inputs[0]) for index in range(self.count))

@@ -4,8 +4,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from streamds.core.cells import Array
+from streamds.core.members import Members
 from streamds.graph.node import Names, Node
+from streamds.graph.request import Epoch
 from streamds.graph.row_maps import Size
 
 
@@ -27,7 +28,7 @@ class Source(Node):
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
-    def scan_size(self) -> Size | None:
+    def scan_size(self, epoch: Epoch) -> Size | None:
         """Its size, by a look through its files that is cheaper than reading the rows."""
         return None
 
@@ -49,7 +50,7 @@ class Source(Node):
     def check_rereadable(self) -> None:
         """Raise if a query that reads rows would use them up."""
 
-    def split_into(self, members: list[Array], key: int, shuffled: bool) -> Sequence[Node] | None:
+    def split_into(self, members: list[Members], key: int, shuffled: bool) -> Sequence[Node] | None:
         """Copies that each give the rows at some positions, or None if only reading can tell.
 
         `key` stands in for the randomness of the order that the positions refer to.

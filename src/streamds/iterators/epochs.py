@@ -29,11 +29,12 @@ class Tally:
     first: int
     used: int = 0
     step: int = 0
+    is_format_1: bool = False
 
     def next_epoch(self) -> Epoch:
-        if self.seed is None:
-            return Epoch(fresh_seed(), self.first + self.used, _UNSEEDED_AGREED_SEED, self.first)
-        return Epoch(self.seed, self.first + self.used, self.seed, self.first)
+        seed = fresh_seed() if self.seed is None else self.seed
+        agreed_seed = _UNSEEDED_AGREED_SEED if self.seed is None else self.seed
+        return Epoch(seed, self.first + self.used, agreed_seed, self.first, self.is_format_1)
 
     def mark_used(self, epoch: int) -> None:
         self.used, self.step = max(self.used, epoch + 1 - self.first), 0
@@ -42,7 +43,7 @@ class Tally:
         """Have later iterators go on from a restored one, as they would have from the saved one."""
         epoch = position.epoch
         self.first = max(epoch.agreed_number - position.epochs_done, 0)
-        self.used, self.step = epoch.number - self.first, 0
+        self.used, self.step, self.is_format_1 = epoch.number - self.first, 0, epoch.is_format_1
         if epoch.seed == epoch.agreed_seed:
             self.seed = epoch.seed
 

@@ -10,10 +10,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from streamds.checkpoint.passes import restore_passes
 from streamds.checkpoint.state import IteratorPosition
 from streamds.core import checks, settings
-from streamds.core.chunk import Chunk
 from streamds.core.error_policy import BadRow
 from streamds.core.errors import InputError, PipelineError
 from streamds.graph import facts
@@ -23,7 +21,8 @@ from streamds.graph.selection import Selection
 from streamds.iterators.epochs import EpochClock, Tally
 from streamds.iterators.rows import RowFormat
 from streamds.runtime import counting
-from streamds.runtime.queues import Signal
+from streamds.runtime.pass_log import PassLog
+from streamds.runtime.queues import Delivery
 from streamds.runtime.run import Run, announce
 from streamds.runtime.stage import Stage
 
@@ -70,6 +69,7 @@ class DatasetIterator(Generic[RowT]):
         self._format = row_format
         self._stays_exhausted = stays_exhausted
         self._starting = threading.Lock()
+        self._refilling = threading.RLock()
         self._turn_began = 0.0
         self._closed = False
         self._saver: Checkpointer | None = None
@@ -88,6 +88,7 @@ class DatasetIterator(Generic[RowT]):
         self._rows: deque[RowT] = deque()
         self._is_async: bool | None = None
         self._pid = 0
+        self._is_fresh = True
         self._error: PipelineError | None = None
         self._finalizer = weakref.finalize(self, self._progress.end)
         self._finalizer.atexit = False
@@ -107,10 +108,13 @@ class DatasetIterator(Generic[RowT]):
         asked = time.monotonic() if run.listeners else 0.0
         try:
             while not self._rows:
-                if not self._has_more() or not self._accept(run.output.get(), asked):
-                    if self._progress.is_finished:
-                        run.join()
-                    raise StopIteration
+                with self._refilling:
+                    if self._rows:
+                        break
+                    if (has_more := self._refill(asked)) is False:
+                        raise StopIteration
+                    if has_more is None:
+                        run.output.wait()
         except PipelineError as error:
             self._fail(error)
             run.join()
@@ -130,10 +134,12 @@ class DatasetIterator(Generic[RowT]):
                 await asyncio.sleep(0)
                 self._turn_began = time.perf_counter()
             while not self._rows:
-                if not self._has_more() or not self._accept(await run.output.aget(), asked):
+                if (has_more := self._refill(asked)) is False:
                     if self._progress.is_finished and self._progress.started:
                         await run.ajoin()
                     raise StopAsyncIteration
+                if has_more is None:
+                    await run.output.until_ready()
             return self._observed_row(asked) if asked else self._rows.popleft()
         except PipelineError as error:
             self._fail(error)
@@ -162,7 +168,7 @@ class DatasetIterator(Generic[RowT]):
 
         The first call looks at the source's files, and may block. Later ones are quick.
         """
-        return self._checkpointer().save(self._position())
+        return self._save(self._position())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Do from now on what the iterator that gave `state` would have done next.
@@ -171,12 +177,18 @@ class DatasetIterator(Generic[RowT]):
         difference. Of your functions only the names are compared. Workers, executors and the
         device may differ.
         """
+        from streamds.checkpoint.checkpointer import load_run_states
+
         if self._closed:
             raise RuntimeError("this iterator is closed; create a new one")
         self._check_process()
         accepted = self._checkpointer().accept(state)
         self._go_to(accepted.position)
-        restore_passes(self._graph_stage(), accepted)
+        log = accepted.log
+        for _ in self._own_ops():
+            log = PassLog(below={(0, 0): log})
+        self._run.restore_log(accepted.position.epoch.number, log)
+        load_run_states(self._graph_stage(), accepted)
         self._tally.follow(accepted.position)
 
     def close(self) -> None:
@@ -207,6 +219,16 @@ class DatasetIterator(Generic[RowT]):
     def _position(self) -> IteratorPosition:
         return self._progress.delivered(len(self._rows))
 
+    def _save(self, position: IteratorPosition) -> dict[str, Any]:
+        log = self._run.log_of(position.epoch.number)
+        for _ in self._own_ops():
+            log = log.of((0, 0))
+        return self._checkpointer().save(position, log)
+
+    def _own_ops(self) -> range:
+        """Those that the iterator has added on top of the dataset's, which a state leaves out."""
+        return range(self._run.root.node.depth - self._graph.depth)
+
     def _graph_stage(self) -> Stage:
         return next(stage for stage in self._run.stages if stage.node is self._graph)
 
@@ -228,12 +250,12 @@ class DatasetIterator(Generic[RowT]):
                 f"{position.epochs_done} epoch(s) have been done, which is more than this "
                 f"iterator's num_epochs of {run.epochs}"
             )
-        if self._is_async is not None:
+        if not self._is_fresh:
             self._finalizer()
             run.join()
             self._use(Run(run.root.node, run.root.settings, run.epochs))
             self._saver = None
-        self._progress.position = position
+        self._progress.position, self._is_fresh = position, False
 
     def _check_process(self) -> None:
         if self._pid not in (0, os.getpid()):
@@ -245,6 +267,7 @@ class DatasetIterator(Generic[RowT]):
         self._check_process()
         with self._starting:
             if self._is_async is None and not self._closed:
+                self._is_fresh = False
                 self._progress.start(on_this_loop=is_async)
                 self._is_async, self._pid = is_async, os.getpid()
         if self._is_async == (not is_async):
@@ -266,16 +289,27 @@ class DatasetIterator(Generic[RowT]):
         self._progress.begin_epoch()
         return True
 
-    def _accept(self, item: Chunk | Signal, asked: float) -> bool:
-        """Take in what came from the output queue. False at the end of an epoch."""
-        if isinstance(item, Chunk):
-            rows, count = self._format.rows(item, self._run.columns), len(item)
-            # With no call between these two, a signal handler that saves sees both or neither.
-            self._rows += rows
-            self._progress.received += count
-            return True
-        self._progress.end_epoch(asked)
-        return False
+    def _refill(self, asked: float) -> bool | None:
+        """Take in the run's next delivery. False at the end of an epoch, and None if there is none.
+
+        Ctrl-C may strike at any call, so each step can be repeated until the one that commits it.
+        """
+        progress, output = self._progress, self._run.output
+        if not self._has_more():
+            return False
+        if (delivery := output.after(progress.deliveries)) is None:
+            return None
+        progress.trim_logs()
+        if delivery.chunk is None:
+            progress.end_epoch(delivery, asked)
+            return False
+        rows, count = self._format.rows(delivery.chunk, self._run.columns), len(delivery.chunk)
+        # With no call among these, Ctrl-C and a signal handler that saves see all or none.
+        self._rows += rows
+        progress.received += count
+        progress.deliveries = delivery.number
+        output.release(delivery.number)
+        return True
 
     def _observed_row(self, asked: float) -> RowT:
         row, received = self._rows.popleft(), time.monotonic()
@@ -299,17 +333,47 @@ class DatasetIterator(Generic[RowT]):
         return True
 
 
+class Control:
+    """What the device queue may do with an iterator, beyond what users can."""
+
+    def __init__(self, iterator: DatasetIterator[Any]) -> None:
+        self._iterator = iterator
+        self.init_step = iterator._tally.step
+
+    @property
+    def position(self) -> IteratorPosition:
+        return self._iterator._position()
+
+    @property
+    def root(self) -> Stage:
+        return self._iterator._run.root
+
+    def start(self) -> None:
+        """Start on a thread, before any row is asked for."""
+        self._iterator._start(is_async=False)
+
+    def keep_from(self, position: IteratorPosition | None) -> None:
+        """Let `state_at` go back that far or, for None, only to the latest row."""
+        self._iterator._progress.oldest = position
+
+    def state_at(self, position: IteratorPosition) -> dict[str, Any]:
+        return self._iterator._save(position)
+
+
 class _Progress:
     """Its `position` is where the current epoch was entered.
 
     Attributes:
         received: The rows that have left the run since then.
+        deliveries: How many chunks and epoch ends have left the run in all.
+        oldest: An earlier position than the consumer's that a state may yet be saved from.
     """
 
     def __init__(self, run: Run, tally: Tally) -> None:
         self.run = run
         self.started = False
-        self.received = 0
+        self.received = self.deliveries = 0
+        self.oldest: IteratorPosition | None = None
         self._tally = tally
         self._position: IteratorPosition | None = None
         self._has_ended = False
@@ -339,7 +403,7 @@ class _Progress:
 
     def start(self, *, on_this_loop: bool) -> None:
         position = self.position
-        if self.is_finished:
+        if self.is_finished or self.started:
             return
         self.run.leave_out(position.epochs_done)
         first = Request(position.epoch, Selection(position.rows), dealt=position.dealt)
@@ -348,21 +412,27 @@ class _Progress:
 
     def begin_epoch(self) -> None:
         if self._between_epochs:
+            self.run.ask_for_epoch(self.position.epoch.number)
             self._between_epochs = False
-            self.run.ask_for_next_epoch()
 
-    def end_epoch(self, asked: float) -> None:
+    def trim_logs(self) -> None:
+        oldest, newer = (self.position, self.received) if self.oldest is None else (self.oldest, 0)
+        self.run.trim_logs(oldest.epoch.number, oldest.rows + newer)
+
+    def end_epoch(self, delivery: Delivery, asked: float) -> None:
         self._mark_used()
-        for stage in self.run.root.walk():
-            stage.notes.epochs.pop(self.position.epoch.number, None)
-        self._position, self.received = self.position.next_epoch(), 0
-        self._between_epochs = True
-        if self.is_finished:
+        following = self.position.next_epoch()
+        is_last = following.epochs_done == self.run.epochs
+        if is_last:
             self.run.linger()
         for listener in self.run.listeners:
             listener.epoch_end(asked or time.monotonic(), time.monotonic())
-            if self.is_finished:
+            if is_last:
                 listener.end()
+        if is_last:
+            self.run.join()
+        self._position, self.received, self.deliveries = following, 0, delivery.number
+        self._between_epochs = True
 
     def end(self, *, for_good: bool = False) -> None:
         """`for_good` also ends worker processes that are waiting for the next iterator."""

@@ -17,6 +17,7 @@ from streamds.core.row_store import RowStore
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import WorkerSpec
+from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent
 from streamds.operators.shared.per_row import PerRow
 from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate
@@ -69,7 +70,7 @@ class BucketBatch(PerRow):
         return super().workers(settings)._replace(is_parallel=False)
 
     def row_map(self) -> ByContent:
-        return ByContent()
+        return ByContent(by_order=True)
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns([*self.column_names, *self.pad_info], inputs[0])
@@ -78,7 +79,9 @@ class BucketBatch(PerRow):
     async def chunks(self, current: Pass) -> Chunks:
         buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the store.
         stage = current.stage
-        store, names, made = RowStore(), stage.columns, 0
+        store, names = RowStore(), stage.columns
+        made = 0 if current.start is None else current.start.output
+        numbers = itertools.count(made + 1)
 
         def empty(index: int) -> _Batch:
             group, buckets[index] = store.take(buckets[index]), []
@@ -91,7 +94,9 @@ class BucketBatch(PerRow):
                 index = bisect.bisect_right(self.bucket_boundaries, length)
                 buckets[index].append(position)
                 if len(buckets[index]) == self.bucket_batch_sizes[index]:
-                    yield empty(index)
+                    batch, held = empty(index), tuple(itertools.chain.from_iterable(buckets))
+                    current.note(RestartPoint(next(numbers), [position + 1], held))
+                    yield batch
 
         async def deliver(batches: Iterator[_Batch]) -> Chunks:
             nonlocal made

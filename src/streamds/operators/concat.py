@@ -10,18 +10,19 @@ from streamds.core.cells import Array, kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
+from streamds.core.order import Order
 from streamds.graph.facts import is_endless
 from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import Sampled
-from streamds.graph.request import Hints, Request
+from streamds.graph.request import Hints
+from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups, Parts
 from streamds.graph.selection import Selection
 from streamds.runtime import chunk_sizer
 from streamds.runtime.counting import acount, known_size
 from streamds.runtime.cursor import Cursor
 from streamds.runtime.passes import Pass
-from streamds.runtime.subpipelines import EndToEnd
-from streamds.samplers.order import Order
+from streamds.runtime.subpipelines import EndToEnd, hand_on_threads
 from streamds.samplers.uniform import DistributedSampler, RandomSampler
 
 _MOST_NESTED = 16
@@ -70,74 +71,73 @@ class Concat(Node, Sampled):
         )
 
     def chunks(self, current: Pass) -> Chunks:
-        rows = current.stage.info.row_map
-        assert isinstance(rows, Parts)
-        if rows.shard:
-            return _shard(current, *rows.shard)
-        return _mixed(current) if rows.is_mixed else _in_turn(current, current.request)
+        parts = current.stage.info.row_map
+        assert isinstance(parts, Parts)
+        return _mixed(current) if parts.is_mixed else _in_turn(current, parts)
 
 
-async def _in_turn(current: Pass, request: Request) -> Chunks:
-    stage = current.stage
-    parts, kinds = EndToEnd(current, request), _Kinds(current)
-    for index, part in enumerate(stage.inputs):
-        async for chunk in parts.read(request, index, last=part is stage.inputs[-1]):
-            yield kinds.checked(index, chunk)
+async def _in_turn(current: Pass, row_map: Parts) -> Chunks:
+    """A shard is every n-th row. Where the parts' lengths are known, the others are never read."""
+    request, inputs, (step, _) = current.request, current.stage.inputs, row_map.shard or (1, 0)
+    if row_map.shard:
+        request = request.of(request.rows, Hints(request.hints.unread))
+    wanted = row_map.before_sharding(current.rows)
+    parts, kinds = EndToEnd(current, wanted), _Kinds(current)
+    for index, part in enumerate(inputs[parts.first :], parts.first):
+        async for chunk in parts.read(part, request, (index, 0), index, is_last=part is inputs[-1]):
+            if kept := wanted.keep(kinds.checked(index, chunk)):
+                yield kept.with_positions(kept.positions // step) if step > 1 else kept
         if parts.finished:
             return
-        for finished in part.walk():  # Or a thousand parts would keep a thousand threads.
-            finished.workers.rest()
-
-
-async def _shard(current: Pass, step: int, first: int) -> Chunks:
-    """Every `step`-th row. Where the total is known, the others are never read."""
-    found = await current.call(lambda: [known_size(each) for each in current.stage.inputs])
-    sizes = [size for size in found if size is not None]
-    rows = Selection()
-    if len(sizes) == len(found) and (total := Parts().size(sizes)).exact and not total.endless:
-        rows = Selection.exactly(current.rows.among(np.arange(first, total.rows, step)))
-    below = current.request.of(rows, Hints(current.request.hints.unread))
-    async for chunk in current.closing(_in_turn(current, below)):
-        kept = chunk[np.flatnonzero(chunk.positions % step == first)]
-        if len(kept):
-            yield kept.with_positions(kept.positions // step)
+        hand_on_threads(part)
 
 
 async def _mixed(current: Pass) -> Chunks:
     """The parts interleaved at random, each in its own order."""
-    stage, request = current.stage, current.request
+    stage, log = current.stage, current.log
     if is_endless(stage.node):
         raise InputError("an endless dataset cannot be mixed by a RandomSampler")
     # A count may be left from another epoch, so a resumed run could not find the same again.
-    note = current.log
-    note.marks = note.marks or [
-        await acount(node, current.request.epoch) for node in stage.node.inputs
-    ]
-    counts = note.marks
-    order = await current.call(Order.shuffled, sum(counts), stage.info.order_key(request))
-    hints = Hints(request.hints.unread)
-    cursors = [Cursor(current.read(hints, index=index)) for index in range(len(stage.inputs))]
-    kinds, ends, position = _Kinds(current), np.cumsum(counts), 0
+    counts = log.marks = log.marks or await _counts(current)
+    order = await current.call(Order.shuffled, sum(counts), stage.info.order_key(current.request))
+    hints, kinds, ends = Hints(current.request.hints.unread), _Kinds(current), np.cumsum(counts)
+    cursors = [Cursor(current.read(hints, index=index)) for index in range(len(counts))]
+    start = current.start or RestartPoint(0, [0] * len(counts), own=0)
+    position, taken, turn = start.output, list(start.inputs), start.own
+
+    def take(part: int, count: int) -> Chunk:
+        taken[part] += count
+        return kinds.checked(part, cursors[part].take_ready(count))
+
     # The counts set only the odds. A part that proves shorter is passed over, and a longer one's
     # extra rows come last.
-    for window in Selection(stop=order.length).positions(chunk_sizer.MAX_ROWS):
-        turns = ends.searchsorted(order.at(window), "right")
-        while len(turns):
-            if not await cursors[turns[0]].ready():
-                turns = turns[turns != turns[0]]
+    for turns in Selection(turn, stop=order.length).positions(chunk_sizer.MAX_ROWS):
+        parts = ends.searchsorted(order.at(turns), "right")
+        while len(parts):
+            if not await cursors[parts[0]].ready():
+                turns, parts = turns[parts != parts[0]], parts[parts != parts[0]]
                 continue
-            now, turns = np.split(turns, [_turns_at_hand(turns, cursors)])
-            taken = [(part, count) for part, count in enumerate(np.bincount(now).tolist()) if count]
-            pieces = [kinds.checked(part, cursors[part].take_ready(n)) for part, n in taken]
-            places = np.argsort(np.argsort(now, kind="stable"))
+            current.note(RestartPoint(position, [*taken], own=int(turns[0])))
+            now, parts = np.split(parts, [_turns_at_hand(parts, cursors)])
+            pieces = [take(part, n) for part, n in enumerate(np.bincount(now).tolist()) if n]
+            places, turns = np.argsort(np.argsort(now, kind="stable")), turns[len(now) :]
             rows = await current.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
             yield rows.numbered_from(position)
             position += len(rows)
     for part, cursor in enumerate(cursors):
         while count := await cursor.ready():
-            rows = kinds.checked(part, cursor.take_ready(count))
-            yield rows.numbered_from(position)
+            current.note(RestartPoint(position, [*taken], own=order.length))
+            yield take(part, count).numbered_from(position)
             position += count
+
+
+async def _counts(current: Pass) -> list[int]:
+    parts, epoch = current.stage.inputs, current.request.epoch
+    sizes = await current.call(lambda: list(map(known_size, parts)))
+    return [
+        await acount(part.node, epoch) if size is None else size.rows
+        for part, size in zip(parts, sizes, strict=True)
+    ]
 
 
 def _turns_at_hand(turns: Array, cursors: list[Cursor]) -> int:

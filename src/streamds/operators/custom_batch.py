@@ -13,6 +13,7 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups
 from streamds.operators.shared.per_row import PerRow, columns_after
 from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate, stack
@@ -121,7 +122,7 @@ class CustomBatch(PerRow):
         stage, fixed = current.stage, self.row_map().inputs_per_row
         rows = Cursor(current.read())
         groups: list[_Group] = []
-        for number in itertools.count():
+        for number in itertools.count(0 if current.start is None else current.start.output):
             if number == current.rows.end or not await rows.ready():
                 return
             size = fixed or await self._ask_size(
@@ -130,6 +131,8 @@ class CustomBatch(PerRow):
             pieces = await rows.take(size)
             if self.drop_remainder and sum(map(len, pieces)) < size:
                 return
+            if fixed is None:
+                current.note(RestartPoint(number + 1, [pieces[-1].end]))
             position = number if fixed is None else pieces[0].start // fixed
             info = BatchInfo(current.request.epoch.agreed_number, position)
             groups.append(_Group(pieces, info, stage.inputs[0].columns, stage.columns))

@@ -10,6 +10,7 @@ from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.request import Hints
+from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent
 from streamds.operators.shared.per_row import PerRow
 from streamds.runtime.passes import Pass
@@ -48,9 +49,11 @@ class Filter(PerRow):
         taken = self.input_columns or stage.columns
         hints = Hints(current.request.hints.unread.difference(taken))
         pieces = current.read(hints)
-        position = 0
+        position = 0 if current.start is None else current.start.output
         async for chunk in self.apply(current, pieces, taken, (_VERDICT,), stage.columns):
             rows = np.flatnonzero(chunk.columns[_VERDICT])
+            sources = np.append(chunk.positions[rows], chunk.end)
+            current.note(RestartPoint(position, sources=sources))
             if not len(rows):
                 continue
             chunk = chunk.with_columns({name: chunk.columns[name] for name in stage.columns})

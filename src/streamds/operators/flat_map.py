@@ -15,12 +15,11 @@ from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import OnDemand, RunState, WorkerSpec
 from streamds.graph.request import Request
-from streamds.graph.row_maps import ByContent
-from streamds.runtime.counters import Cost
-from streamds.runtime.pass_log import GuestNotes, PassLog
+from streamds.graph.row_maps import Subpipelines
+from streamds.runtime.pass_log import FEWEST_ROWS_JUMPED
 from streamds.runtime.passes import Pass, tell_ops
-from streamds.runtime.plan import plan, resolve_columns
 from streamds.runtime.stage import Stage
+from streamds.runtime.subpipelines import EndToEnd, start_subpipeline
 
 
 class FlatMap(Node):
@@ -43,77 +42,59 @@ class FlatMap(Node):
     def workers(self, settings: Settings) -> WorkerSpec:
         return WorkerSpec(functions=[name_of(self.func)])
 
-    def row_map(self) -> ByContent:
-        return ByContent()
+    def row_map(self) -> Subpipelines:
+        return Subpipelines()
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.names
 
     async def chunks(self, current: Pass) -> Chunks:
-        stage, request = current.stage, current.request
-        offset, key = 0, current.row_key
-        note = stage.notes.of(request)  # Its one mark counts the graphs that have ended.
-        ended_before = max(note.marks, default=0)
+        stage, graphs = current.stage, EndToEnd(current)
+        # The log's one mark counts the graphs that have ended.
+        ended_before = max(current.log.marks, default=0)
         async for chunk in current.read():
             columns = (cells_of(chunk.columns[name]) for name in stage.inputs[0].columns)
             for index, cells in enumerate(zip(*columns, strict=True)):
                 position = int(chunk.positions[index])
-                rows, seen = current.rows.shifted(-offset).from_the_top(), 0
-                inner = _request_for(stage, request, position).of(rows, current.request.hints)
+                request, key = _request_for(stage, current.request, position), (1, position)
+                log = current.log.of(key)
+                log.is_final = log.is_final or position < ended_before
                 try:
-                    guest = stage.subpipeline = await self._plan(stage, key, position, cells)
-                    is_final = stage.notes.is_final or position < ended_before
-                    lent = _lend_notes(note, guest, position, inner, is_final)
-                    await tell_ops(guest, inner, ended=False)
-                    async for found in current.read_from(guest, inner):
-                        seen = found.end
-                        yield found.shifted(offset)
-                    await tell_ops(guest, inner, ended=True)
+                    graph = await self._subpipeline(current, position, cells)
+                    await tell_ops(graph, request, ended=False)
+                    async for rows in graphs.read(graph, request, key, position, inputs=[position]):
+                        yield rows
+                    await tell_ops(graph, request, ended=True)
                 except Exception as error:
                     cause = error.error if isinstance(error, Failed) else error
                     raise current.row_failure(cause, chunk, index) from None
-                offset += seen
-                note.marks = [max(position + 1, ended_before)]
-                for notes in lent:
-                    notes.keep_only_bad_rows()
+                if graphs.finished:
+                    return
+                current.log.marks = [max(position + 1, ended_before)]
+                # There may be millions, and a short one is quickly read again.
+                if log.reached < FEWEST_ROWS_JUMPED and not any(
+                    each.bad_rows for each in log.walk()
+                ):
+                    current.log.below.pop(key, None)
 
-    async def _plan(self, stage: Stage, key: int, position: int, cells: tuple[Cell, ...]) -> Stage:
+    async def _subpipeline(self, current: Pass, position: int, cells: tuple[Cell, ...]) -> Stage:
+        key = current.row_key
+
         def call() -> Any:
             with drawing_from(RowRandom(key, lambda: position)):
                 return self.func(*cells)
 
-        result = await stage.workers.call(call)
+        result = await current.call(call)
         if inspect.isawaitable(result):
             with drawing_from(RowRandom(key, lambda: position)):
                 result = await result
-        if stage.subpipeline is not None:
-            for finished in stage.subpipeline.walk(subpipelines=True):
-                finished.workers.close()
-                if finished.workers.pool is not None:
-                    finished.workers.pool.close(even_lingering=True)
-                done = finished.counters.statistics()
-                stage.counters.charge(Cost(done.work, done.cpu, done.system))
-        settings = replace(stage.settings, memory_budget=stage.workers.memory)
-        guest = plan(self._graph_of(result), settings, host=stage)
-        await stage.workers.call(resolve_columns, guest)
-        if guest.columns != self.names:
+        graph = await start_subpipeline(current.stage, self._graph_of(result))
+        if graph.columns != self.names:
             raise InputError(
-                f"this row's dataset has the columns {list(guest.columns)}, "
+                f"this row's dataset has the columns {list(graph.columns)}, "
                 f"but the first had {list(self.names)}"
             )
-        return guest
-
-
-def _lend_notes(
-    host: PassLog, guest: Stage, position: int, request: Request, is_final: bool
-) -> list[GuestNotes]:
-    """So that the bad rows of a row's graph reach a saved state."""
-    lent = []
-    for number, stage in enumerate(guest.walk()):
-        if stage.error_policy is not None or isinstance(stage.node, FlatMap):
-            stage.notes = GuestNotes(host, (position, number), request, is_final=is_final)
-            lent.append(stage.notes)
-    return lent
+        return graph
 
 
 def _request_for(stage: Stage, request: Request, position: int) -> Request:

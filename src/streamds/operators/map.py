@@ -86,13 +86,9 @@ class Map(PerRow):
         hints = Hints(unread, hints.batched.intersection(kept), hints.batch_size)
         if not self.callbacks or current.request.is_query:
             return self.apply(current, current.read(hints), taken, made, kept)
-        # Callbacks count every row, so none can be sought over.
-        pieces = current.read(hints, current.rows.from_the_top())
         hooks: Hooks = stage.state
         return hooks.around(
-            current,
-            pieces,
-            lambda p: self.apply(current, p, taken, made, kept),
+            current, hints, lambda rows: self.apply(current, rows, taken, made, kept)
         )
 
     def _taken_and_made(self, before: Names) -> tuple[Names, Names]:

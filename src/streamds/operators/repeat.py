@@ -1,7 +1,5 @@
 """repeat: several laps over the input, each with new randomness."""
 
-import itertools
-
 from streamds.core import checks
 from streamds.graph.node import Chunks, Node
 from streamds.graph.row_maps import Laps
@@ -21,14 +19,15 @@ class Repeat(Node):
         return Laps(self.count)
 
     async def chunks(self, current: Pass) -> Chunks:
-        laps, count = (
-            EndToEnd(current, current.request),
-            self.count or (1 if current.request.one_lap else None),
-        )
-        for lap in itertools.count() if count is None else range(count):
-            before = laps.offset
-            async for chunk in laps.read(current.request.lap(lap), last=lap + 1 == count):
+        (source,), request = current.stage.inputs, current.request
+        laps, count = EndToEnd(current), self.count or (1 if request.one_lap else None)
+        lap = laps.first
+        while (lap := lap + await laps.skip_laps(source, count and count - lap)) != count:
+            before, is_last = laps.offset, lap + 1 == count
+            below = request.lap(lap, is_last=is_last)
+            async for chunk in laps.read(source, below, (0, lap), lap, is_last=is_last):
                 yield chunk
             # Repeating nothing for ever would hang.
             if laps.finished or (count is None and laps.offset == before):
                 return
+            lap += 1

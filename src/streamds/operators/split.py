@@ -1,6 +1,7 @@
 """split: disjoint parts of a dataset, whose members never change."""
 
 import copy
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,24 +11,22 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.core.members import Members
 from streamds.core.randomness import derive_key
 from streamds.graph.node import Chunks, Node
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne, Picking
-from streamds.graph.selection import Selection
 from streamds.graph.source import Source
 from streamds.operators.shuffle import Shuffle
 from streamds.runtime.passes import Pass
-from streamds.samplers.order import Order
 
 _SHUFFLE_BUFFER = 10_000
 
 
 def split(source: Node, counts: list[int], randomize: bool, seed: int) -> Sequence[Node]:
     """A graph for each part. Where the source has random access, a part reads only its rows."""
-    total = sum(counts)
-    order = Order.shuffled(total, derive_key("split", seed)) if randomize else Order.natural(total)
-    members = [np.sort(each) for each in np.split(order.items(), np.cumsum(counts)[:-1])]
+    key, ends = derive_key("split", seed) if randomize else None, itertools.accumulate([0, *counts])
+    members = [Members.of_part(sum(counts), range(*pair), key) for pair in itertools.pairwise(ends)]
     parts = split_at_source(source, members, derive_key("order before split", seed), randomize)
     if parts is not None:
         return parts
@@ -36,7 +35,7 @@ def split(source: Node, counts: list[int], randomize: bool, seed: int) -> Sequen
 
 
 def split_at_source(
-    node: Node, members: list[Array], key: int, shuffled: bool
+    node: Node, members: list[Members], key: int, shuffled: bool
 ) -> Sequence[Node] | None:
     """Copies of a graph over the parts of its source, or None if it cannot be split there."""
     if isinstance(node, Source):
@@ -59,26 +58,29 @@ class Split(Node):
     name = "Split"
     inline = True
 
-    def __init__(self, source: Node, positions: Array | Sequence[int], seed: int) -> None:
+    def __init__(self, source: Node, positions: Members | Array | Sequence[int], seed: int) -> None:
         super().__init__(source)
-        self.positions = np.asarray(positions, np.int64)
         self.seed = checks.integer("seed", seed, 0, 2**32 - 1)
-        if self.positions.ndim != 1 or (np.diff(self.positions, prepend=-1) <= 0).any():
-            raise checks.wrong_value("positions", "ascending ints from 0", positions)
+        if not isinstance(positions, Members):
+            listed = np.asarray(positions, np.int64)
+            if listed.ndim != 1 or (np.diff(listed, prepend=-1) <= 0).any():
+                raise checks.wrong_value("positions", "ascending ints from 0", positions)
+            positions = Members(listed)
+        self.positions = positions
 
     def row_map(self) -> Picking:
         return Picking(self.positions)
 
     async def chunks(self, current: Pass) -> Chunks:
-        wanted = current.rows.among(self.positions)
-        below = current.request.of(Selection.exactly(wanted), Hints(current.request.hints.unread))
-        missing = len(wanted)
-        async for chunk in current.read_from(
-            current.stage.inputs[0], below.with_frozen_order(self.seed)
-        ):
-            missing -= len(chunk)
-            yield chunk.with_positions(self.positions.searchsorted(chunk.positions))
-        if missing:
+        members, request = self.positions, current.request
+        rows = await current.call(self.row_map().inputs_for, current.rows)
+        below = request.of(rows, Hints(request.hints.unread)).with_frozen_order(self.seed)
+        seen = 0
+        async for chunk in current.read_from(current.stage.inputs[0], below, (0, 0)):
+            seen = chunk.end
+            yield chunk.with_positions(members.before(chunk.positions))
+        # A shard above may have no use for the last rows, and then their absence does not show.
+        if current.rows.where is None and seen < (rows.end or 0):
             raise InputError("the dataset has fewer rows than when it was split")
 
 

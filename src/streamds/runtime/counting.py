@@ -1,6 +1,5 @@
 """How many rows a graph gives: by arithmetic where possible, else by reading the least."""
 
-import copy
 from collections.abc import Generator
 from contextlib import aclosing
 from dataclasses import replace
@@ -10,11 +9,10 @@ from streamds.core import settings
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.graph import facts
 from streamds.graph.node import Node
-from streamds.graph.request import Epoch, Request
+from streamds.graph.request import Epoch
 from streamds.graph.row_maps import Size
 from streamds.graph.source import Source
 from streamds.runtime import queries
-from streamds.runtime.pass_log import PassLog
 from streamds.runtime.plan import plan
 from streamds.runtime.queries import as_pipeline_error, asking
 from streamds.runtime.stage import Stage
@@ -30,15 +28,15 @@ def known_size(stage: Stage) -> Size | None:
     inputs = [known_size(each) for each in stage.inputs]
     known = [size for size in inputs if size is not None]
     size = asking(stage, stage.info.row_map.size, known) if len(known) == len(inputs) else None
-    return replace(size, exact=False) if size is not None and _skips(stage) else size
+    return replace(size, exact=False) if size is not None and skips(stage) else size
 
 
 def may_skip(root: Node) -> bool:
     """Whether its size is only an upper bound, since bad rows are left out."""
-    return any(map(_skips, plan(root, settings.current()).walk()))
+    return any(map(skips, plan(root, settings.current()).walk()))
 
 
-def _skips(stage: Stage) -> bool:
+def skips(stage: Stage) -> bool:
     return stage.error_policy is not None and stage.error_policy.mode is ErrorSamplesMode.SKIP
 
 
@@ -46,11 +44,6 @@ def certain_rows(stage: Stage) -> int | None:
     """The row count, if it is certain enough to seek by. It may block."""
     size = known_size(stage)
     return size.rows if size is not None and size.exact and not size.endless else None
-
-
-def extent(stage: Stage, request: Request, certain: int | None) -> PassLog:
-    """What is known of a pass's length: its `certain_rows`, or else what a saved state says."""
-    return copy.copy(stage.notes.of(request)) if certain is None else PassLog(True, certain)
 
 
 def length(root: Node) -> int:
@@ -91,7 +84,7 @@ async def acount(root: Node, epoch: Epoch) -> int:
                     rows = sum([len(chunk) async for chunk in chunks])
                 step = await stage.workers.call(_advance, steps, rows)
     finally:
-        stage.workers.close()
+        stage.resources.close()
     return step.rows
 
 
@@ -105,10 +98,11 @@ def _measure(stage: Stage, epoch: Epoch) -> _Steps:
             inputs.append((yield from _measure(each, epoch)))
         size = asking(stage, stage.info.row_map.size, inputs)
     if size is None and isinstance(node, Source):
-        size = asking(stage, node.scan_size)
+        size = asking(stage, node.scan_size, epoch)
     if size is None:
         # A generator's count holds for good. An op's may follow the epoch, as a batch size can.
-        holds_for: object = (facts.revisions(node), epoch.agreed_number) if node.inputs else None
+        holds_for: object = (facts.revisions(node), epoch.agreed_seed, epoch.agreed_number)
+        holds_for = holds_for if node.inputs else None
         if facts.size_follows_chance(node):
             holds_for = facts.revisions(node), epoch
         if node not in _counted or _counted[node][0] != holds_for:

@@ -13,6 +13,12 @@ class Cursor:
     def at_hand(self) -> int:
         return 0 if self._rest is None else len(self._rest)
 
+    @property
+    def end(self) -> int:
+        """The position after the rows at hand."""
+        assert self._rest is not None
+        return self._rest.end
+
     async def ready(self) -> int:
         """How many rows are at hand, waiting for some if none are. 0 at the end."""
         if self._rest is None:
@@ -27,6 +33,10 @@ class Cursor:
         else:
             taken, self._rest = self._rest[:count], self._rest[count:]
         return taken
+
+    def take_before(self, position: int) -> Chunk:
+        assert self._rest is not None
+        return self.take_ready(int(self._rest.positions.searchsorted(position)))
 
     async def take(self, count: int) -> list[Chunk]:
         """The next `count` rows, or as many as are left, in pieces."""

@@ -1,48 +1,128 @@
-"""What a stage has learned about its passes, so that a resumed run need not learn it again."""
+"""What a run has learned about its passes, so that a resumed run need not learn it again.
 
+Passes write their logs while the consumer's thread trims and copies them. So each change is one
+step on a dict or a list, and a copy reads a log before the logs below it.
+"""
+
+import bisect
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Any, NamedTuple
 
-from streamds.graph.request import Request
+import numpy as np
 
-# Later laps of one epoch are not noted, and resuming replays them.
-MOST_PASSES = 1000
+from streamds.core.cells import Array
+from streamds.graph.restart_points import PassKey, RestartPoint
+from streamds.graph.row_maps import Laps, RowMap
+from streamds.graph.selection import Selection
+from streamds.runtime.stage import Stage
 
-Passes: TypeAlias = dict[tuple[int, ...], "PassLog"]
+# Reading on through so many rows costs less than starting again beyond them.
+FEWEST_ROWS_JUMPED = 256
+
+
+@dataclass
+class BadRowLog:
+    """The ascending input positions of a pass's bad rows.
+
+    Attributes:
+        forgotten: A position that no resumed run goes back before, and how many rows before it
+            were skipped and replaced. A state lists only the later ones.
+        leaves_gaps: Whether the rows after a skipped one keep their positions.
+    """
+
+    skipped: list[int] = field(default_factory=list)
+    replaced: list[int] = field(default_factory=list)
+    forgotten: tuple[int, int, int] = (0, 0, 0)
+    leaves_gaps: bool = False
+
+    def __len__(self) -> int:
+        return len(self.skipped) + len(self.replaced) + sum(self.forgotten[1:])
+
+    def __contains__(self, position: int) -> bool:
+        return bool(self.between(position, position + 1))
+
+    def between(self, start: int, stop: int) -> list[int]:
+        return [
+            position
+            for rows in (self.skipped, self.replaced)
+            for position in rows[bisect.bisect_left(rows, start) : bisect.bisect_left(rows, stop)]
+        ]
+
+    def input_of(self, output: int) -> int:
+        if self.leaves_gaps:
+            return output
+        skipped, output = self.skipped, output + self.forgotten[1]
+        return output + bisect.bisect_right(
+            range(len(skipped)), output, key=lambda i: skipped[i] - i
+        )
+
+    def outputs_of(self, inputs: Array) -> Array:
+        if self.leaves_gaps:
+            return inputs
+        first, last = (bisect.bisect_left(self.skipped, each) for each in (inputs[0], inputs[-1]))
+        before = np.array(self.skipped[first:last], np.int64).searchsorted(inputs)
+        return inputs - self.forgotten[1] - first - before
+
+    def donor_for(self, position: int) -> int:
+        """The good row before a position or, if there is none, the first one."""
+        candidates = itertools.chain(range(position - 1, -1, -1), itertools.count(position))
+        return next(each for each in candidates if each not in self)
+
+    def since(self, position: int) -> "BadRowLog":
+        lists = self.skipped, self.replaced
+        skipped, replaced = (bisect.bisect_left(rows, position) for rows in lists)
+        forgotten = self.forgotten
+        if skipped or replaced:
+            forgotten = position, forgotten[1] + skipped, forgotten[2] + replaced
+        return BadRowLog(lists[0][skipped:], lists[1][replaced:], forgotten)
 
 
 @dataclass
 class PassLog:
-    """Written on the loop and read by a consumer that saves, each field before the one above it.
+    """One pass's log, which holds those of the passes below it.
 
     Attributes:
         ended: Whether `reached` is the pass's length.
         reached: How many rows the pass is known to have.
-        skipped, replaced: The ascending input positions of its bad rows.
         marks: Numbers of the op's own, such as digests that tell whether a replay is faithful.
-        guests: The notes of graphs made while running. See `GuestNotes`.
+        own: JSON data of the op's own that holds for the whole pass.
+        points: Its restart points, by their output positions.
+        unplaced: Logs from a state of format 1, by the number of an op in the graph from here down
+            and the laps above it. They wait here until a subpipeline has been made.
+        is_final: Whether it had ended when the state was saved, so that no row may move.
+        row_map: Its op's, once the pass has begun in this run.
     """
 
     ended: bool = False
     reached: int = 0
-    skipped: list[int] = field(default_factory=list)
-    replaced: list[int] = field(default_factory=list)
     marks: list[int] = field(default_factory=list)
-    guests: Passes = field(default_factory=dict)
+    own: dict[str, Any] = field(default_factory=dict)
+    points: dict[int, RestartPoint] = field(default_factory=dict)
+    bad_rows: BadRowLog = field(default_factory=BadRowLog)
+    below: dict[PassKey, "PassLog"] = field(default_factory=dict)
+    unplaced: dict[tuple[int, ...], "PassLog"] = field(default_factory=dict)
+    is_final: bool = False
+    row_map: RowMap | None = None
+    _mends_rows: bool = False
 
-    @property
-    def has_bad_rows(self) -> bool:
-        return bool(self.skipped or self.replaced or self.guests)
+    def begin(self, stage: Stage, *, leaves_gaps: bool) -> None:
+        self.bad_rows.leaves_gaps = leaves_gaps
+        self._mends_rows = stage.error_policy is not None
+        self.row_map = stage.info.row_map
 
-    def snapshot(self) -> Self:
-        return type(self)(
-            self.ended,
-            self.reached,
-            [*self.skipped],
-            [*self.replaced],
-            [*self.marks],
-            {key: note.snapshot() for key, note in self.guests.copy().items()},
-        )
+    def of(self, key: PassKey) -> "PassLog":
+        """The log of a pass below this one."""
+        log = self.below.get(key) or self.below.setdefault(key, PassLog())
+        log.is_final = log.is_final or self.is_final
+        return log
+
+    def walk(self) -> Iterator["PassLog"]:
+        yield self
+        for log in [*self.below.values(), *self.unplaced.values()]:
+            yield from log.walk()
 
     def agrees(self, index: int, mark: int) -> bool:
         """Keep a mark, or compare it with the one that a saved state has."""
@@ -50,50 +130,124 @@ class PassLog:
             self.marks.append(mark)
         return self.marks[index] == mark
 
+    def note(self, point: RestartPoint) -> None:
+        """Safe from any thread."""
+        self.points[point.output] = point
 
-class Notes:
-    """One stage's notes, by epoch and then by the laps of the repeats above it."""
+    def points_before(self, positions: list[int]) -> list[RestartPoint | None]:
+        """The latest restart point at or before each position."""
+        points = self.points.copy()
+        outputs = sorted(points)
+        found = (bisect.bisect_right(outputs, position) for position in positions)
+        return [points[outputs[index - 1]] if index else None for index in found]
 
-    is_final = False
-    """Whether its passes had all ended when the state was saved, so that no row may move."""
+    def stretches(self, rows: Selection) -> list[Selection]:
+        """The rows, cut wherever a restart point lets the op jump over many that are not wanted."""
+        wanted = [*rows.earlier.tolist(), *[rows.start] * rows.has_range]
+        later = zip(wanted, self.points_before(wanted[1:]), strict=False)
+        cuts = [
+            index
+            for index, (before, point) in enumerate(later, 1)
+            if point is not None and point.output - before > FEWEST_ROWS_JUMPED
+        ]
+        *first, last = np.split(rows.earlier, cuts)
+        return [*map(Selection.exactly, first), Selection(rows.start, last, rows.stop, rows.where)]
 
-    def __init__(self) -> None:
-        self.epochs: dict[int, Passes] = {}
+    def trim(self, starts: Selection) -> None:
+        """Let go of what no start at these positions, or after the last of them, can need."""
+        if self.row_map is None:
+            return
+        if not self.row_map.can_restart:  # It will read its inputs from the top.
+            for log in list(self.walk())[1:]:
+                log._drop_points(lambda output: output > 0)
+        needs = self._needs(starts, self.reached)
+        kept = {point.output for point, _ in needs.points}
+        latest, last_key = max(kept, default=0), max(needs.below, default=(-1, 0))
+        self._drop_points(lambda output: output < latest and output not in kept)
+        for key, log in self.below.copy().items():
+            if key in needs.below:
+                log.trim(needs.below[key])
+            elif key < last_key:
+                self.below.pop(key, None)
 
-    def of(self, request: Request) -> PassLog:
-        passes = self.epochs.setdefault(request.epoch.number, {})
-        note = passes.get(request.laps) or PassLog()
-        if len(passes) < MOST_PASSES:
-            passes[request.laps] = note
-        return note
+    def saved(self, starts: Selection | None, *, with_length: bool = False) -> "PassLog":
+        """A copy of what it takes to start at these positions or, for None, of everything."""
+        kept = PassLog(self.ended, self.reached, [*self.marks], self.own.copy())
+        kept.unplaced, row_map = self.unplaced, self.row_map
+        if starts is None or row_map is None:  # It has not begun, and is as a state had it.
+            kept.points = {at: point.nearest(at) for at, point in self.points.copy().items()}
+            kept.bad_rows = self.bad_rows.since(0)
+            kept.below = {key: log.saved(None) for key, log in self.below.copy().items()}
+            return kept
+        needs = self._needs(starts, kept.reached)
+        if not (with_length or self._mends_rows):
+            kept.ended, kept.reached = False, min(kept.reached, starts.start)
+        for point, position in needs.points:
+            kept.note(point.nearest(position))
+        kept.bad_rows = self.bad_rows.since(needs.first)
+        last_key = max(needs.below, default=(-1, 0))
+        for key, log in self.below.copy().items():
+            if key in needs.below or key > last_key:  # Later passes start at their tops.
+                below = needs.below.get(key, Selection())
+                kept.below[key] = log.saved(below, with_length=row_map.seeks_by_length)
+        return kept
+
+    def _needs(self, starts: Selection, reached: int) -> "_Needs":
+        assert self.row_map is not None
+        positions = [*starts.earlier.tolist(), starts.start]
+        if self._mends_rows:  # It goes back to the row that would stand in for a bad one.
+            rows = (self.bad_rows.input_of(min(each, reached)) for each in positions)
+            positions = sorted({min(row, self.bad_rows.donor_for(row)) for row in rows})
+        found = list(zip(self.points_before(positions), positions, strict=True))
+        points = [(point, position) for point, position in found if point is not None]
+        below: defaultdict[PassKey, set[int]] = defaultdict(set)
+        if not points and (inputs := self.row_map.inputs_for(_selection(positions))) is not None:
+            return _Needs(positions[0], [], dict.fromkeys(self.below.copy(), inputs))
+        for point, position in points:
+            for key, start in self.row_map.starts_below(point.nearest(position), position):
+                below[key].add(start)
+        for key in self.below.copy() if len(points) < len(found) else ():
+            below[key].add(0)
+        return _Needs(positions[0], points, {key: _selection(sorted(below[key])) for key in below})
+
+    def _drop_points(self, is_unneeded: Callable[[int], bool]) -> None:
+        for output in filter(is_unneeded, list(self.points)):
+            self.points.pop(output, None)
+
+    def place(self, stage: Stage) -> None:
+        """Put the `unplaced` logs where they belong, given the stage that this log is for."""
+        unplaced, self.unplaced = self.unplaced, {}
+        routes = list(_routes(stage)) if unplaced else []
+        for (number, *laps), found in unplaced.items():
+            log, route = self, routes[number]
+            if sum(is_lap for _, is_lap in route) == len(laps):
+                for index, is_lap in route:
+                    log = log.of((index, laps.pop(0) if is_lap else 0))
+                log.ended, log.reached, log.marks = found.ended, found.reached, found.marks
+                log.bad_rows, log.below = found.bad_rows, log.below | found.below
 
 
-class GuestNotes(Notes):
-    """Those of a stage in a graph made while running, kept in its host's note to be saved.
+class _Needs(NamedTuple):
+    """What it takes to start a pass at some positions.
 
-    Args:
-        place: What sets this stage apart among the host's guests.
-        request: What the graph as a whole is asked for.
+    Attributes:
+        first: The earliest row that the op must give.
+        points: Each restart point that is needed, with the position that it is needed for.
+        below: Where the passes below must be able to start.
     """
 
-    def __init__(
-        self, host: PassLog, place: tuple[int, ...], request: Request, *, is_final: bool
-    ) -> None:
-        super().__init__()
-        self.is_final = is_final
-        self._guests = host.guests
-        self._place = place
-        self._request = request
-        self._keys: set[tuple[int, ...]] = set()
+    first: int
+    points: list[tuple[RestartPoint, int]]
+    below: dict[PassKey, Selection]
 
-    def of(self, request: Request) -> PassLog:
-        if request.epoch != self._request.epoch:
-            return super().of(request)
-        self._keys.add(key := (*self._place, *request.laps[len(self._request.laps) :]))
-        return self._guests.setdefault(key, PassLog())
 
-    def keep_only_bad_rows(self) -> None:
-        """Once the graph has ended, since there may be millions of them."""
-        for key in self._keys:
-            if not self._guests[key].has_bad_rows:
-                del self._guests[key]
+def _selection(ascending: list[int]) -> Selection:
+    return Selection(ascending[-1], ascending[:-1])
+
+
+def _routes(stage: Stage) -> Iterator[list[tuple[int, bool]]]:
+    """For each stage, root first, the inputs that lead to it, and whether each is read in laps."""
+    yield []
+    for index, each in enumerate(stage.inputs):
+        step = index, isinstance(stage.info.row_map, Laps)
+        yield from ([step, *route] for route in _routes(each))

@@ -11,9 +11,13 @@ from streamds.core.failures import Failed
 from streamds.graph.facts import is_endless
 from streamds.graph.node import Chunks
 from streamds.graph.request import Hints, Request
+from streamds.graph.restart_points import PassKey, RestartPoint
+from streamds.graph.row_maps import OneToOne, Range, Size
 from streamds.graph.selection import Selection
 from streamds.runtime.bad_rows import BadRows
 from streamds.runtime.cancellation import cancel_and_wait, error_of
+from streamds.runtime.overlap import Turns
+from streamds.runtime.pass_log import PassLog
 from streamds.runtime.queues import TracedQueue
 from streamds.runtime.stage import Stage
 
@@ -26,15 +30,28 @@ class Pass:
     """One request to one stage. It owns the tasks and generators that it starts, and ends them.
 
     Args:
+        turns: Those of its epoch, if epochs overlap.
         host: The pass in whose task an inline op runs.
+
+    Attributes:
+        start: The restart point that the op must begin from, or None for the top.
     """
 
-    def __init__(self, stage: Stage, request: Request, host: "Pass | None" = None) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        request: Request,
+        log: PassLog,
+        turns: Turns | None = None,
+        host: "Pass | None" = None,
+    ) -> None:
         self.stage = stage
         self.request = request
-        self.log = stage.notes.of(request)
+        self.log = log
+        self.start: RestartPoint | None = None
+        self._turns = turns
         self._host = host
-        self._bad_rows = None if stage.error_policy is None else BadRows(stage, request, self.log)
+        self._bad_rows: BadRows | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._readers: list[Chunks] = []
 
@@ -53,17 +70,31 @@ class Pass:
     def read(
         self, hints: Hints | None = None, rows: Selection | None = None, index: int = 0
     ) -> Chunks:
-        """Rows of an input: by default those that the row map calls for, or else all."""
+        """Rows of an input: by default those that the `start` or the row map calls for, or all."""
+        if rows is None and self.start is not None:
+            rows = Selection(self.start.inputs[index], sorted(self.start.held))
         rows = rows or self.stage.info.row_map.inputs_for(self.rows) or Selection()
-        return self.read_from(self.stage.inputs[index], self.request.of(rows, hints))
+        return self.read_from(self.stage.inputs[index], self.request.of(rows, hints), (index, 0))
 
-    def read_from(self, source: Stage, request: Request) -> Chunks:
+    def read_from(self, source: Stage, request: Request, key: PassKey) -> Chunks:
         """A pass over another stage. It is closed when this pass ends, at the latest."""
         if request.one_lap and not is_endless(self.stage.node):
             request = replace(request, one_lap=False)  # This op ends any repeat below it.
-        if source.node.inline:
-            return self.closing(Pass(source, request, self._host or self).produce())
-        return self.closing(self._read_through_queue(Pass(source, request)))
+        host = (self._host or self) if source.node.inline else None
+        below = Pass(source, request, self.log.of(key), self._turns, host)
+        return self.closing(below.produce() if host else self._read_through_queue(below))
+
+    def note(self, point: RestartPoint) -> None:
+        """Say where the op could start again. Safe from any thread."""
+        first = self.rows.first
+        if point.sources is not None and point.output + len(point.sources) <= first:
+            point = point.nearest(first)  # Nobody will start among rows that are passed over.
+        self.log.note(point)
+
+    def release(self) -> None:
+        """Say that all of the pass's work has been started, so that the next epoch's may follow."""
+        if self._turns is not None and self.request.is_last:
+            self._turns.release(self.stage)
 
     async def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
         """Do blocking or heavy work on one of the stage's threads."""
@@ -117,59 +148,98 @@ class Pass:
 
     async def produce(self) -> Chunks:
         """Exactly the rows asked for, or those before a failure and then `Failed`."""
-        stage, rows, log = self.stage, self.rows, self.log
-        end, seen = rows.end, 0
-        if end == 0:
-            return
+        stage, whole = self.stage, self.request
+        may_leave_gaps = stage.info.may_leave_gaps and not whole.epoch.is_format_1
+        self.log.begin(stage, leaves_gaps=may_leave_gaps)
+        if self._turns is not None and not stage.inputs:
+            await self._turns.until_free(stage)
+        *earlier, last = self._stretches()
         stage.counters.open.begin()
         try:
-            async for chunk in self._from_op():
-                seen = chunk.end
-                log.reached = max(log.reached, seen)
-                if (wanted := rows.keep(chunk)) is not None:
-                    stage.counters.rows += len(wanted)
-                    yield wanted
-                if end is not None and seen >= end:
-                    return
-            # A pass that was entered after its last row has not shown where that is.
-            log.ended = log.ended or seen > rows.start or not rows.start
+            for rows in [*earlier, last] if last.end != 0 else ():
+                self.request = replace(whole, rows=rows, is_last=whole.is_last and rows is last)
+                chunks, end, seen = self._from_op(), rows.end, 0
+                while (end is None or seen < end) and (chunk := await anext(chunks, None)):
+                    seen = chunk.end
+                    self.log.reached = max(self.log.reached, seen)
+                    if chunk := rows.keep(chunk):
+                        stage.counters.rows += len(chunk)
+                        yield chunk
+                    del chunk  # It may be large, and the next long in coming.
+                if end is None or seen < end:
+                    self._note_end(rows)
+                await self._end()
         except Exception as error:
             raise stage.failure(error) from None
         finally:
             stage.counters.open.end()
             await self._end()
+        if self._turns is not None and whole.is_last:
+            self._turns.end(stage)
 
     async def pour(self, put: Callable[[Chunk], Coroutine[Any, Any, None]]) -> None:
         """Produce into a queue."""
         await self.stage.counters.timing(self._pour(put))
 
+    def _stretches(self) -> list[Selection]:
+        """Rows that are far apart are reached each from its own restart point."""
+        if len(self.rows.earlier) and self.log.points and self.stage.error_policy is None:
+            stretches = self.log.stretches(self.rows)
+            # An op below that replays would do so for each of them.
+            if len(stretches) > 1 and all(s.info.row_map.can_restart for s in self.stage.walk()):
+                return stretches
+        return [self.rows]
+
     def _from_op(self) -> Chunks:
-        if self._bad_rows is None:
-            return self.closing(self.stage.node.chunks(self))
-        self.request = replace(self.request, rows=self._bad_rows.needed())
-        return self.closing(self._bad_rows.mend(self.closing(self.stage.node.chunks(self))))
+        if self.stage.error_policy is not None:
+            self._bad_rows = BadRows(self.stage, self.request, self.log)
+            self.request = replace(self.request, rows=self._bad_rows.needed())
+        (point,) = self.log.points_before([self.rows.first])
+        self.start = point and point.nearest(self.rows.first)
+        chunks = self.closing(self.stage.node.chunks(self))
+        return chunks if self._bad_rows is None else self.closing(self._bad_rows.mend(chunks))
+
+    def _note_end(self, rows: Selection) -> None:
+        """The op has run out of rows."""
+        log, row_map = self.log, self.stage.info.row_map
+        if log.bad_rows.leaves_gaps and isinstance(row_map, OneToOne | Range):
+            size = row_map.size([Size(log.of((0, 0)).reached)])  # Its last rows may be missing.
+            log.reached = max(log.reached, size.rows)
+        # A pass that was entered after its last row, or left rows out, has not shown its end.
+        is_whole = rows.has_range and rows.where is None and rows.start <= log.reached
+        log.ended = log.ended or (is_whole and (rows.stop is None or log.reached < rows.stop))
 
     async def _pour(self, put: Callable[[Chunk], Coroutine[Any, Any, None]]) -> None:
         async with aclosing(self.produce()) as chunks:
             async for chunk in chunks:
                 with self.stage.counters.awaiting_room:
+                    if self._turns is not None:
+                        await self._turns.until_queue_is_free(self.stage)
                     await put(chunk)
+                del chunk
 
     async def _read_through_queue(self, source: "Pass") -> Chunks:
-        queue, waiting = TracedQueue(source.stage.gauge), (self._host or self).stage
+        stage, reader = source.stage, (self._host or self).stage
+        queue = TracedQueue(stage.gauge, stage.resources.queues)
         task = self.spawn(source.pour(queue.put))
         task.add_done_callback(lambda task: queue.finish(error_of(task)))
         try:
+            if self._turns is not None:
+                await self._turns.until_free(reader)
             while True:
-                with waiting.counters.awaiting_input, source.stage.counters.awaited:
-                    chunk = await queue.get()
-                if chunk is None:
-                    return
-                yield chunk
+                with reader.counters.awaiting_input, stage.counters.awaited:
+                    if not await queue.has_more():
+                        return
+                yield queue.take()
         finally:
-            await cancel_and_wait([task])
+            try:
+                await cancel_and_wait([task])
+            finally:
+                queue.discard()
 
     async def _end(self) -> None:
+        if not (self._readers or self._tasks):
+            return
         readers, self._readers = self._readers, []
         async with AsyncExitStack() as stack:
             for reader in reversed(readers):
@@ -183,7 +253,7 @@ async def tell_ops(root: Stage, request: Request, *, ended: bool) -> None:
     for stage in () if request.is_query else reversed(root.walk()):
         hook = stage.state.end_epoch if ended else stage.state.begin_epoch
         try:
-            await hook(stage, request)
+            await hook(stage, request.epoch.number)
         except Exception as error:
             raise stage.failure(error) from None
 

@@ -3,36 +3,67 @@
 import itertools
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from streamds.core.settings import Settings
 from streamds.graph.node import Node
 from streamds.graph.row_maps import Parts, Picking, RowMap, SideBySide
-from streamds.runtime.stage import Stage
+from streamds.runtime.queues import QueueBudget
+from streamds.runtime.stage import Resources, Stage
 from streamds.runtime.stage_info import StageInfo
+
+# Parts that are read at once share threads only if there are many, since one may hold up another.
+_MOST_PARTS_APART = 8
+_THREAD_GROUPS = 4
+
+
+class _Above(NamedTuple):
+    """What a stage's place owes to the ops above it. See `StageInfo`."""
+
+    thread_group: tuple[int, ...] = ()
+    below_shard: bool = False
+    is_paired: bool = False
+    may_leave_gaps: bool = False
+
+    def then(self, rows: RowMap, index: int, inputs: int) -> "_Above":
+        """The same for one of the inputs of the op here."""
+        group, pairs = (*self.thread_group, index), isinstance(rows, SideBySide)
+        if isinstance(rows, Parts) and not rows.is_mixed:
+            group = self.thread_group
+        elif isinstance(rows, Parts) and inputs > _MOST_PARTS_APART:
+            group = (*self.thread_group, index % _THREAD_GROUPS)
+        return _Above(
+            group,
+            (self.below_shard or bool(rows.shard)) and not isinstance(rows, Picking),
+            self.is_paired or pairs,
+            (self.may_leave_gaps and rows.carries_gaps) or pairs,
+        )
 
 
 def plan(root: Node, settings: Settings, first_id: int = 0, host: Stage | None = None) -> Stage:
-    """`host` is a stage that makes this graph while running."""
+    """`host` is a stage that makes this graph while running, as its subpipeline."""
     # An equal, fixed share for each queue means that no stage can starve another of memory.
-    memory = settings.memory_budget // (_queues_at_once(root) + root.inline)
+    share = settings.memory_budget // (_queues_at_once(root) + root.inline)
+    budget = QueueBudget(settings.memory_budget // 2, [])
+    resources = Resources(share, budget, host.resources.threads if host else {})
     ids = itertools.count(first_id)
 
-    def build(node: Node, numbering: _Numbering, below_shard: bool, is_paired: bool) -> Stage:
-        stage_id = next(ids)
-        rows = node.row_map()
+    def build(node: Node, numbering: _Numbering, above: _Above) -> Stage:
+        stage_id, rows = next(ids), node.row_map()
         branches = numbering.branches(node, rows)
-        below = (below_shard or bool(rows.shard)) and not isinstance(rows, Picking)
-        pairs = is_paired or isinstance(rows, SideBySide)
-        inputs = [build(n, b, below, pairs) for n, b in zip(node.inputs, branches, strict=True)]
+        inputs = [
+            build(each, branches[index], above.then(rows, index, len(node.inputs)))
+            for index, each in enumerate(node.inputs)
+        ]
         shards = (*rows.shard, *(number for each in inputs for number in each.info.shards))
         stream, use = numbering.number(node, rows, branches)
-        info = StageInfo(
-            stage_id, stream, use, shards, numbering.scope, below_shard, is_paired, rows
-        )
-        return Stage(node, inputs, info, settings, memory, host)
+        info = StageInfo(stage_id, rows, stream, use, shards, numbering.scope, *above)
+        return Stage(node, inputs, info, settings, resources, host)
 
-    numbering = _Numbering(scope=() if host is None else host.info.salt)
-    return build(root, numbering, host is not None and host.info.below_shard, False)
+    if host is None:
+        return build(root, _Numbering(), _Above())
+    above = _Above((*host.info.thread_group, len(host.inputs)), host.info.below_shard)
+    return build(root, _Numbering(scope=host.info.salt), above)
 
 
 @dataclass

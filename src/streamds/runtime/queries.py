@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import inspect
+import itertools
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -43,8 +44,13 @@ def read(
     request = Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None)
     run.start_on_thread(request if frozen_seed is None else request.with_frozen_order(frozen_seed))
     try:
-        while isinstance(chunk := run.output.get(), Chunk):
-            yield chunk
+        for had in itertools.count():
+            while (delivery := run.output.after(had)) is None:
+                run.output.wait()
+            if delivery.chunk is None:
+                return
+            run.trim_logs(epoch.number, delivery.chunk.start)
+            yield delivery.chunk
     finally:
         run.stop()
         run.join()
@@ -55,8 +61,13 @@ async def aread(root: Node, epoch: Epoch) -> AsyncGenerator[Chunk, None]:
     run = _query_run(root)
     run.start_here(Request(epoch, is_query=True, one_lap=True))
     try:
-        while isinstance(chunk := await run.output.aget(), Chunk):
-            yield chunk
+        for had in itertools.count():
+            while (delivery := run.output.after(had)) is None:
+                await run.output.until_ready()
+            if delivery.chunk is None:
+                return
+            run.trim_logs(epoch.number, delivery.chunk.start)
+            yield delivery.chunk
     finally:
         run.stop()
         await run.ajoin()

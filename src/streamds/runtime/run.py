@@ -2,23 +2,29 @@
 
 import asyncio
 import atexit
+import itertools
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sized
 from typing import Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
+from streamds.core.chunk import Chunk
 from streamds.core.errors import PipelineError, describe
 from streamds.core.failures import Failed
 from streamds.core.settings import Settings
 from streamds.graph.node import Names, Node
 from streamds.graph.request import Request
-from streamds.runtime.cancellation import cancel_and_wait
+from streamds.graph.selection import Selection
+from streamds.runtime.cancellation import cancel_and_wait, error_of
 from streamds.runtime.chunk_sizer import ChunkSizer
+from streamds.runtime.overlap import Turns
+from streamds.runtime.pass_log import PassLog
 from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.plan import plan, resolve_columns
-from streamds.runtime.queues import OutputQueue, Signal
+from streamds.runtime.queues import OutputQueue
 from streamds.runtime.stage import Stage
 from streamds.runtime.tuner import is_tuned, tune
 from streamds.runtime.watchdog import Watchdog
@@ -26,6 +32,7 @@ from streamds.runtime.workers import WorkerPool, join_all
 
 # How long to wait for workers to finish the row in hand. A stuck one is left behind.
 JOIN_SECONDS = 0.5
+TRIM_SECONDS = 0.5
 
 _live_runs: set["Run"] = set()
 _stray_threads: set[threading.Thread] = set()
@@ -47,13 +54,17 @@ class Run:
         self.epochs = epochs
         self.listeners: tuple[Listener, ...] = ()
         self.handed_over: Sized = ()  # Rows that have left the queue but not reached the consumer.
-        self._gated = any(stage.state.starts_on_demand for stage in self.stages)
-        self._epochs_asked_for = asyncio.Semaphore(0)
+        self._starts_on_demand = any(stage.state.starts_on_demand for stage in self.stages)
+        self._epoch_asked_for, self._asked = -1, asyncio.Event()
+        self._logs: dict[int, PassLog] = {}
+        self._next_trim = time.monotonic() + TRIM_SECONDS
         self._stopping = False
         self._loop_thread: threading.Thread | None = None
         self._watchdog = Watchdog(self.root, settings.stall_timeout, self._give_up)
         self._epochs_left = epochs
         self._supervisor: asyncio.Task[None]
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop_is_taken = threading.Lock()
 
     @property
     def columns(self) -> Names:
@@ -74,24 +85,45 @@ class Run:
         self._start(asyncio.get_running_loop(), first)
 
     def start_on_thread(self, first: Request) -> None:
-        """Start on a loop of its own, which also works when the caller is inside another."""
-        loop = asyncio.new_event_loop()
-        self._start(loop, first)
-        self._loop_thread = threading.Thread(
-            target=self._run_loop, args=[loop], name="streamds-loop", daemon=True
-        )
-        self._loop_thread.start()
+        """Start on a loop of its own, which also works when the caller is inside another.
 
-    def ask_for_next_epoch(self) -> None:
-        for helpers in self._helpers():
-            helpers.refresh()
-        if self._gated:
-            self._on_loop(self._epochs_asked_for.release)
+        If Ctrl-C cuts it short, it may be called again.
+        """
+        if self._loop is None:
+            self._start(loop := asyncio.new_event_loop(), first)
+            self._loop = loop
+        thread = threading.Thread(target=self._run_loop, name="streamds-loop", daemon=True)
+        thread.start()
+        self._loop_thread = self._loop_thread or thread
+
+    def ask_for_epoch(self, number: int) -> None:
+        """The consumer has begun it. Saying so twice does no harm."""
+        for pool in self._pools():
+            pool.refresh()
+        self._epoch_asked_for = number
+        if self._starts_on_demand:
+            self._on_loop(self._asked.set)
+
+    def log_of(self, epoch: int) -> PassLog:
+        """The log of the root's pass in an epoch."""
+        return self._logs.get(epoch) or self._logs.setdefault(epoch, PassLog())
+
+    def restore_log(self, epoch: int, log: PassLog) -> None:
+        self._logs = {epoch: log}
+
+    def trim_logs(self, epoch: int, row: int) -> None:
+        """No state will be saved from before this row. For the consumer's thread to call often."""
+        for earlier in [number for number in list(self._logs) if number < epoch]:
+            self._logs.pop(earlier, None)
+        if (began := time.monotonic()) >= self._next_trim:
+            self.log_of(epoch).trim(Selection(row))
+            pause = min(max(TRIM_SECONDS, 200 * (time.monotonic() - began)), 20 * TRIM_SECONDS)
+            self._next_trim = began + pause
 
     def linger(self) -> None:
         """The consumer has had every row. Worker processes may now serve the next iterator."""
-        for helpers in self._helpers():
-            helpers.linger()
+        for pool in self._pools():
+            pool.linger()
 
     def stop(self, *, even_lingering: bool = False) -> None:
         """Begin to stop. It takes no lock and waits for no row, so a finalizer may call it."""
@@ -102,8 +134,8 @@ class Run:
             if not self._on_loop(self._cancel):
                 self._close_workers()
                 _live_runs.discard(self)
-        for helpers in self._helpers():
-            helpers.close(even_lingering=even_lingering)
+        for pool in self._pools():
+            pool.close(even_lingering=even_lingering)
 
     def join(self, seconds: float = 2 * JOIN_SECONDS) -> None:
         """After `stop`, wait for a run on its own thread to have cleaned up."""
@@ -125,17 +157,19 @@ class Run:
         self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)
-        if self.root.settings.has_watchdog:
-            self._watchdog.thread.start()
 
-    def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(asyncio.wait([self._supervisor]))
+    def _run_loop(self) -> None:
+        if (loop := self._loop) is not None and self._loop_is_taken.acquire(blocking=False):
+            self._loop_thread = threading.current_thread()
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(asyncio.wait([self._supervisor]))
 
     async def _supervise(self, first: Request) -> None:
         tunable = [stage for stage in self.stages if is_tuned(stage)]
         tuner = asyncio.create_task(tune(tunable), name="streamds-tuner")
         is_complete = False
+        if self.root.settings.has_watchdog:
+            self._watchdog.thread.start()
         try:
             await self._feed_epochs(first)
             is_complete = True
@@ -151,19 +185,64 @@ class Run:
 
     async def _feed_epochs(self, request: Request) -> None:
         await self.root.workers.call(resolve_columns, self.root)
-        done = 0
-        while True:
+        if self._starts_on_demand or self._epochs_left == 1:
+            await self._feed_in_turn(request)
+        else:
+            await self._overlap_epochs(request)
+
+    async def _feed_in_turn(self, request: Request) -> None:
+        """Start each epoch when the consumer asks for it."""
+        for done in itertools.count(1):
             await tell_ops(self.root, request, ended=False)
-            await Pass(self.root, request).pour(self.output.put)
+            await Pass(self.root, request, self.log_of(request.epoch.number)).pour(self.output.put)
             await tell_ops(self.root, request, ended=True)
-            await self.output.put(Signal.EPOCH_END)
-            request, done = request.next_epoch(), done + 1
+            await self.output.put(None)
             if done == self._epochs_left:
-                return
-            if self._gated:
-                await self._epochs_asked_for.acquire()
-                for stage in self.stages:
-                    stage.workers.sizer.hurry()
+                break
+            request = request.next_epoch()
+            while self._epoch_asked_for < request.epoch.number:
+                await self._asked.wait()
+                self._asked.clear()
+            for stage in self.stages:
+                stage.workers.sizer.hurry()
+
+    async def _overlap_epochs(self, request: Request) -> None:
+        """Start each epoch as soon as the sources are done with the one before."""
+        running: deque[asyncio.Task[None]] = deque()
+        turns = None
+        try:
+            for _ in itertools.islice(itertools.count(), self._epochs_left):
+                turns = Turns(self.root, turns)
+                before = running[0] if running else None
+                running.append(asyncio.create_task(self._feed_epoch(request, turns, before)))
+                if before is not None:
+                    await asyncio.shield(before)
+                    running.popleft()
+                    turns.before = None
+                await turns.draining.wait()
+                if running[0].done():
+                    running[0].result()  # No epoch starts after one that has failed.
+                request = request.next_epoch()
+            await asyncio.shield(running[0])
+        finally:
+            await cancel_and_wait(running)
+            for task in running:
+                if task.done():
+                    error_of(task)  # Marks it as seen, if an earlier one failed first.
+
+    async def _feed_epoch(
+        self, request: Request, turns: Turns, before: asyncio.Task[None] | None
+    ) -> None:
+        async def put(chunk: Chunk | None) -> None:
+            if before is not None:
+                await asyncio.shield(before)
+            await self.output.put(chunk)
+
+        try:
+            await Pass(self.root, request, self.log_of(request.epoch.number), turns).pour(put)
+            await put(None)
+        finally:
+            turns.draining.set()
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.
@@ -198,12 +277,13 @@ class Run:
         self._watchdog.stop()
         for stage in self.stages:
             stage.workers.close()
+        self.root.resources.close()
 
-    def _helpers(self) -> list[WorkerPool]:
+    def _pools(self) -> list[WorkerPool]:
         return [stage.workers.pool for stage in self.stages if stage.workers.pool is not None]
 
     def _threads(self) -> list[threading.Thread]:
-        threads = [thread for stage in self.stages for thread in stage.workers.threads]
+        threads = [t for each in list(self.root.resources.threads.values()) for t in each.started]
         return [each for each in (*threads, self._watchdog.thread) if each.is_alive()]
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamds.core.checks import INT64_MAX
 from streamds.core.chunk import Origin
@@ -11,23 +11,38 @@ from streamds.core.failures import Failed, failure_of
 from streamds.core.settings import Settings
 from streamds.graph.node import Names, Node
 from streamds.runtime.counters import OpCounters
-from streamds.runtime.pass_log import Notes
-from streamds.runtime.queues import Gauge
+from streamds.runtime.queues import Gauge, QueueBudget
 from streamds.runtime.stage_info import StageInfo
-from streamds.runtime.workers import Workers
+from streamds.runtime.workers import Threads, Workers
 
 _MOST_BAD_ROWS_LISTED = 100_000
+
+
+class Resources(NamedTuple):
+    """What the stages of a graph draw on.
+
+    Attributes:
+        memory: Each one's share of the budget: half for its queue, and half for work in progress.
+        threads: All those of the run, by who shares them.
+    """
+
+    memory: int
+    queues: QueueBudget
+    threads: dict[object, Threads]
+
+    def close(self) -> None:
+        for threads in list(self.threads.values()):
+            threads.close()
 
 
 class Stage:
     """What an op's passes share.
 
     Args:
-        memory: Its share of the budget: half for its queue, and half for the work in progress.
         host: The stage that made this one while running, and that reports for it.
 
     Attributes:
-        subpipeline: The graph that it has made while running, as flat_map does.
+        subpipeline: The latest graph that it has made while running, as flat_map does.
     """
 
     def __init__(
@@ -36,7 +51,7 @@ class Stage:
         inputs: list["Stage"],
         info: StageInfo,
         settings: Settings,
-        memory: int,
+        resources: Resources,
         host: "Stage | None",
     ) -> None:
         self.node = node
@@ -47,12 +62,15 @@ class Stage:
         self.state: Any = node.run_state()
         self.error_policy = node.error_policy(settings)
         self.subpipeline: Stage | None = None
-        self.notes = Notes()
+        self.resources = resources
         self.counters = OpCounters()
-        spec = node.workers(settings)
-        self.workers = Workers(f"{node.name}{info.id}", spec, memory // 2, self.counters)
+        spec, memory = node.workers(settings), resources.memory // 2
+        kind = info.thread_group, spec.threads, spec.executor, spec.is_tunable
+        threads = resources.threads.setdefault(kind, Threads(f"{node.name}{info.id}", spec.threads))
+        self.workers = Workers(spec, threads, memory, self.counters)
         if spec.queue_depth is None:
-            self.gauge = Gauge(settings.prefetch_size, memory // 2)
+            self.gauge = Gauge(settings.prefetch_size, memory)
+            resources.queues.gauges.append(self.gauge)
         else:
             self.gauge = Gauge(spec.queue_depth, INT64_MAX)
         self.bad_rows: deque[BadRow] = (

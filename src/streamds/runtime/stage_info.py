@@ -16,19 +16,23 @@ class StageInfo(NamedTuple):
         use: How many passes over the same node come before it, as in ``a + a``.
         shards: The shards of the ops at or below it.
         scope: Which isolated part of the graph `stream` and `use` count within.
+        thread_group: Stages that have the same one, and the same kind of workers, share threads.
         below_shard: Whether an op above it picks one rank's rows.
         is_paired: Whether an op above it matches its rows with others by position.
+        may_leave_gaps: Whether that op would see a gap among its rows, and drop the pair.
         row_map: Its node's, as it was when the run was planned.
     """
 
     id: int
+    row_map: RowMap
     stream: int
     use: int
     shards: tuple[int, ...]
     scope: tuple[int, ...]
+    thread_group: tuple[int, ...]
     below_shard: bool
     is_paired: bool
-    row_map: RowMap
+    may_leave_gaps: bool
 
     @property
     def salt(self) -> tuple[int, ...]:

@@ -112,29 +112,82 @@ class WorkerPool(Protocol):
         """End them. It takes no lock, so a finalizer may call it."""
 
 
-class Workers:
+class Threads:
     """Up to `limit` threads, started as needed, that take jobs in the order given.
 
+    The parts of a concat, and the subpipelines of a flat_map, have theirs in common.
+    """
+
+    def __init__(self, name: str, limit: int) -> None:
+        self.limit = limit
+        self.started: list[threading.Thread] = []
+        self.unfinished = 0
+        self._name = name
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._serving = 0
+
+    def run(self, job: Callable[[], None]) -> None:
+        self.unfinished += 1
+        if self._serving < min(self.limit, self.unfinished):
+            thread = threading.Thread(
+                # One context for the thread's life, since a generator's spans many jobs.
+                target=contextvars.copy_context().run,
+                args=[_serve, self._jobs],
+                name=f"streamds-{self._name}-{self._serving}",
+                daemon=True,
+            )
+            thread.start()
+            self._serving += 1
+            self.started = [*(each for each in self.started if each.is_alive()), thread]
+        self._jobs.put(job)
+
+    def resize(self, limit: int) -> None:
+        self.limit = limit
+        if self._serving > limit:
+            self.renew()
+
+    def renew(self) -> None:
+        """End the threads once they are idle. Later jobs start new ones."""
+        self.close()
+        self._jobs, self._serving = queue.SimpleQueue(), 0
+
+    def close(self) -> None:
+        """Let each thread end after the jobs so far. Safe from any thread, and never waits."""
+        self._jobs.put(None)
+
+
+def _serve(jobs: queue.SimpleQueue[Callable[[], None] | None]) -> None:
+    while (job := jobs.get()) is not None:
+        job()
+        del job  # An idle thread should not keep the last job's rows alive.
+    jobs.put(None)  # Passes the word on to the next thread.
+
+
+class Workers:
+    """Runs one stage's jobs on its threads, and counts them.
+
     Attributes:
+        windows: The work in progress of each of its passes, oldest first. The next epoch's takes
+            only the places that the one before leaves free.
         calls, executor: As in `spec`, but tuned, or fallen back on a thread.
         memory: The bytes that the chunks being worked on may take.
         recyclers: The memory of batches that are no longer in use, by column.
     """
 
-    def __init__(self, name: str, spec: WorkerSpec, memory: int, counters: OpCounters) -> None:
+    def __init__(
+        self, spec: WorkerSpec, threads: Threads, memory: int, counters: OpCounters
+    ) -> None:
         self.spec = spec
-        self.limit, self.calls, self.executor = spec.threads, spec.calls, spec.executor
+        self.threads = threads
+        self.calls, self.executor = spec.calls, spec.executor
+        self.windows: list[Any] = []
         self.memory = memory
         self.sizer = ChunkSizer(self._chunk_bytes())
         self.recyclers: defaultdict[str, Recycler] = defaultdict(Recycler)
         self.pool: WorkerPool | None = None
-        self.threads: list[threading.Thread] = []
         self.underway: set[Underway] = set()
-        self._name = name
         self._counters = counters
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._unfinished: dict[asyncio.Future[Outcome], _Job] = {}
-        self._serving = 0
         self.closed = False
 
     def submit(
@@ -148,9 +201,7 @@ class Workers:
         job = self._unfinished[done] = _Job(function, interrupt, find_row, done)
         self._counters.working.begin()
         done.add_done_callback(self._forget)
-        if self._serving < min(self.limit, len(self._unfinished)):
-            self._start_thread()
-        self._jobs.put(job)
+        self.threads.run(functools.partial(self._run, job))
         return done
 
     async def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -169,60 +220,36 @@ class Workers:
     @property
     def concurrency(self) -> int:
         """The async calls in flight if the op makes any, or else the threads."""
-        return self.calls or self.limit
+        return self.calls or self.threads.limit
 
     @concurrency.setter
     def concurrency(self, count: int) -> None:
         if self.calls is not None:
             self.calls = count
             return
-        self.limit = count
+        self.threads.resize(count)
         self.sizer.limit_bytes(self._chunk_bytes())
-        if self._serving > count:
-            self.rest()
-
-    def rest(self) -> None:
-        """End the threads once they are idle. Later jobs start new ones."""
-        self._jobs.put(None)
-        self._jobs, self._serving = queue.SimpleQueue(), 0
 
     def close(self) -> None:
-        """Let each thread end after the row in hand. Safe from any thread, and never waits."""
+        """Have each job end after the row in hand. Safe from any thread, and never waits."""
         self.closed = True
         self.recyclers.clear()
         for job in list(self._unfinished.values()):
             if job.interrupt is not None:
                 job.interrupt()
-        self._jobs.put(None)
 
     def _chunk_bytes(self) -> int:
-        return self.memory // (2 * self.limit + 1)
+        return self.memory // (2 * self.threads.limit + 1)
 
     def _forget(self, done: asyncio.Future[Outcome]) -> None:
         del self._unfinished[done]
+        self.threads.unfinished -= 1
         self._counters.working.end()
 
-    def _start_thread(self) -> None:
-        thread = threading.Thread(
-            # One context for the thread's life, since a generator's spans many jobs.
-            target=contextvars.copy_context().run,
-            args=[self._serve, self._jobs],
-            name=f"streamds-{self._name}-{self._serving}",
-            daemon=True,
-        )
-        thread.start()
-        self._serving += 1
-        self.threads = [*(each for each in self.threads if each.is_alive()), thread]
-
-    def _serve(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
-        _this_worker.counters = self._counters
-        while (job := jobs.get()) is not None:
-            if job.interrupt is None or not (self.closed or job.done.cancelled()):
-                self._run(job)
-            del job  # An idle thread should not keep the last job's rows alive.
-        jobs.put(None)  # Passes the word on to the next thread.
-
     def _run(self, job: _Job) -> None:
+        if job.interrupt is not None and (self.closed or job.done.cancelled()):
+            return
+        _this_worker.counters = self._counters
         value = error = None
         stack = functools.partial(stack_of_thread, threading.get_ident())
         _this_worker.underway = Underway(job.find_row, stack)

@@ -8,9 +8,9 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.core.order import Order
 from streamds.core.randomness import bits, many_bits, unit_floats
 from streamds.samplers.base import BuiltinSampler, Keys
-from streamds.samplers.order import Order
 
 
 class WeightedRandomSampler(BuiltinSampler):

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from streamds.core import checks
 from streamds.core.cells import Array
-from streamds.samplers.order import Order
+from streamds.core.order import Order
+from streamds.runtime.passes import Pass
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,16 @@ class Keys:
         agreed: The key that every rank has.
         is_rerun: Whether this rank has used `agreed` before, for an earlier iterator.
         labels: Gives each item's value in a label column.
-        is_query: Whether the order is made only to learn about it.
         dealt: How many items of the order were used before this pass, by ranks that have gone.
-        witness: Is shown the first indices of each user's sampler.
+        current: The pass, or None if the order is made only to learn about it.
     """
 
     own: int
     agreed: int
     is_rerun: bool
     labels: Callable[[str], Array]
-    is_query: bool
     dealt: int = 0
-    witness: Callable[[Array], None] = lambda indices: None
+    current: Pass | None = None
 
 
 class Picker(Protocol):

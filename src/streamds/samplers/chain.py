@@ -10,12 +10,12 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.chunk import Origin
 from streamds.core.failures import Fault
+from streamds.core.order import Order
 from streamds.core.randomness import bits
 from streamds.graph.parts import RunState
 from streamds.graph.selection import Selection
 from streamds.samplers.base import BuiltinSampler, Keys, Picker, Sampler, chain_of
 from streamds.samplers.indices import count_in_range, index_array, out_of_range
-from streamds.samplers.order import Order
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
 from streamds.samplers.user import FIRST_INDICES, UserPicker
@@ -23,11 +23,36 @@ from streamds.samplers.user import FIRST_INDICES, UserPicker
 
 class SamplerChain(RunState):
     def __init__(self, samplers: Sequence[Sampler]) -> None:
-        self._links = [_picker(each) for sampler in samplers for each in chain_of(sampler)]
+        self._links: list[Picker] = []
+        self._users: list[UserPicker] = []
+        for sampler in itertools.chain.from_iterable(map(chain_of, samplers)):
+            # A subclass of a built-in sampler that defines __iter__ counts as the user's own.
+            if isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__"):
+                self._links.append(sampler)
+            else:
+                self._users.append(UserPicker(sampler, len(self._users)))
+                self._links.append(self._users[-1])
         self.shard = tuple(number for link in self._links for number in link.shard)
         self.leaves_out_at_random = not all(map(_gives_a_fixed_set, self._links))
-        self.calls_user_code = any(isinstance(link, UserPicker) for link in self._links)
+        self.calls_user_code = bool(self._users)
         self.starts_on_demand = self.calls_user_code
+
+    @property
+    def problem(self) -> str | None:  # type: ignore[override]
+        return next(filter(None, (user.state.problem for user in self._users)), None)
+
+    async def end_epoch(self, stage: Any, epoch: int) -> None:
+        for user in self._users:
+            await user.state.end_epoch(stage, epoch)
+
+    def save(self, epoch: int) -> Any:
+        saved = [user.state.save(epoch) for user in self._users]
+        return saved if any(saved) else None
+
+    def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
+        for user, each in zip(self._users, saved, strict=False):
+            if each is not None:
+                user.state.load(epoch, each, is_in_pass=is_in_pass)
 
     @property
     def can_be_dealt(self) -> bool:
@@ -62,7 +87,9 @@ class SamplerChain(RunState):
         last = self._links[-1]
         if isinstance(last, UserPicker):
             among = self._order_of(len(self._links) - 1, count, keys)
-            yield from _streamed(among, last.indices(among.length, keys), rows, step)
+            yield from _streamed(
+                among, *last.indices(among.length, keys, can_seek=True), rows, step
+            )
             return
         order = self.order(count, keys)
         if not last.shard:  # A shard leaves out what was dealt before it takes its share.
@@ -86,13 +113,6 @@ class SamplerChain(RunState):
         return order
 
 
-def _picker(sampler: Sampler) -> Picker:
-    """A subclass of a built-in sampler that defines ``__iter__`` counts as the user's own."""
-    if isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__"):
-        return sampler
-    return UserPicker(sampler)
-
-
 def _gives_a_fixed_set(link: Picker) -> bool:
     if isinstance(link, RandomSampler):
         return not (link.num_samples or link.replacement)
@@ -104,10 +124,10 @@ def _labels_in(order: Order, keys: Keys) -> Callable[[str], Array]:
 
 
 def _streamed(
-    among: Order, indices: Iterator[Any], rows: Selection, step: int
+    among: Order, start: int, indices: Iterator[Any], rows: Selection, step: int
 ) -> Iterator[tuple[Array, Array]]:
     """A user's sampler is read a little at a time, since it may have no end."""
-    indices, start = itertools.islice(indices, rows.end), 0
+    indices = itertools.islice(indices, rows.end and rows.end - start)
     while len(picks := index_array(itertools.islice(indices, min(start + FIRST_INDICES, step)))):
         good = count_in_range(picks, among.length)
         positions = np.arange(start, start + good)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from streamds.core.order import Order
 from streamds.core.randomness import bits
 from streamds.samplers.base import BuiltinSampler, Keys
-from streamds.samplers.order import Order
 
 
 class FileOrder(BuiltinSampler):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.order import Order
 from streamds.samplers.base import BuiltinSampler, Keys
 from streamds.samplers.indices import index_array, require_in_range
-from streamds.samplers.order import Order
 
 
 class SubsetSampler(BuiltinSampler):
@@ -30,9 +30,12 @@ class SubsetSampler(BuiltinSampler):
     def order(self, count: int, keys: Keys) -> Order:
         return self._all(count).first(self.num_samples)
 
+    def items(self) -> Order:
+        return Order.of(self.indices)
+
     def _all(self, count: int) -> Order:
         require_in_range(self.indices, count)
-        return Order.of(self.indices)
+        return self.items()
 
 
 class SubsetRandomSampler(SubsetSampler):

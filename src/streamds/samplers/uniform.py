@@ -6,9 +6,9 @@ import numpy as np
 
 from streamds.core import checks
 from streamds.core.errors import InputError
+from streamds.core.order import Order
 from streamds.core.randomness import many_bits
 from streamds.samplers.base import BuiltinSampler, Keys
-from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 
 

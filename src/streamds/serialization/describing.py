@@ -12,6 +12,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.callables import unwrapped
 from streamds.core.cells import NUMERIC_KINDS, TEXT_KINDS, DType, dtype_name
+from streamds.core.order import Order
 from streamds.graph.node import Node
 from streamds.graph.source import Source
 from streamds.samplers.base import Sampler
@@ -27,6 +28,8 @@ from streamds.serialization.vocabulary import Json
 
 _SAMPLER_NAMES = {kind: name for name, kind in words.SAMPLERS.items()}
 _TRANSFORM_NAMES = {kind: name for name, kind in words.TRANSFORMS.items()}
+_MOST_UNSAMPLED = 2**16
+_SAMPLE = 1024
 _INPUTS = ("source", "parts")
 _STEP_LISTS = ("operations", "transforms", "policy")
 
@@ -34,13 +37,18 @@ _STEP_LISTS = ("operations", "transforms", "policy")
 class Description:
     """One graph, described.
 
+    Args:
+        samples: Whether a sample may stand for the rows of a large split, as in a fingerprint.
+
     Attributes:
         json: The root op.
         ops: Each node's part of that.
         supplied: The objects that `json` only names. Names are given in the order that rows flow.
     """
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, *, samples: bool = False) -> None:
+        self._samples = samples
+        self.has_samples = False
         self.supplied: dict[str, Any] = {}
         self._names: dict[Hashable, str] = {}
         self._namesakes: Counter[str] = Counter()
@@ -95,6 +103,12 @@ class Description:
         match value:
             case Supplied():
                 return self._named(value.value, key)
+            case Order() if self._samples and value.length > _MOST_UNSAMPLED:
+                self.has_samples = True
+                sample = value.at(np.arange(0, value.length, value.length // _SAMPLE))
+                return {"length": value.length, "sample": sample.tolist()}
+            case Order():
+                return value.items().tolist()
             case Enum():
                 return value.name
             case np.generic():

@@ -136,7 +136,7 @@ FORMS: dict[tuple[str, str], Form] = {
     ("Mask", "operator"): Form("op"),
     ("RandomSelectSubpolicy", "policy"): Form("policy", _write_policy, _read_policy),
     ("Repeat", "count"): _COUNT,
-    ("Split", "positions"): Form("positions", np.ndarray.tolist, _read_indices),
+    ("Split", "positions"): Form("positions", lambda members: members.order, _read_indices),
     ("SubsetRandomSampler", "indices"): _INDICES,
     ("SubsetSampler", "indices"): _INDICES,
     ("TFRecordDataset", "schema"): Form(

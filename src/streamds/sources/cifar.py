@@ -10,7 +10,7 @@ from streamds.dataset import Dataset
 from streamds.formats.cifar import CIFAR_10, CIFAR_100, Cifar, interleave
 from streamds.formats.fixed_records import RecordFile
 from streamds.samplers.arguments import Sampling
-from streamds.sources.shared.files import blaming
+from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.labelled_records import LabelledRecords
 
 

@@ -13,7 +13,8 @@ from streamds.formats.errors import FormatError
 from streamds.formats.text import START, checked_encoding, open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 
 class CSVDataset(Dataset):

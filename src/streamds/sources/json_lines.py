@@ -15,7 +15,8 @@ from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 # How far to look for types. It starts at the first file on every rank, so that ranks agree.
 SAMPLE_RECORDS = 10_000

@@ -30,7 +30,7 @@ from streamds.samplers.base import Sampler
 from streamds.samplers.file_order import FileOrder
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of
-from streamds.sources.shared.files import blaming
+from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork

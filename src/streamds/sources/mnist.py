@@ -11,7 +11,7 @@ from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import RecordFile
 from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
 from streamds.samplers.arguments import Sampling
-from streamds.sources.shared.files import blaming
+from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.labelled_records import LabelledRecords
 
 

@@ -10,7 +10,8 @@ from streamds.formats.blocks import Groups, Place
 from streamds.formats.nulls import checked_fills
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 
 class ParquetDataset(Dataset):

@@ -10,7 +10,8 @@ from streamds.formats.unpacking import open_unpacked
 from streamds.formats.webdataset import count_samples, first_columns, sample_groups
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 
 class TarDataset(Dataset):

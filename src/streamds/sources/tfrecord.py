@@ -1,6 +1,5 @@
 """TFRecordDataset: ``tf.train.Example`` records, read without TensorFlow."""
 
-import functools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
+from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
 from streamds.formats.schema import Field, Layout, Schema, layout_of
@@ -16,7 +16,8 @@ from streamds.formats.tfrecord.reader import Wanted, record_groups, wanted_by_fi
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
 from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
-from streamds.sources.shared.files import FileSelection, FileSource, Paths, blaming
+from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
 
 class TFRecordDataset(Dataset):
@@ -126,7 +127,7 @@ class TFRecord(FileSource):
     def row_limit(self) -> int | None:
         return super().row_limit() or (self.schema.num_rows if self.schema else None)
 
-    @functools.cached_property
+    @unlocked_cached_property
     def _wanted(self) -> Wanted:
         if self._declared:
             return Wanted(self._declared, kinds={})

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -81,6 +82,7 @@ class AwaitedWork:
     ) -> None:
         self._current, self._stage = current, current.stage
         self._key = current.row_key
+        self._windows: list[AwaitedWork] = current.stage.workers.windows
         self._function = function
         self._outputs = outputs
         self._coming: Iterator[_Call] = iter(())
@@ -98,7 +100,7 @@ class AwaitedWork:
 
     async def _deliver(self, pieces: Chunks, arguments: Arguments) -> Chunks:
         feeder = self._current.spawn(self._feed(pieces, arguments), self._progress)
-        with self._stage.workers.watching(self._find_watched, self._stack_of_watched):
+        with self._stage.workers.watching(self._find_watched, self._stack_of_watched), self._open():
             while self._calls or not feeder.done():
                 head = self._calls[0] if self._calls else None
                 if head is not None and head.error is not None:
@@ -113,6 +115,16 @@ class AwaitedWork:
         if (error := error_of(feeder)) is not None:
             raise error
 
+    @contextmanager
+    def _open(self) -> Iterator[None]:
+        self._windows.append(self)
+        try:
+            yield
+        finally:
+            self._is_stopped = True
+            self._windows.remove(self)
+            self._add_callers()
+
     async def _feed(self, pieces: Chunks, arguments: Arguments) -> None:
         async for piece in pieces:
             rows = enumerate(zip(*arguments(piece), strict=True))
@@ -120,18 +132,26 @@ class AwaitedWork:
             self._all_started.clear()
             self._add_callers()
             await self._all_started.wait()
+        self._current.release()
 
     def _add_callers(self) -> None:
-        while self._callers < self._stage.workers.concurrency and (call := self._next_call()):
-            self._callers += 1
-            self._current.spawn(self._keep_calling(call))
+        for window in self._windows:
+            while self._callers_in_all() < self._stage.workers.concurrency:
+                if (call := window._next_call()) is None:
+                    break
+                window._callers += 1
+                window._current.spawn(window._keep_calling(call))
+
+    def _callers_in_all(self) -> int:
+        """With those of the epoch before or after, which count against the same limit."""
+        return sum(window._callers for window in self._windows)
 
     def _next_call(self) -> _Call | None:
         stage = self._stage
         if (
             self._is_stopped
             or len(self._calls) >= stage.workers.concurrency * _WAITING_PER_CALL
-            or self._waiting_bytes > stage.workers.memory
+            or sum(window._waiting_bytes for window in self._windows) > stage.workers.memory
             or (call := next(self._coming, None)) is None
         ):
             return None
@@ -152,9 +172,12 @@ class AwaitedWork:
                         return
                     if self._newest is call:  # It may never have let the loop turn.
                         await asyncio.sleep(0)
-                    call = self._next_call() if self._callers <= stage.workers.concurrency else None
+                    has_place = self._callers_in_all() <= stage.workers.concurrency
+                    call = self._next_call() if has_place else None
         finally:
             self._callers -= 1
+            if len(self._windows) > 1 and not task.cancelling():
+                self._add_callers()
 
     async def _await(self, call: _Call) -> None:
         row_in_hand.set(RowRandom(self._key, call.position))

@@ -48,6 +48,7 @@ class _Job:
     """Some input rows. `rows` and `done` are set once a worker has been given them."""
 
     piece: Chunk
+    input_bytes: int  # Of one row.
     rows: RowBuffer | None = None
     done: asyncio.Future[Outcome] | None = None
     made_bytes: int = 0
@@ -62,42 +63,51 @@ class OrderedWork:
 
     def __init__(self, current: Pass, work: Work, outputs: Outputs) -> None:
         self._current, self._stage = current, current.stage
+        self._workers = current.stage.workers
         self._work = work
         self._outputs = outputs
         # Hints are about the op's output, whose positions may not be these rows'.
         hints = Hints() if self._stage.info.row_map.by_content else current.request.hints
         self._batch_size, budget = hints.batch_size, self._stage.settings.memory_budget
-        self._blocks = BatchBlocks(hints, budget, self._stage.workers.recyclers)
+        self._blocks = BatchBlocks(hints, budget, self._workers.recyclers)
         self._jobs: deque[_Job] = deque()
         self._arrived = asyncio.Event()
         self._running_low = asyncio.Event()
-        self._has_all_input = False
+        self._has_all_input = self._is_handing_over = False
 
     def over(self, pieces: Chunks) -> Chunks:
         return self._current.closing(self._deliver(self._current.closing(pieces)))
 
     async def _deliver(self, pieces: Chunks) -> Chunks:
         feeder = self._current.spawn(self._feed(pieces), self._arrived)
+        self._workers.windows.append(self)
         try:
             while self._jobs or not feeder.done():
-                if not self._jobs:
+                if not self._jobs or (job := self._jobs[0]).done is None:
                     self._arrived.clear()
                     await self._arrived.wait()
                     continue
-                job = self._jobs[0]
-                assert job.rows is not None and job.done is not None
+                assert job.rows is not None
                 if not await finishes_within(job.done, PATIENCE_SECONDS):
                     job.rows.interrupt()
                     if (early := self._take(job)) is not None:
                         yield early
+                    del early
                 outcome = await asyncio.shield(job.done)
                 chunk = self._take(job)
                 if outcome.error is None or self._stage.error_policy is not None:
                     self._retire(job, outcome)
+                    # Rows that are too large for the budget count until they are handed over.
+                    self._is_handing_over = self._is_over_budget()
+                    self._refill_all()
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
                     self._outputs.report(self._current, outcome.error, job.piece, job.rows.count)
+                del chunk, job
+                if self._is_handing_over:
+                    self._is_handing_over = False
+                    self._refill_all()
             if (error := error_of(feeder)) is not None:
                 raise error
         finally:
@@ -105,55 +115,87 @@ class OrderedWork:
                 if job.rows is not None and job.done is not None:
                     job.rows.interrupt()
                     job.done.cancel()
+            self._workers.windows.remove(self)
+            self._refill_all()
 
     async def _feed(self, pieces: Chunks) -> None:
         async for piece in pieces:
             self._running_low.clear()
-            self._jobs.append(_Job(piece))
-            self._start_jobs()
-            self._arrived.set()
+            self._jobs.append(_Job(piece, piece.nbytes // len(piece)))
+            del piece
+            self._refill()
             await self._running_low.wait()
         self._has_all_input = True
+        self._refill()
 
-    def _start_jobs(self) -> None:
-        index, window, threads = 0, self._window(), self._stage.workers.limit
+    def _refill_all(self) -> None:
+        for window in self._workers.windows:
+            window._refill()
+
+    def _refill(self) -> None:
+        sizer, threads = self._workers.sizer, self._workers.threads.limit
+        index, places = 0, self._places()
         waiting = sum(len(job.piece) for job in self._jobs if job.done is None)
-        while index < min(window, len(self._jobs)):
+        while index < min(places, len(self._jobs)):
             job = self._jobs[index]
             index += 1
             if job.done is not None:
                 continue
             # The last jobs get smaller, so that the threads finish together.
             share = waiting // threads if self._has_all_input and threads > 1 else None
-            count = self._stage.workers.sizer.next_size(job.piece.start, self._batch_size, share)
+            count = sizer.next_size(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
-                self._jobs.insert(index, _Job(job.piece[count:]))
+                self._jobs.insert(index, _Job(job.piece[count:], job.input_bytes))
                 job.piece = job.piece[:count]
             waiting -= len(job.piece)
             self._start(job)
-        # Asking a little early is what tells that the end is near.
         pieces = sum(job.done is None for job in self._jobs)
-        if not pieces or (pieces == 1 and waiting <= 2 * threads * self._stage.workers.sizer.rows):
+        if self._has_all_input and not pieces:
+            self._current.release()
+        if self._is_over_budget():  # It takes no rows that it has no worker for.
+            is_low = len(self._jobs) < places
+        else:  # Asking a little early is what tells that the end is near.
+            is_low = not pieces or (pieces == 1 and waiting <= 2 * threads * sizer.rows)
+        if is_low:
             self._running_low.set()
 
     def _start(self, job: _Job) -> None:
         piece, work, outputs = job.piece, self._work, self._outputs
         blocks = self._blocks.at(piece.start)
-        max_bytes = self._stage.workers.sizer.max_bytes
+        max_bytes = self._workers.sizer.max_bytes
         rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.splits, blocks)
-        job.done = self._stage.workers.submit(
+        job.done = self._workers.submit(
             lambda: work(piece, rows),
             rows.interrupt,
             lambda ahead: piece.whereabouts(rows.count + ahead),
         )
+        job.done.add_done_callback(lambda _: self._drop_inputs(job))
+        self._arrived.set()
 
-    def _window(self) -> int:
+    def _places(self) -> int:
         """A job for each thread and, memory allowing, another, so that none waits on the loop."""
-        threads, sizer = self._stage.workers.limit, self._stage.workers.sizer
-        if sizer.row_bytes is None:
-            return threads
-        affordable = self._stage.workers.memory // (sizer.rows * sizer.row_bytes)
-        return max(threads, min(2 * threads + 1, affordable))
+        threads, sizer = self._workers.threads.limit, self._workers.sizer
+        places = threads
+        if sizer.row_bytes is not None:
+            affordable = self._workers.memory // (sizer.rows * sizer.row_bytes)
+            places = max(threads, min(2 * threads + 1, affordable))
+        for window in self._workers.windows:
+            places -= window._is_handing_over
+            if window is self:
+                break
+            places -= len(window._jobs)
+        return places
+
+    def _is_over_budget(self) -> bool:
+        """Whether a single row is more than the stage's share."""
+        input_bytes = self._jobs[-1].input_bytes if self._jobs else 0
+        return max(self._workers.sizer.row_bytes or 0, input_bytes) > self._workers.memory
+
+    def _drop_inputs(self, job: _Job) -> None:
+        """A finished job may wait long to be delivered."""
+        if job.rows is not None and job.rows.count == len(job.piece):
+            kept = {name: job.piece.columns[name] for name in self._outputs.kept}
+            job.piece = job.piece.with_columns(kept)
 
     def _take(self, job: _Job) -> Chunk | None:
         assert job.rows is not None
@@ -170,17 +212,15 @@ class OrderedWork:
         # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
         # would shrink chunks just when larger ones are needed.
         seconds = outcome.value or (outcome.cpu if job.rows.filled_at_once else outcome.seconds)
-        taken_bytes = job.piece.nbytes * count // len(job.piece)
-        self._stage.workers.sizer.record(count, taken_bytes + job.made_bytes, seconds)
+        self._workers.sizer.record(count, job.input_bytes * count + job.made_bytes, seconds)
         self._jobs.popleft()
         count += outcome.error is not None  # The bad row is done with too.
         if count < len(job.piece):
-            self._jobs.appendleft(_Job(job.piece[count:]))
+            self._jobs.appendleft(_Job(job.piece[count:], job.input_bytes))
         self._cut_short_long_jobs()
-        self._start_jobs()
 
     def _cut_short_long_jobs(self) -> None:
         """Once rows have slowed down, such jobs would keep every thread from the rows due next."""
         for job in self._jobs:
-            if job.rows is not None and self._stage.workers.sizer.is_far_too_many(len(job.piece)):
+            if job.rows is not None and self._workers.sizer.is_far_too_many(len(job.piece)):
                 job.rows.interrupt()

@@ -33,10 +33,11 @@ async def stream_rows(
     current: Pass,
     iterator: Iterator[Any] | AsyncIterator[Any],
     splits: tuple[type, ...],
+    first: int = 0,
 ) -> Chunks:
-    """The rows of an iterator, from the first. A generator is closed when the pass ends."""
+    """The rows of an iterator, numbered from `first`. A generator is closed when the pass ends."""
     stage = current.stage
-    sizer, end, position = stage.workers.sizer, current.rows.end, 0
+    sizer, end, position = stage.workers.sizer, current.rows.end, first
     random = RowRandom(current.row_key, lambda: position + rows.count)
     reader: _ThreadReader | _TaskReader
     if hasattr(iterator, "__anext__"):
@@ -54,7 +55,7 @@ async def stream_rows(
         is_empty = taken.start == taken.stop
         return [] if is_empty else [Chunk.starting_at(position + taken.start, columns)]
 
-    rows = next_buffer(0)
+    rows = next_buffer(first)
     try:
         done = reader.fill(rows)
         while True:

@@ -3,22 +3,24 @@
 import asyncio
 import contextlib
 import inspect
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.checks import INT64_MAX
 from streamds.core.chunk import Chunk
+from streamds.core.locks import CopyableLock
 from streamds.graph.node import Chunks
 from streamds.graph.parts import OnDemand
-from streamds.graph.request import Request
+from streamds.graph.request import Hints
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 
 HOOKS = ("ds_begin", "ds_epoch_begin", "ds_epoch_end", "ds_step_begin", "ds_step_end")
 SYNC_HOOKS = ("sync_epoch_begin", "sync_step_begin")
+_EPOCHS_KEPT = 16  # A device queue may hold rows from a few epochs back.
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Reports:
     """The trainer's latest word, sent from any thread and awaited on a pipeline's loop."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = CopyableLock()
         self.restart()
 
     def restart(self) -> None:
@@ -173,9 +175,18 @@ class Hooks(OnDemand):
         self._steps = 0  # That have ended in this epoch.
         self._earlier_steps = 0
         self._wanted_steps = 0  # That have begun in this run, and were not merely replayed.
+        # For each epoch: the epochs and the steps before it, and its own steps so far.
+        self._counts: dict[int, list[int]] = {}
+        self._running: int | None = None
 
-    async def begin_epoch(self, stage: Stage, request: Request) -> None:
-        note = stage.notes.of(request)
+    def save(self, epoch: int) -> Any:
+        counts = self._counts.get(epoch)
+        return [*counts[:2], self._steps] if counts and epoch == self._running else counts
+
+    def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
+        self._counts[epoch] = [checks.integer("a count of steps", each, 0) for each in saved]
+
+    async def begin_epoch(self, stage: Stage, epoch: int) -> None:
         is_first = not self._epoch
         if is_first:
             for callback in self._callbacks:
@@ -183,38 +194,37 @@ class Hooks(OnDemand):
                     for reports in callback._reports.values():
                         reports.restart()
                 await self._fire(stage, callback, "ds_begin", 0)
-        epochs_before, self._earlier_steps = note.marks or (0, 0)
-        self._epoch, self._steps = epochs_before + 1, 0
+        epochs_before, self._earlier_steps, self._steps = self._counts.setdefault(epoch, [0, 0, 0])
+        self._epoch, self._running = epochs_before + 1, epoch
         for callback in self._callbacks:
             if not is_first:
                 await self._follow_trainer(stage, callback, "epoch", 0)
             await self._fire(stage, callback, "ds_epoch_begin", 0)
 
-    async def end_epoch(self, stage: Stage, request: Request) -> None:
-        """The counts go on through the next epoch's note, and so through a saved state too."""
-        stage.notes.of(request.next_epoch()).marks = [
-            self._epoch,
-            self._earlier_steps + self._steps,
-        ]
+    async def end_epoch(self, stage: Stage, epoch: int) -> None:
+        self._counts[epoch + 1] = [self._epoch, self._earlier_steps + self._steps, 0]
+        self._counts.pop(epoch - _EPOCHS_KEPT, None)
         for callback in self._callbacks:
             await self._fire(stage, callback, "ds_epoch_end", self._steps)
 
-    async def around(
-        self, current: Pass, pieces: Chunks, work: Callable[[Chunks], Chunks]
-    ) -> Chunks:
-        """`work`, with the step hooks fired before and after its rows."""
-        stage = current.stage
-        async for chunk in work(
-            current.closing(self._beginning(stage, pieces, current.rows.start))
-        ):
+    async def around(self, current: Pass, hints: Hints, work: Callable[[Chunks], Chunks]) -> Chunks:
+        """`work` on the input's rows, with the step hooks fired before and after each."""
+        stage, log = current.stage, current.log
+        # Callbacks count every row, so it seeks over only those that a saved run had counted.
+        first = min(current.rows.first, log.bad_rows.input_of(log.reached))
+        log.marks = log.marks or [self._steps]  # The steps before this pass.
+        begun = log.marks[0] + first
+        self._steps = begun - len(log.bad_rows) + len(log.bad_rows.between(first, INT64_MAX))
+        pieces = current.read(hints, current.rows.from_at_most(first))
+        async for chunk in work(current.closing(self._beginning(current, pieces, begun))):
             for piece, due in self._cut(chunk, self._steps, ["ds_step_end"]):
                 for callback in due:
                     await self._fire(stage, callback, "ds_step_end", self._steps + 1)
                 self._steps += len(piece)
                 yield piece
 
-    async def _beginning(self, stage: Stage, pieces: Chunks, first_wanted: int) -> Chunks:
-        begun = self._steps
+    async def _beginning(self, current: Pass, pieces: Chunks, begun: int) -> Chunks:
+        stage, first_wanted = current.stage, current.rows.start
         async for chunk in pieces:
             for piece, due in self._cut(chunk, begun, ["ds_step_begin", "sync_step_begin"]):
                 for callback in due:

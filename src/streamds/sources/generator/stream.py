@@ -1,7 +1,6 @@
 """A user's generator function or iterable, plain or async, as a source."""
 
 import inspect
-import threading
 import warnings
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import replace
@@ -13,11 +12,13 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
+from streamds.core.locks import CopyableLock
 from streamds.graph.node import Chunks, Names
 from streamds.graph.parts import OnDemand, RunState
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime.passes import Pass
+from streamds.runtime.user_state import Reading, UserState, has_state
 from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
 from streamds.sources.shared.indexed import ROW_TYPES
 from streamds.workers.streams import stream_rows
@@ -55,10 +56,10 @@ class UserStream(Source):
         return {**arguments, "num_samples": self.num_samples, "shuffle": False}
 
     def run_state(self) -> RunState:
-        return OnDemand()
+        return UserState(self.source) if has_state(self.source) else OnDemand()
 
     def row_map(self) -> NoInput:
-        return NoInput(self._size)
+        return NoInput(self._size, can_restart=has_state(self.source))
 
     def _size(self) -> Size | None:
         if not hasattr(type(self.source), "__len__"):
@@ -81,19 +82,29 @@ class UserStream(Source):
             current.request = replace(current.request, rows=current.rows.before(self.num_samples))
         if current.rows.end == 0:
             return
-        iterator, reader = await self._open(current)
-        turns = self._turns
-        must_have_rows = iterator is turns.last_iterator and turns.last_had_rows
-        if iterator is turns.last_iterator and _cannot_rewind(iterator):
-            raise InputError(_READ_ONCE)
-        turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
-
-        count = 0
-        async for chunk in current.closing(stream_rows(current, reader, ROW_TYPES)):
-            if not count:
-                _compare_first_row(current, chunk)
-            count, turns.last_had_rows = chunk.end, True
-            yield chunk
+        turns, count, must_have_rows = self._turns, 0, False
+        state = current.stage.state
+        reading = None
+        if isinstance(state, UserState):
+            reading = Reading(state, current.start, current.rows.end, current.note)
+        while reading is None or await current.call(reading.begin):
+            iterator, reader = await self._open(current)
+            if reading is not None:
+                count, reader = reading.position, reading.watch(reader)
+                if reading.is_doubtful:
+                    _warn_of_other_rows(current)
+            must_have_rows = iterator is turns.last_iterator and turns.last_had_rows
+            if iterator is turns.last_iterator and _cannot_rewind(iterator):
+                raise InputError(_READ_ONCE)
+            turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
+            async for chunk in current.closing(stream_rows(current, reader, ROW_TYPES, count)):
+                if not chunk.start:
+                    _compare_first_row(current, chunk)
+                count, turns.last_had_rows = chunk.end, True
+                yield chunk
+                del chunk
+            if reading is None:
+                break
         if must_have_rows and not count:
             raise InputError(_READ_ONCE)
         if count < current.log.reached:
@@ -131,11 +142,15 @@ class UserStream(Source):
 def _compare_first_row(current: Pass, chunk: Chunk) -> None:
     row = digest_of(first_cell(chunk.columns[name]) for name in current.stage.columns)
     if not current.log.agrees(0, row):
-        current.stage.warn_once(
-            "replay",
-            "its first row is not what it was when the state was saved, so resuming may repeat and "
-            "lose rows; draw its randomness from ds.row_rng()",
-        )
+        _warn_of_other_rows(current)
+
+
+def _warn_of_other_rows(current: Pass) -> None:
+    current.stage.warn_once(
+        "replay",
+        "its first row is not what it was when the state was saved, so resuming may repeat and "
+        "lose rows; draw its randomness from ds.row_rng()",
+    )
 
 
 class _Turns:
@@ -145,7 +160,7 @@ class _Turns:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = CopyableLock()
         self._latest = 0
         self.last_iterator: object = None
         self.last_had_rows = False

@@ -3,30 +3,39 @@
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from streamds import storage
 from streamds.core import checks
-from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
-from streamds.core.failures import Fault
-from streamds.core.randomness import bits
+from streamds.core.order import Order
+from streamds.core.randomness import bits, derive_key
 from streamds.formats.blocks import Groups, Place
-from streamds.formats.errors import FormatError
 from streamds.graph.node import Chunks, Names
+from streamds.graph.request import Epoch
+from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
-from streamds.samplers.order import Order
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.serialization.arguments import arguments_of, without_default_keywords
+from streamds.sources.shared.file_stream import (
+    OPEN_FILES,
+    Blocks,
+    Files,
+    Json,
+    Span,
+    Stream,
+    Window,
+    blaming,
+    in_order,
+)
 from streamds.sources.shared.locations import saved_location
-from streamds.sources.shared.shuffle_window import Blocks, interleaved, mixed
 
 Block: TypeAlias = Mapping[str, Column]
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -67,12 +76,6 @@ class FileSelection:
             checks.flag("shard_equal_rows", shard_equal_rows),
             options,
         )
-
-
-class _Span(NamedTuple):
-    path: str
-    start: int = 0
-    stop: int | None = None
 
 
 class FileSource(Source):
@@ -142,50 +145,94 @@ class FileSource(Source):
     def columns(self, inputs: list[Names]) -> Names:
         return self.find_columns()
 
-    def scan_size(self) -> Size:
-        spans = self._share(self.selection.files)
+    def scan_size(self, epoch: Epoch) -> Size:
+        spans = self._share(self._dealt(epoch))
         rows = sum(self._counts([span.path for span in spans if span.stop is None]))
         rows += sum(span.stop - span.start for span in spans if span.stop is not None)
         return Size(min(rows, self.row_limit() or rows))
 
     async def chunks(self, current: Pass) -> Chunks:
-        stage, request = current.stage, current.request
-        keys = stage.info.order_key(request), stage.info.order_key(request, agreed=True)
-        blocks, position = self._blocks(*keys), 0
+        blocks, position = (
+            self._blocks(current),
+            0 if current.start is None else current.start.output,
+        )
         try:
             async with storage.Session() as session:
-                while (
-                    block := await current.call(session.serving, next, blocks, None)
-                ) is not None:
-                    yield block.numbered_from(position)
-                    position += len(block)
+                while block := await current.call(session.serving, next, blocks, None):
+                    position = block.end
+                    yield block
         finally:
-            stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
+            current.stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
         if self.shard and not position:
             raise InputError(f"shard {self.shard[1]} has no rows; {_SHARE_ROWS_INSTEAD}")
         if not (position or self.may_be_empty):
             raise self.no_rows()
 
-    def _blocks(self, key: int, agreed_key: int) -> Blocks:
-        files, shuffle = self.selection.files, self.selection.shuffle
-        moves_files = shuffle in (Shuffle.FILES, Shuffle.GLOBAL)
-        if moves_files and self.selection.equal_rows:
-            files = _shuffled(files, agreed_key)
-        spans = self._share(files)
-        # Which rows num_samples keeps may follow only the key that all ranks share.
-        spans = _shuffled(spans, agreed_key if self.shard else key) if moves_files else spans
-        paths = storage.opened_ahead([span.path for span in spans], self.head_bytes)
-        readers: Iterator[Blocks] = map(self._read_span, paths, spans)
-        if shuffle is Shuffle.INFILE:
-            readers = (mixed(reader, bits(key, number)) for number, reader in enumerate(readers))
-        if shuffle is not Shuffle.GLOBAL:
-            yield from _first(interleaved(readers, 1), self.row_limit())
-        else:
-            yield from mixed(_first(interleaved(readers), self.row_limit()), key)
+    def _blocks(self, current: Pass) -> Blocks:
+        """The pass's rows, numbered, from its restart point."""
+        info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
+        key, limit = info.order_key(request), self.row_limit()
+        spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
+        files = Files(spans, self.read_groups, self._opened_ahead)
+        position, _, _, saved, _ = current.start or RestartPoint(own={})
+        paths = files.paths_from(saved["stream"]["next"] if saved else 0)
 
-    def _share(self, files: list[str]) -> list[_Span]:
+        def note(own: Json) -> None:
+            current.note(RestartPoint(position, own=own))
+
+        def read(numbers: range, at_once: int, key: int | None, saved: Json) -> Blocks:
+            most = None if shuffle is Shuffle.INFILE else limit
+            stream = Stream(files, numbers, paths, at_once, most, saved.get("stream"))
+            if key is None:
+                return in_order(stream, note)
+            return Window(stream, key).shuffled(saved.get("window"), note)
+
+        def each_by_itself() -> Blocks:
+            state = saved
+            # A point within a file has opened it already.
+            first = saved["stream"]["next"] - ("window" in saved) if saved else 0
+            for number in range(first, len(spans)):
+                yield from read(range(number, number + 1), 1, bits(key, number), state)
+                note(state := {"stream": {"position": 0, "next": number + 1, "open": []}})
+
+        if shuffle is Shuffle.INFILE:
+            blocks = each_by_itself()
+        elif shuffle is Shuffle.GLOBAL:
+            blocks = read(range(len(spans)), OPEN_FILES, key, saved)
+        else:
+            blocks = read(range(len(spans)), 1, None, saved)
+        with closing(blocks):
+            while position != limit and (block := next(blocks, None)):
+                block = block if limit is None else block[: limit - position]
+                position += len(block)
+                yield block.numbered_from(position - len(block))
+
+    def _spans(self, epoch: Epoch, key: int, agreed_key: int) -> list[Span]:
+        """This rank's rows, in the order to read them."""
+        if not self._moves_files:
+            return self._share(self.selection.files)
+        files = _shuffled(self.selection.files, agreed_key)
+        spans = self._share(files if self.selection.equal_rows else self._dealt(epoch))
+        # Which rows num_samples keeps may follow only the key that all ranks share.
+        return _shuffled(spans, agreed_key if self.shard else key)
+
+    def _dealt(self, epoch: Epoch) -> list[str]:
+        """The files, in the order that ranks take turns at them: as listed, in the first epoch."""
+        files, is_later = self.selection.files, epoch.agreed_number and not epoch.is_format_1
+        if not (self.shard and self._moves_files and is_later):
+            return files
+        return _shuffled(files, derive_key("files", epoch.agreed_seed, epoch.agreed_number))
+
+    @property
+    def _moves_files(self) -> bool:
+        return self.selection.shuffle in (Shuffle.FILES, Shuffle.GLOBAL)
+
+    def _opened_ahead(self, paths: list[str]) -> Iterator[str]:
+        return storage.opened_ahead(paths, self.head_bytes)
+
+    def _share(self, files: list[str]) -> list[Span]:
         if not self.shard:
-            return list(map(_Span, files))
+            return list(map(Span, files))
         num_shards, shard_id = self.shard
         if not self.selection.equal_rows:
             if len(files) < num_shards:
@@ -193,67 +240,30 @@ class FileSource(Source):
                     f"{len(files)} file(s) leave some of {num_shards} shards empty; "
                     + _SHARE_ROWS_INSTEAD
                 )
-            return list(map(_Span, files[shard_id::num_shards]))
+            return list(map(Span, files[shard_id::num_shards]))
         counts = self._counts(files)
         wanted = -(-sum(counts) // num_shards)
         skip, spans = shard_id * wanted % max(sum(counts), 1), []
         for path, count in zip(files * 2, counts * 2, strict=True):  # The last shards wrap round.
             taken = min(max(count - skip, 0), wanted)
             if taken:
-                spans.append(_Span(path, skip, skip + taken))
+                spans.append(Span(path, skip, skip + taken))
             skip, wanted = max(skip - count, 0), wanted - taken
         return spans
 
     def _counts(self, files: list[str]) -> list[int]:
         uncounted = [path for path in dict.fromkeys(files) if path not in self._row_counts]
-        for path in storage.opened_ahead(uncounted, self.head_bytes):
+        for path in self._opened_ahead(uncounted):
             with blaming(path):
                 self._row_counts[path] = self.count_rows(path)
         return [self._row_counts[path] for path in files]
-
-    def _read_span(self, path: str, span: _Span) -> Blocks:
-        end = 0
-        with blaming(path), closing(self.read_groups(path)) as groups:
-            for columns in (block for group in groups for block in group.blocks(None)):
-                block = Chunk.starting_at(end, columns)
-                origins: Block = {"file": [str(path)] * len(block), "item": block.positions}
-                block, end = Chunk(columns, block.positions, origins), block.end
-                stop = end if span.stop is None else min(end, span.stop)
-                if max(span.start, block.start) < stop:
-                    yield block[max(span.start - block.start, 0) : stop - block.start]
-                if stop == span.stop:
-                    return
-            if span.stop is not None:
-                raise InputError("the file has fewer rows than when it was counted")
 
 
 _SHARE_ROWS_INSTEAD = "use more files, or pass shard_equal_rows=True"
 
 
-@contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """Make any error in the block name this file, and the record if it knows one."""
-    try:
-        yield
-    except Fault:
-        raise
-    except Exception as error:
-        record = error.record if isinstance(error, FormatError) else None
-        raise Fault(error, record, Origin(str(path))) from None
-
-
 def _shuffled(items: list[Any], key: int) -> list[Any]:
     return [items[index] for index in Order.shuffled(len(items), key).items()]
-
-
-def _first(blocks: Blocks, count: int | None) -> Blocks:
-    with closing(blocks):
-        for block in blocks:
-            if count is not None and count <= len(block):
-                yield block[:count]
-                return
-            count = None if count is None else count - len(block)
-            yield block
 
 
 def find_files(name: str, given: Any, options: storage.Options) -> list[str]:

@@ -1,7 +1,6 @@
 """What every source with random access shares: samplers, seeking and splitting."""
 
 import copy
-import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -10,11 +9,12 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
-from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
+from streamds.core.members import Members
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names
 from streamds.graph.parts import Sampled, WorkerSpec
+from streamds.graph.request import Epoch
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime import chunk_sizer
@@ -22,17 +22,13 @@ from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling, checked_sampler
 from streamds.samplers.base import Keys, Sampler, chain_of
 from streamds.samplers.chain import SamplerChain
+from streamds.samplers.split_part import split_parts
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
 from streamds.serialization.arguments import arguments_of
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
-
-_OTHER_ORDER = (
-    "its sampler gives another order than when the state was saved, so rows would be repeated and "
-    "lost; make the order follow a seed and the epoch, or use shuffle=True"
-)
 
 
 class IndexedSource(Source, Sampled):
@@ -75,7 +71,7 @@ class IndexedSource(Source, Sampled):
         return arguments_of(self, but=["sampling"])
 
     def saved_arguments(self) -> dict[str, Any]:
-        subset = {} if self.subset is None else {"subset": self.subset.indices.tolist()}
+        subset = {} if self.subset is None else {"subset": self.subset.items()}
         return {**self.own_arguments(), **subset, "sampler": self.samplers}
 
     def data_summary(self) -> dict[str, Any]:
@@ -91,22 +87,27 @@ class IndexedSource(Source, Sampled):
         self.samplers = (*kept, checked_sampler("new_sampler", sampler))
         self.revision += 1
 
-    def split_into(self, members: list[Array], key: int, shuffled: bool) -> list[Self]:
-        order = self.run_state().order(self.count(), self._keys(key))
+    def split_into(self, members: list[Members], key: int, shuffled: bool) -> list[Self]:
         # Whatever the source's own order was drawn from, the parts go on being reshuffled.
         shuffled = shuffled or not all(map(_keeps_order, self.samplers))
-        parts = [copy.copy(self) for _ in members]
-        for part, positions in zip(parts, members, strict=True):
-            part.subset = SubsetSampler(order.at(positions))
+        parts = []
+        for subset in split_parts(self._all_samplers(), self.count(), self._keys(key), members):
+            parts.append(part := copy.copy(self))
+            part.subset = subset
             part.samplers = (RandomSampler() if shuffled else SequentialSampler(),)
         return parts
 
     def run_state(self) -> SamplerChain:
-        return SamplerChain(self.samplers if self.subset is None else (self.subset, *self.samplers))
+        return SamplerChain(self._all_samplers())
 
     def row_map(self) -> NoInput:
         chain = self.run_state()
-        return NoInput(lambda: self._size(chain), chain.shard, chain.leaves_out_at_random)
+        return NoInput(
+            lambda: self._size(chain),
+            chain.shard,
+            chain.leaves_out_at_random,
+            not chain.calls_user_code,
+        )
 
     def workers(self, settings: Settings) -> WorkerSpec:
         return WorkerSpec(self.num_parallel_workers or 1, is_parallel=True)
@@ -117,7 +118,7 @@ class IndexedSource(Source, Sampled):
             return self.scan_size()
         return None if rows is None else Size(rows, exact=not chain.calls_user_code)
 
-    def scan_size(self) -> Size:
+    def scan_size(self, epoch: Epoch | None = None) -> Size:
         return Size(self.run_state().order(self.count(), self._keys(0)).length)
 
     def chunks(self, current: Pass) -> Chunks:
@@ -125,20 +126,13 @@ class IndexedSource(Source, Sampled):
 
     async def _pieces(self, current: Pass) -> Chunks:
         stage, request = current.stage, current.request
-        note, samplers = current.log, itertools.count()
-
-        def witness(indices: Array) -> None:
-            if not note.agrees(next(samplers), digest_of([indices])):
-                raise InputError(_OTHER_ORDER)
-
         keys = Keys(
             stage.info.order_key(request),
             stage.info.order_key(request, agreed=True),
             stage.info.order_epoch(request)[1] != current.request.epoch.agreed_number,
             self._required_labels,
-            current.request.is_query,
-            current.request.dealt,
-            witness,
+            request.dealt,
+            current,
         )
         step = self.piece_rows or chunk_sizer.MAX_ROWS
         if step > current.request.hints.batch_size:
@@ -153,8 +147,11 @@ class IndexedSource(Source, Sampled):
         files = self.files(items)
         return Chunk({}, positions, {"item": items} | ({} if files is None else {"file": files}))
 
+    def _all_samplers(self) -> tuple[Sampler, ...]:
+        return self.samplers if self.subset is None else (self.subset, *self.samplers)
+
     def _keys(self, key: int) -> Keys:
-        return Keys(key, key, False, self._required_labels, is_query=True)
+        return Keys(key, key, False, self._required_labels)
 
     def _required_labels(self, column: str) -> Array:
         labels = self.labels(column)
