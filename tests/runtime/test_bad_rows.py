@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds import vision
-from tests.runtime.test_model import engines
+from tests.model import engines
 from tests.support import numbers, rows, rows_then_error, values, write_image_folder
 
 SKIP, REPLACE = ds.ErrorSamplesMode.SKIP, ds.ErrorSamplesMode.REPLACE
