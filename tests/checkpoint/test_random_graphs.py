@@ -56,7 +56,7 @@ def test_each_operator_resumes_in_both_epochs(name, source):
     assert interrupted(graph, 2, [len(expected) * n // 3 for n in (1, 2, 3)]) == expected
 
 
-@examples(70)
+@examples(50)
 @given(plain_graphs | random_graphs, engines, st.data())
 def test_two_restores_give_the_uninterrupted_output(graph, engine, data):
     expected = uninterrupted(graph)

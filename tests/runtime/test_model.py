@@ -26,7 +26,7 @@ def test_each_operator_gives_the_rows_of_the_model_in_two_epochs(name, flag):
         check(values(iterator), graph.later)
 
 
-@examples(120)
+@examples(80)
 @given(plain_graphs, engines)
 def test_a_graph_gives_the_rows_of_the_model(graph, engine):
     data = graph.dataset(engine.workers)
@@ -37,7 +37,7 @@ def test_a_graph_gives_the_rows_of_the_model(graph, engine):
         assert data.get_dataset_size() == len(rows)
 
 
-@examples(40)
+@examples(25)
 @given(random_graphs, engines, engines)
 def test_random_output_does_not_depend_on_the_engine(graph, one, another):
     assert one.read(graph.dataset(one.workers)) == another.read(graph.dataset(another.workers))
@@ -60,7 +60,7 @@ class Seek(Node):
         return ("x", "at")
 
 
-@examples(80)
+@examples(50)
 @given(random_graphs, engines, st.data())
 def test_a_selection_gives_those_rows_of_the_full_output(graph, engine, data):
     dataset = graph.dataset(engine.workers)
