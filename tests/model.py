@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 import streamds as ds
 from streamds.core import settings as configuration
 from streamds.core.twister import blocks_of_outputs, one_by_one
-from streamds.runtime import chunk_sizer
+from streamds.runtime import chunk_sizer, pass_log, run
 from tests.support import async_values, numbers, values
 
 SEED = 11
@@ -492,6 +492,28 @@ def zip_shifted(graph, n, flag):
 
 
 @operator
+def zip_with_bad_rows(graph, n, flag):
+    """The pairs with a bad row on either side are dropped. The flag adds laps and a third side."""
+    if "skips" in graph.traits:  # Its own bad rows would be sides' too.
+        return graph
+
+    def step(data, workers):
+        bad = numbers(50, name="y").map(failing_on_multiples(n + 1), error_samples_mode=SKIP)
+        pairs = data.map(failing_on_multiples(5), error_samples_mode=SKIP).zip(
+            bad.take(7).repeat(3) if flag else bad
+        )
+        pairs = pairs.zip(numbers(50, name="z")) if flag else pairs
+        return pairs.map(lambda *pair: digest(pair), ["x", "y", "z"][: 2 + flag], "x")
+
+    def model(rows):
+        sides = [[*range(7)] * 3, range(50)] if flag else [range(50)]
+        pairs = zip(rows, *sides, strict=False)
+        return [digest(pair) for pair in pairs if pair[0] % 5 and pair[1] % (n + 1)]
+
+    return graph.then(step, model, "skips")
+
+
+@operator
 def split(graph, n, flag):
     """One part in order or, with the flag, both parts at random and end to end."""
     if graph.traits & {"shards", "draws"}:  # It refuses the one, and cannot hold the other still.
@@ -602,7 +624,12 @@ class Engine:
     @contextmanager
     def applied(self):
         configuration.update(prefetch_size=self.prefetch, memory_budget=self.memory)
-        with mock.patch.object(chunk_sizer, "MAX_ROWS", self.chunk_rows):
+        with (
+            mock.patch.object(chunk_sizer, "MAX_ROWS", self.chunk_rows),
+            # So that logs are trimmed, and restart points jumped to, even among so few rows.
+            mock.patch.object(run, "TRIM_SECONDS", 0),
+            mock.patch.object(pass_log, "FEWEST_ROWS_JUMPED", self.chunk_rows - 1),
+        ):
             yield
 
     def read(self, data):

@@ -1,6 +1,7 @@
 """Resuming when rows fail inside the datasets that a flat_map makes."""
 
 import itertools
+import json
 
 import pytest
 
@@ -32,6 +33,6 @@ def test_no_row_is_lost_or_repeated_when_other_consumed_rows_fail_now(make, bad_
     assert values(restored(make(set()), iterator.state_dict())) == list(range(22, 30))
 
 
-def test_the_state_grows_only_with_the_bad_rows():
-    ((*_, guests),) = state_after(flat({7}, 20), 99)["passes"]
-    assert [row for (row, _), *_ in guests if row < 19] == [1]
+def test_the_state_does_not_grow_with_the_graphs_that_have_been_delivered():
+    early, late = (state_after(flat(range(0, 999, 5), count), 4 * count - 1) for count in (20, 90))
+    assert len(json.dumps(late["passes"])) <= len(json.dumps(early["passes"])) + 5

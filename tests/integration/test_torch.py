@@ -1,4 +1,5 @@
 import inspect
+import json
 
 import numpy as np
 import pytest
@@ -136,3 +137,25 @@ def test_torch_takes_the_arguments_that_the_model_of_cuda_does():
         (cuda.stream, ["stream"]),
     ]:
         assert list(inspect.signature(function).parameters)[: len(parameters)] == parameters
+
+
+@pytest.mark.parametrize("cut", [20, 40, 41, 61])
+@pytest.mark.parametrize("has_generator", [False, True])
+@pytest.mark.parametrize("kind", ["WeightedRandomSampler", "RandomSampler"])
+def test_torchs_random_samplers_resume_in_any_epoch(kind, has_generator, cut):
+    def start(seed):
+        torch.manual_seed(seed)
+        generator = torch.Generator().manual_seed(seed) if has_generator else None
+        sampler = getattr(torch.utils.data, kind)(range(1, 41), num_samples=40, generator=generator)
+        data = ds.NumpySlicesDataset(np.arange(40), sampler=sampler)
+        return data.create_tuple_iterator(num_epochs=3)
+
+    def steps(iterator, count):
+        return [row and int(row[0]) for row in (next(iterator, None) for _ in range(count))]
+
+    steps(first := start(0), cut)
+    state, rest = json.loads(json.dumps(first.state_dict())), steps(first, 123 - cut)
+    again, users = start(1), torch.get_rng_state()
+    again.load_state_dict(state)
+    assert steps(again, 123 - cut) == rest
+    assert torch.get_rng_state().equal(users)

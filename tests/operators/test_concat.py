@@ -1,9 +1,12 @@
+import collections
+import threading
+
 import numpy as np
 import pytest
 
 import streamds as ds
 from streamds import transforms, vision
-from tests.support import numbers, pipeline_threads, rows_then_error, values
+from tests.support import Recorded, numbers, pipeline_threads, rows_then_error, stream, values
 
 
 def span(start, stop, name="col"):
@@ -91,3 +94,51 @@ def test_many_parts_neither_nest_nor_keep_their_threads():
     with data.create_tuple_iterator() as rows:
         assert values(rows) == list(range(300))
         assert len(pipeline_threads()) < 50
+
+
+def test_many_parts_that_are_mixed_share_a_few_threads_and_each_keeps_to_one():
+    threads = collections.defaultdict(set)
+
+    def part(number):
+        def rows():
+            for row in range(3):
+                threads[number].add(threading.get_ident())
+                yield 3 * number + row
+
+        return ds.GeneratorDataset(rows, "x")
+
+    data = part(0).concat([part(number) for number in range(1, 200)])
+    data.use_sampler(ds.RandomSampler())
+    with data.create_tuple_iterator() as rows:
+        values(rows)
+        threads.clear()  # The parts were counted, on other threads.
+        assert sorted(values(rows)) == list(range(600))
+    assert {len(each) for each in threads.values()} == {1}
+    assert len(set.union(*threads.values())) == 4
+
+
+def test_a_part_does_not_wait_behind_a_call_that_the_one_before_it_abandoned():
+    def stuck():
+        yield 1
+        is_stuck.set()
+        gate.wait()
+
+    is_stuck, gate = threading.Event(), threading.Event()
+    first = ds.GeneratorDataset(stuck, "x").filter(lambda _: is_stuck.wait()).take(1)
+    assert values(first + stream(2).filter(lambda _: True).take(2)) == [1, 0, 1]
+    gate.set()
+
+
+@pytest.mark.parametrize("shuffles", [False, True])
+def test_a_shard_reads_only_its_own_rows(shuffles):
+    first = ds.GeneratorDataset(source := Recorded(1000), "x", shuffle=False)
+    data = (first.shuffle(50) if shuffles else first) + numbers(1, 1000)
+    data.use_sampler(ds.DistributedSampler(7, 3, shuffle=False))
+    assert sorted(values(data)) == sorted(source.read)
+
+
+def test_a_shard_of_a_trillion_rows_starts_with_no_list_of_them():
+    data = numbers(10**12) + numbers(10**12)
+    data.use_sampler(ds.DistributedSampler(1000, 7, shuffle=False))
+    assert values(data.take(2)) == [7, 1007]
+    assert values(data.skip(10**9).batch(2).take(1)) == [[7, 1007]]

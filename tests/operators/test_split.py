@@ -1,3 +1,6 @@
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -71,3 +74,35 @@ def test_a_random_filter_before_a_split_is_held_still():
 def test_two_views_of_a_part_draw_alike_under_zip():
     part, _ = stream(6).map(lambda _: (ds.row_rng().random(),) * 2, "x", ["a", "b"]).split([4, 2])
     assert [a == b for a, b in part.project("a").zip(part.project("b"))] == [True] * 4
+
+
+@pytest.mark.parametrize("randomize", [False, True])
+@pytest.mark.parametrize("kind", DATASETS)
+def test_parts_that_are_too_large_to_list_are_the_same_as_listed_ones(kind, randomize, monkeypatch):
+    def parts():
+        ds.config.set_seed(3)
+        first, second, third = DATASETS[kind]().split([0.2, 0.7, 0.1], randomize)
+        again = second.split([0.5, 0.5])[1]
+        return [(values(p), values(p.skip(2)), p.to_json()) for p in (first, second, third, again)]
+
+    listed = parts()
+    monkeypatch.setattr("streamds.core.members.MOST_LISTED", 0)
+    monkeypatch.setattr("streamds.samplers.split_part.MOST_LISTED", 0)
+    assert parts() == listed
+
+
+def test_a_large_split_needs_no_list_to_start_or_to_be_saved():
+    def part():
+        return ds.GeneratorDataset(range(4_000_000), "x").split([0.99, 0.01])[0]
+
+    tracemalloc.start()
+    try:
+        with iter(pickle.loads(pickle.dumps(part()))) as rows:
+            next(rows)
+            state, second = rows.state_dict(), next(rows)
+        assert tracemalloc.get_traced_memory()[1] < 24 * 2**20  # A list would take 32 MB.
+    finally:
+        tracemalloc.stop()
+    with iter(part()) as rows:
+        rows.load_state_dict(state)
+        assert next(rows) == second

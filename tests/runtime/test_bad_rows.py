@@ -124,7 +124,25 @@ def test_an_indexable_source_and_the_graphs_of_a_flat_map_skip_too():
     ] * 2
 
 
-def test_a_bad_row_on_one_side_of_a_zip_says_that_the_sides_no_longer_match():
-    left = numbers(3).map(failing_on({1}), error_samples_mode=SKIP)
+def pairs(data):
+    return [tuple(map(int, row)) for row in data]
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_zip_drops_the_pair_of_a_row_that_is_skipped_on_either_side(start):
+    left = numbers(7).map(failing_on({0, 3}), error_samples_mode=SKIP).map(abs)
+    right = numbers(7, name="y").map(failing_on({3, 4, 6}), error_samples_mode=SKIP)
+    assert pairs(left.zip(right).skip(start)) == [(1, 1), (2, 2), (5, 5)][start:]
+
+
+def test_sides_stay_in_step_past_a_lap_or_a_part_that_ends_in_a_bad_row():
+    left = numbers(3).map(failing_on({2}), error_samples_mode=SKIP).project("x")
+    inner = left.zip(numbers(9, name="y"))
+    assert pairs(left.repeat(2).zip(numbers(6, name="y"))) == [(0, 0), (1, 1), (0, 3), (1, 4)]
+    assert [z for *_, z in pairs((inner + inner).zip(numbers(6, name="z")))] == [0, 1, 3, 4]
+
+
+def test_skipping_before_a_batch_on_one_side_of_a_zip_says_that_the_sides_no_longer_match():
+    left = numbers(3).map(failing_on({1}), error_samples_mode=SKIP).batch(2)
     with pytest.warns(RuntimeWarning, match="one side of a zip"):
-        assert values(left.zip(numbers(3, name="y"))) == [0, 2]
+        assert values(left.zip(numbers(3, name="y").batch(2))) == [[0, 2]]

@@ -150,3 +150,31 @@ def test_part_of_a_large_batch_may_be_kept_while_the_rest_is_dropped():
     data = numbers(200).map(lambda x: np.full(MB // 32, x)).batch(8)
     kept = [batch.asnumpy()[0, :1] for (batch,) in data.take(25)]
     assert np.concatenate(kept).tolist() == list(range(0, 200, 8))
+
+
+def test_rows_too_large_for_a_queue_wait_one_to_a_worker():
+    ds.config.set_memory_budget(5 * MB)
+    data = ds.GeneratorDataset(source := Endless(MB), "x")
+    for _ in range(3):
+        data = data.map(lambda x: x + 1, num_parallel_workers=2)
+    with iter(data) as rows:
+        next(rows)
+        eventually(lambda: source.made >= 1 + 1 + 7)
+        wait_until_blocked(rows)
+        assert source.made <= 1 + 1 + 7  # Delivered, in the last queue, and with the workers.
+
+
+@pytest.mark.parametrize("reuses", [False, True])
+def test_a_huge_result_is_copied_only_if_the_function_still_has_it(reuses):
+    kept, addresses = np.zeros(32 * MB, np.uint8), []
+
+    def fill(x):
+        result = kept if reuses else np.zeros_like(kept)
+        result[0] = x
+        addresses.append(result.ctypes.data)
+        return result
+
+    data = numbers(3).map(fill, num_parallel_workers=1)
+    rows = [x for (x,) in data.create_tuple_iterator(num_epochs=1, output_numpy=True)]
+    assert [x[0] for x in rows] == [0, 1, 2]
+    assert ([x.ctypes.data for x in rows] == addresses) is not reuses

@@ -148,3 +148,18 @@ def test_values_are_exact_or_refused(column):
     kind.learn(column)
     with contextlib.suppress(FormatError):
         assert [cell.tolist() for cell in kind.column(column)] == column
+
+
+def test_ranks_are_dealt_other_files_in_each_epoch_and_together_have_them_all(tmp_path):
+    for number in range(8):
+        (tmp_path / f"{number}.jsonl").write_text(f'{{"file": {number}}}\n' * (number + 1))
+    ranks = [ds.JsonLinesDataset(f"{tmp_path}/*", num_shards=4, shard_id=rank) for rank in range(4)]
+    firsts = set()
+    for epoch in range(8):
+        for rank in ranks:
+            rank.set_epoch(epoch)
+        sizes, shares = [rank.get_dataset_size() for rank in ranks], list(map(values, ranks))
+        assert sizes == list(map(len, shares))
+        assert sorted(file for share in shares for file in set(share)) == list(range(8))
+        firsts.add(frozenset(shares[0]))
+    assert len(firsts) > 4

@@ -16,10 +16,9 @@ def is_endless(root: Node) -> bool:
 def size_follows_chance(root: Node) -> bool:
     """Whether each pass may have another size, so that no count can stand for the next."""
     return any(
-        below.row_map().by_order
+        type(rows) is RowMap or any(below.row_map().by_order for below in list(node.walk())[1:])
         for node in root.walk()
-        if node.row_map().by_content
-        for below in node.walk()
+        if (rows := node.row_map()).by_content
     )
 
 

@@ -26,6 +26,7 @@ from streamds.runtime.subpipelines import EndToEnd, hand_on_threads
 from streamds.samplers.uniform import DistributedSampler, RandomSampler
 
 _MOST_NESTED = 16
+_ROWS_A_POINT = 512
 
 
 class Concat(Node, Sampled):
@@ -118,7 +119,7 @@ async def _mixed(current: Pass) -> Chunks:
                 turns, parts = turns[parts != parts[0]], parts[parts != parts[0]]
                 continue
             current.note(RestartPoint(position, [*taken], own=int(turns[0])))
-            now, parts = np.split(parts, [_turns_at_hand(parts, cursors)])
+            now, parts = np.split(parts, [_turns_at_hand(parts[:_ROWS_A_POINT], cursors)])
             pieces = [take(part, n) for part, n in enumerate(np.bincount(now).tolist()) if n]
             places, turns = np.argsort(np.argsort(now, kind="stable")), turns[len(now) :]
             rows = await current.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)

@@ -197,7 +197,8 @@ class PassLog:
         positions = [*starts.earlier.tolist(), starts.start]
         if self._mends_rows:  # It goes back to the row that would stand in for a bad one.
             rows = (self.bad_rows.input_of(min(each, reached)) for each in positions)
-            positions = sorted({min(row, self.bad_rows.donor_for(row)) for row in rows})
+            donors = ((self.bad_rows.donor_for(row), row) for row in rows)
+            positions = sorted({donor if donor < row else 0 for donor, row in donors})
         found = list(zip(self.points_before(positions), positions, strict=True))
         points = [(point, position) for point, position in found if point is not None]
         below: defaultdict[PassKey, set[int]] = defaultdict(set)

@@ -220,7 +220,7 @@ class Pass:
 
     async def _read_through_queue(self, source: "Pass") -> Chunks:
         stage, reader = source.stage, (self._host or self).stage
-        queue = TracedQueue(stage.gauge, stage.resources.queues)
+        queue = TracedQueue(stage.gauge)
         task = self.spawn(source.pour(queue.put))
         task.add_done_callback(lambda task: queue.finish(error_of(task)))
         try:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from streamds.core.settings import Settings
 from streamds.graph.node import Node
 from streamds.graph.row_maps import Parts, Picking, RowMap, SideBySide
-from streamds.runtime.queues import QueueBudget
 from streamds.runtime.stage import Resources, Stage
 from streamds.runtime.stage_info import StageInfo
 
@@ -44,8 +43,7 @@ def plan(root: Node, settings: Settings, first_id: int = 0, host: Stage | None =
     """`host` is a stage that makes this graph while running, as its subpipeline."""
     # An equal, fixed share for each queue means that no stage can starve another of memory.
     share = settings.memory_budget // (_queues_at_once(root) + root.inline)
-    budget = QueueBudget(settings.memory_budget // 2, [])
-    resources = Resources(share, budget, host.resources.threads if host else {})
+    resources = Resources(share, host.resources.threads if host else {})
     ids = itertools.count(first_id)
 
     def build(node: Node, numbering: _Numbering, above: _Above) -> Stage:

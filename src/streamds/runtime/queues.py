@@ -54,10 +54,6 @@ class Gauge:
     def rows(self) -> int:
         return self._held()[1]
 
-    @property
-    def nbytes(self) -> int:
-        return self._held()[2]
-
     def occupancy(self) -> Occupancy:
         """Capacity is the rows held, plus as many chunks like the latest as would still fit."""
         _, rows, nbytes = self._held()
@@ -77,26 +73,15 @@ def _load(chunk: Chunk) -> _Load:
     return 1, len(chunk), chunk.nbytes
 
 
-class QueueBudget(NamedTuple):
-    """The bytes that all the queues of a graph may hold together."""
-
-    limit: int
-    gauges: list[Gauge]
-
-    def has_room_for(self, chunk: Chunk) -> bool:
-        return chunk.nbytes + sum(gauge.nbytes for gauge in self.gauges) <= self.limit
-
-
 class TracedQueue:
     """Carries one pass from one task to another: its chunks, then its end or its failure.
 
-    A chunk that is too large for the queue's share may enter it alone, if the budget has room to
-    spare or the reader is waiting. So a row larger than the whole budget still passes.
+    A chunk that is too large for the queue's share stays with its producer until the reader is
+    waiting for it. So a row larger than the whole budget still passes, and such rows never pile up.
     """
 
-    def __init__(self, gauge: Gauge, budget: QueueBudget) -> None:
+    def __init__(self, gauge: Gauge) -> None:
         self._gauge = gauge
-        self._budget = budget
         self._items: deque[tuple[Chunk, _Load]] = deque()
         self._arrived = asyncio.Event()
         self._is_awaited = self._is_finished = False
@@ -104,9 +89,7 @@ class TracedQueue:
 
     async def put(self, chunk: Chunk) -> None:
         gauge = self._gauge
-        while not gauge.fits(chunk):
-            if not gauge.rows and (self._is_awaited or self._budget.has_room_for(chunk)):
-                break
+        while not (gauge.fits(chunk) or (self._is_awaited and not gauge.rows)):
             gauge.room.clear()
             await gauge.room.wait()
         self._items.append((chunk, gauge.add(chunk)))

@@ -11,7 +11,7 @@ from streamds.core.failures import Failed, failure_of
 from streamds.core.settings import Settings
 from streamds.graph.node import Names, Node
 from streamds.runtime.counters import OpCounters
-from streamds.runtime.queues import Gauge, QueueBudget
+from streamds.runtime.queues import Gauge
 from streamds.runtime.stage_info import StageInfo
 from streamds.runtime.workers import Threads, Workers
 
@@ -27,7 +27,6 @@ class Resources(NamedTuple):
     """
 
     memory: int
-    queues: QueueBudget
     threads: dict[object, Threads]
 
     def close(self) -> None:
@@ -70,7 +69,6 @@ class Stage:
         self.workers = Workers(spec, threads, memory, self.counters)
         if spec.queue_depth is None:
             self.gauge = Gauge(settings.prefetch_size, memory)
-            resources.queues.gauges.append(self.gauge)
         else:
             self.gauge = Gauge(spec.queue_depth, INT64_MAX)
         self.bad_rows: deque[BadRow] = (

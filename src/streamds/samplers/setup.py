@@ -20,6 +20,7 @@ class SamplerSetup(OnDemand):
         self._sampler = sampler
         self._epoch_at_start: int | None = None
         self._has_drawn = False
+        self._loaded: dict[str, Any] | None = None
         # The global state as it was found, and the saved one that stands in while it stays so.
         self._stand_in: tuple[Any, Any] | None = None
 
@@ -44,10 +45,12 @@ class SamplerSetup(OnDemand):
             generator.set_state(users)
 
     def save(self, epoch: int) -> Any:
+        if not self._has_drawn:
+            return self._loaded
         saved = {}
-        if self._generator() is not None and (self._has_drawn or self._stand_in):
+        if self._generator() is not None:
             saved["generator"] = to_json(self._next_state())
-        if self._has_drawn and self._epoch() != self._epoch_at_start:
+        if self._epoch() != self._epoch_at_start:
             saved["epoch"] = self._epoch()
         return saved or None
 
@@ -59,7 +62,7 @@ class SamplerSetup(OnDemand):
                 generator.set_state(from_json(saved["generator"]))
         if "epoch" in saved and not is_in_pass:
             self._sampler.set_epoch(saved["epoch"])
-        self._has_drawn, self._epoch_at_start = True, None if "epoch" in saved else self._epoch()
+        self._loaded = saved
 
     def _next_state(self) -> Any:
         state = self._generator().get_state()

@@ -1,6 +1,7 @@
 """How the results of an op's calls become its rows: copied, stacked, and visible at once."""
 
 import math
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -61,6 +62,16 @@ class BatchBlocks:
 
 # Up to this size, copying a cell through `bytes` beats NumPy's assignment.
 _SMALL_CELL = 2048
+# From this size, an array that nothing else refers to is kept in place of a copy.
+_HUGE_CELL = 32 * 2**20
+
+
+def _references_to_a_local() -> int:
+    row = np.empty(0)
+    return sys.getrefcount(row)
+
+
+_UNSHARED = _references_to_a_local()  # It depends on the version of Python.
 
 
 def split_row(row: Any, names: Sequence[str], splits: tuple[type, ...]) -> Sequence[Any]:
@@ -142,6 +153,14 @@ class RowBuffer:
                 self.count = index = index + 1
                 if index >= limit:
                     return True
+            elif (
+                not self.count
+                and only is not None
+                and _is_huge(row)
+                and sys.getrefcount(row) == _UNSHARED
+            ):
+                only.cells, self._room.rows, self.count = row[np.newaxis], 1, 1
+                return True
             else:
                 self.append(row)
                 shape = None
@@ -283,3 +302,10 @@ class Outputs:
         """Raise a call's failure, unless the op's error policy takes it."""
         cause, step = unwrap_step(error)
         current.bad_row(cause, source, index, step or self.step)
+
+
+def _is_huge(row: Any) -> bool:
+    """Whether it is a large array that owns its memory, and could be a cell just as it is."""
+    if type(row) is not np.ndarray or row.nbytes < _HUGE_CELL:
+        return False
+    return row.flags.owndata and row.flags.carray and row.dtype.kind in NUMERIC_KINDS

@@ -59,21 +59,27 @@ async def stream_rows(
     try:
         done = reader.fill(rows)
         while True:
-            early = []
+            nbytes = 0
             if not await finishes_within(done, _FILL_SECONDS):
                 rows.interrupt()
-                for chunk in (early := take()):
-                    yield chunk
+                chunks = take()
+                nbytes = sum(chunk.nbytes for chunk in chunks)
+                while chunks:
+                    yield chunks.pop()
             outcome = await asyncio.shield(done)
             chunks = take()
             position += rows.count
-            sizer.record(rows.count, sum(c.nbytes for c in early + chunks), outcome.seconds)
+            sizer.record(rows.count, nbytes + sum(c.nbytes for c in chunks), outcome.seconds)
             more = outcome.value and position != end
-            if more:  # The reader carries on while this chunk waits for room.
-                rows = next_buffer(position)
+            rows = next_buffer(position) if more else rows
+            # The reader carries on while this chunk waits for room, if the budget allows that.
+            reads_ahead = (sizer.row_bytes or 0) <= stage.workers.memory
+            if more and reads_ahead:
                 done = reader.fill(rows)
-            for chunk in chunks:
-                yield chunk
+            while chunks:
+                yield chunks.pop()
+            if more and not reads_ahead:
+                done = reader.fill(rows)
             if outcome.error is not None:
                 raise stage.failure(outcome.error, position)
             if not more:
