@@ -14,10 +14,12 @@ class Turns:
 
     Attributes:
         before: The turns of the epoch before, for as long as that runs.
+        is_last: Whether no epoch follows.
         draining: Set once every source has been released.
     """
 
-    def __init__(self, root: Stage, before: "Turns | None") -> None:
+    def __init__(self, root: Stage, before: "Turns | None", *, is_last: bool) -> None:
+        self.is_last = is_last
         self.before = before
         self.draining = asyncio.Event()
         self._busy_sources = {stage for stage in root.walk() if not stage.inputs}

@@ -91,6 +91,11 @@ class Pass:
             point = point.nearest(first)  # Nobody will start among rows that are passed over.
         self.log.note(point)
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether the next epoch's work will take up the workers that this pass leaves idle."""
+        return self._turns is not None and self.request.is_last and not self._turns.is_last
+
     def release(self) -> None:
         """Say that all of the pass's work has been started, so that the next epoch's may follow."""
         if self._turns is not None and self.request.is_last:

@@ -211,8 +211,8 @@ class Run:
         running: deque[asyncio.Task[None]] = deque()
         turns = None
         try:
-            for _ in itertools.islice(itertools.count(), self._epochs_left):
-                turns = Turns(self.root, turns)
+            for count in itertools.islice(itertools.count(1), self._epochs_left):
+                turns = Turns(self.root, turns, is_last=count == self._epochs_left)
                 before = running[0] if running else None
                 running.append(asyncio.create_task(self._feed_epoch(request, turns, before)))
                 if before is not None:

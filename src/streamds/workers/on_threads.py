@@ -136,13 +136,14 @@ class OrderedWork:
         sizer, threads = self._workers.sizer, self._workers.threads.limit
         index, places = 0, self._places()
         waiting = sum(len(job.piece) for job in self._jobs if job.done is None)
+        # The last jobs get smaller, so that the threads finish together, unless more will follow.
+        tapers = self._has_all_input and threads > 1 and not self._current.is_followed
         while index < min(places, len(self._jobs)):
             job = self._jobs[index]
             index += 1
             if job.done is not None:
                 continue
-            # The last jobs get smaller, so that the threads finish together.
-            share = waiting // threads if self._has_all_input and threads > 1 else None
+            share = waiting // threads if tapers else None
             count = sizer.next_size(job.piece.start, self._batch_size, share)
             if count < len(job.piece):
                 self._jobs.insert(index, _Job(job.piece[count:], job.input_bytes))

@@ -1,8 +1,9 @@
 """What every source with random access shares: samplers, seeking and splitting."""
 
 import copy
+import itertools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ from streamds.samplers.split_part import split_parts
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
 from streamds.serialization.arguments import arguments_of
+
+_PIECES_AT_ONCE = 4
 
 ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
@@ -138,10 +141,19 @@ class IndexedSource(Source, Sampled):
         if step > current.request.hints.batch_size:
             step -= step % current.request.hints.batch_size
         chain: SamplerChain = stage.state
-        picks = chain.pieces(await current.call(self.count), keys, current.rows, step)
-        pieces = (self._piece(*pick) for pick in picks)
-        while (piece := await current.call(next, pieces, None)) is not None:
-            yield piece
+
+        def all_pieces() -> Iterator[Chunk]:
+            for pick in chain.pieces(self.count(), keys, current.rows, step):
+                yield self._piece(*pick)
+
+        # A hand-off to the thread costs more than a piece, unless that calls a user's sampler.
+        pieces, at_once = all_pieces(), 1 if chain.calls_user_code else _PIECES_AT_ONCE
+        while True:
+            made = await current.call(lambda: list(itertools.islice(pieces, at_once)))
+            for piece in made:
+                yield piece
+            if len(made) < at_once:
+                return
 
     def _piece(self, positions: Array, items: Array) -> Chunk:
         files = self.files(items)
