@@ -17,6 +17,7 @@ from streamds.formats import blocks, json_lines
 from streamds.runtime import run
 from streamds.sources.shared import file_stream
 from tests.checkpoint.test_states import SKIP, restored, state_after
+from tests.every_source import SOURCES, write_every_source
 from tests.model import examples
 from tests.support import Recorded, numbers, stream, values
 
@@ -222,3 +223,21 @@ def test_a_long_pass_does_not_pile_up_restart_points(monkeypatch):
     with iter(numbers(10).filter(bool).repeat()) as iterator:
         values(itertools.islice(iterator, 3000))
         assert sum(1 + len(log.points) for log in iterator._run.log_of(0).walk()) < 200
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("name", ["TFRecord", "CSV", "Text", "JsonLines", "Parquet", "Tar"])
+def test_every_streamed_format_refills_its_window_twice_over(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_stream, "WINDOW_ROWS", 6)
+    monkeypatch.setattr("streamds.formats.tfrecord.reader.BLOCK_ROWS", 4)
+    data = SOURCES[name](write_every_source(tmp_path), shuffle=True)
+    with data.create_tuple_iterator(num_epochs=1, output_numpy=True) as iterator:
+        expected = list(itertools.islice(iterator, 15))
+        state, got = iterator.state_dict(), [*expected]
+        expected += iterator
+    for count in 13, None:
+        assert state["passes"]["points"]
+        with restored(data, state, output_numpy=True) as iterator:
+            got += itertools.islice(iterator, count)
+            state = iterator.state_dict()
+    np.testing.assert_equal(got, expected)

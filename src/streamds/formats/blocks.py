@@ -30,12 +30,14 @@ class Group(NamedTuple):
         rows: How many records it has, which is at least one.
         blocks: Converts the rows at these ascending indices, or all for None. Call it before
             asking for the next group, or not at all.
+        offsets: Where each row starts, if the format can read single rows by that.
     """
 
     place: Place
     first: int
     rows: int
     blocks: Callable[[Array | None], ColumnBlocks]
+    offsets: Sequence[int] = ()
 
 
 Groups: TypeAlias = Generator[Group, None, None]
@@ -69,12 +71,15 @@ def grouped(
     size: Callable[[_Record], int],
     locate: Callable[[_Record], Place],
     convert: Callable[[list[_Record]], Columns],
+    *,
+    with_offsets: bool = False,
 ) -> Groups:
     """Groups whose place is what `locate` says of the first record, and then its row number."""
 
     def group(run: list[_Record]) -> Group:
         place = (*locate(run[0]), first)
-        return group_of(place, first, len(run), lambda rows: convert(picked(run, rows)))
+        made = group_of(place, first, len(run), lambda rows: convert(picked(run, rows)))
+        return made._replace(offsets=[locate(each)[0] for each in run]) if with_offsets else made
 
     for run in _runs(records, size):
         yield group(run)

@@ -76,10 +76,16 @@ def parquet_groups(
 def _column(name: str, kind: str, array: Any, rows: Sequence[int], fills: Fills) -> Column:
     if isinstance(rows, range):
         return to_column(name, array[rows.start : rows.stop], fills)
-    if re.search("tensor<.*string", kind):  # Its cells are as wide as the batch's longest text.
+    is_cheap = pa.types.is_primitive(array.type) and not array.null_count
+    # The cells of a tensor of strings are as wide as the batch's longest text.
+    if is_cheap or re.search("tensor<.*string", kind):
         return pick(to_column(name, array, fills), np.array(rows))
+    # From a list, pyarrow would look for pandas each time.
+    indices = pa.Array.from_buffers(
+        pa.int64(), len(rows), [None, pa.py_buffer(np.array(rows, "q"))]
+    )
     try:
-        array = array.take(rows)
+        array = array.take(indices)
     except pa.ArrowNotImplementedError:  # For views.
         array = pa.concat_arrays([array.slice(row, 1) for row in rows])
     return to_column(name, array, fills)

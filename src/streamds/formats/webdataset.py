@@ -55,7 +55,22 @@ def sample_groups(
         return {name: _column(name, samples) for name in names}
 
     samples = _samples(_members(file, extensions, allow_others), extensions)
-    return starting_at(place, first, grouped(samples, first, _sample_bytes, _start, convert))
+    groups = grouped(samples, first, _sample_bytes, _start, convert, with_offsets=True)
+    return starting_at(place, first, groups)
+
+
+def samples_at(file: Unpacked, offsets: list[int], names: Sequence[str]) -> Columns:
+    """The rows that start at these ascending offsets, which `sample_groups` has given before."""
+    extensions, samples = set(names) - {KEY}, []
+    for offset in offsets:
+        file.skip(offset - file.offset)
+        members = {}
+        for key, extension, member in _members(file, extensions, allow_others=True):
+            members[extension] = member
+            if extensions <= members.keys():
+                samples.append(Sample(key, offset, members))
+                break
+    return {name: _column(name, samples) for name in names}
 
 
 @functools.lru_cache(maxsize=64)  # Each name is asked about several times in a row.

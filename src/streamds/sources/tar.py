@@ -5,9 +5,9 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.formats.blocks import Groups, Place
+from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.unpacking import open_unpacked
-from streamds.formats.webdataset import count_samples, first_columns, sample_groups
+from streamds.formats.webdataset import count_samples, first_columns, sample_groups, samples_at
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -98,6 +98,10 @@ class Tar(FileSource):
             yield from sample_groups(
                 file, place, self.find_columns(), allow_others=self._allow_others
             )
+
+    def read_at(self, path: str, offsets: list[int]) -> Columns:
+        with open_unpacked(path) as file:
+            return samples_at(file, offsets, self.find_columns())
 
     def count_rows(self, path: str) -> int:
         with open_unpacked(path) as file:

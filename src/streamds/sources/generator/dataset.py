@@ -25,7 +25,8 @@ class GeneratorDataset(Dataset):
         source: One of three kinds. An *indexable* has ``__getitem__`` (which may be
             ``async def``) and ``__len__``, like a list or a torch Dataset. A *function* is called
             for each pass and gives an iterator or async iterator. An *iterable* has ``__iter__``
-            or ``__aiter__``. Only an indexable can be shuffled or sharded.
+            or ``__aiter__``. Only an indexable can be shuffled or sharded. An iterable with
+            ``state_dict`` and ``load_state_dict`` is resumed through those.
         column_names: A name for each column.
         column_types: Types to check each row against. Nothing is converted.
         schema: A `Schema` or its file, in place of the two above. Its shapes are not checked.

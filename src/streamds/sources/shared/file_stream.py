@@ -4,9 +4,11 @@ The *stream* is the files' blocks in the order that they are read. A restart poi
 open file stands in it, and names the rows in the window by their positions in it.
 """
 
+import base64
 import itertools
+import zlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -32,6 +34,7 @@ WINDOW_ROWS = 2**15
 WINDOW_BYTES = 128 * 2**20
 _BLOCK_ROWS = 1024
 _BLOCK_BYTES = 4 * 2**20
+_OFFSET = "offset"  # Among a row's origins, if its format has one for it.
 
 
 class Span(NamedTuple):
@@ -51,6 +54,7 @@ class Files(NamedTuple):
 
     spans: list[Span]
     read_groups: Callable[[str, Place], Groups]
+    read_at: Callable[[str, list[int]], Columns]
     opened_ahead: Callable[[list[str]], Iterator[str]]
 
     def paths_from(self, span: int) -> Iterator[str]:
@@ -203,7 +207,9 @@ class Window:
             (at, was, rows) for at, was, rows in self._history if at + rows - was > oldest
         ]
         columns = self._chunks[0].columns if self._chunks else {}
+        offsets = self._chunks[0].origins.get(_OFFSET) if self._chunks else None
         return {
+            "offsets": offsets and _packed([offsets[row] for row in np.argsort(held).tolist()]),
             "turn": self._turn,
             "history": list(map(list, self._history)),
             "blocks": [[*block[:3], *block.place] for block in self._blocks],
@@ -223,14 +229,14 @@ class Window:
         for turn, (start, was, rows) in enumerate(self._history, self._turn - len(self._history)):
             window = np.concatenate([held, np.arange(start, start + rows - was)])
             held = window[self._order(turn, rows)[: rows // 2]]
-        rows_read = self._read_again(np.sort(held))
+        rows_read = self._read_again(np.sort(held), saved["offsets"])
         by_position = np.argsort(rows_read.positions)
         chunk = rows_read[by_position[rows_read.positions[by_position].searchsorted(held)]]
         lists = {name: list(cells_of(chunk.columns[name])) for name in saved["lists"]}
         self._chunks = [chunk.with_columns({**chunk.columns, **lists})]
 
-    def _read_again(self, positions: Array) -> Chunk:
-        files, found = self._stream.files, []
+    def _read_again(self, positions: Array, packed: str | None) -> Chunk:
+        files, found, offsets = self._stream.files, [], _unpacked(packed) if packed else None
         by_span: defaultdict[int, list[tuple[_Block, Array]]] = defaultdict(list)
         ends = positions.searchsorted([block.position for block in self._blocks[1:]])
         for block, wanted in zip(self._blocks, np.split(positions, ends), strict=True):
@@ -238,8 +244,14 @@ class Window:
         paths = files.opened_ahead([files.spans[span].path for span in by_span])
         for path, blocks in zip(paths, by_span.values(), strict=True):
             rows = np.concatenate([wanted - block.position + block.row for block, wanted in blocks])
-            chunk = _read_rows(files, path, blocks[0][0].place, rows)
-            found.append(chunk.with_positions(np.concatenate([wanted for _, wanted in blocks])))
+            wanted = np.concatenate([wanted for _, wanted in blocks])
+            if offsets is None:
+                chunk = _read_rows(files, path, blocks[0][0].place, rows)
+            else:
+                starts = offsets[positions.searchsorted(wanted)].tolist()
+                with blaming(path):
+                    chunk = _with_origins(files.read_at(path, starts), path, rows, starts)
+            found.append(chunk.with_positions(wanted))
         return Chunk.join(found)
 
     def _blocks_of(self, positions: Array) -> Array:
@@ -260,7 +272,8 @@ def _read_span(
                 first, end = end, end + len(next(iter(columns.values())))
                 last = end if stop is None else min(end, stop)
                 if max(start, first) < last:
-                    block = _with_origins(columns, path, np.arange(first, end))
+                    offsets = group.offsets[first - group.first : end - group.first]
+                    block = _with_origins(columns, path, np.arange(first, end), offsets)
                     yield block[max(start - first, 0) : last - first], group.place
                 if last == stop:
                     return
@@ -282,8 +295,19 @@ def _read_rows(files: Files, path: str, place: Place, rows: Array) -> Chunk:
         raise InputError("the file has fewer rows than when the state was saved")
 
 
-def _with_origins(columns: Columns, path: str, rows: Array) -> Chunk:
-    return Chunk(columns, rows, {"file": [str(path)] * len(rows), "item": rows})
+def _with_origins(columns: Columns, path: str, rows: Array, offsets: Sequence[int] = ()) -> Chunk:
+    origins: Columns = {"file": [str(path)] * len(rows), "item": rows}
+    return Chunk(columns, rows, origins | ({_OFFSET: list(offsets)} if offsets else {}))
+
+
+def _packed(offsets: list[int]) -> str:
+    """Thousands of ints that mostly rise by little, as short text."""
+    steps = np.diff(offsets, prepend=0).astype("<i8")
+    return base64.b64encode(zlib.compress(steps.tobytes(), 1)).decode()
+
+
+def _unpacked(text: str) -> Array:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<i8").cumsum()
 
 
 @contextmanager

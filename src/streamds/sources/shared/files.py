@@ -13,7 +13,7 @@ from streamds.core.columns import Column
 from streamds.core.errors import InputError
 from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
-from streamds.formats.blocks import Groups, Place
+from streamds.formats.blocks import Columns, Groups, Place
 from streamds.graph.node import Chunks, Names
 from streamds.graph.request import Epoch
 from streamds.graph.restart_points import RestartPoint
@@ -105,6 +105,10 @@ class FileSource(Source):
         Where blocks end may depend on the file alone, since the shuffled order follows from it.
         """
 
+    def read_at(self, path: str, offsets: list[int]) -> Columns:
+        """Single rows, for a format whose groups have `offsets`, as passing over rows is slow."""
+        raise NotImplementedError
+
     def count_rows(self, path: str) -> int:
         """The rows in a file. Override it if the format can tell without parsing them."""
         return sum(group.rows for group in self.read_groups(path))
@@ -173,7 +177,7 @@ class FileSource(Source):
         info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
         key, limit = info.order_key(request), self.row_limit()
         spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
-        files = Files(spans, self.read_groups, self._opened_ahead)
+        files = Files(spans, self.read_groups, self.read_at, self._opened_ahead)
         position, _, _, saved, _ = current.start or RestartPoint(own={})
         paths = files.paths_from(saved["stream"]["next"] if saved else 0)
 
