@@ -357,6 +357,136 @@ def flat_map(graph, n, flag):
 
 
 @operator
+def flat_map_rows(graph, n, flag):
+    def copies(x):
+        for number in range(int(x) % (n + 1)):
+            yield int(x) + number
+
+    async def awaited(x):
+        for row in copies(x):
+            yield {"x": row}
+
+    return graph.then(
+        lambda d, w: d.flat_map(awaited if flag else copies).map(int),
+        lambda r: [each for x in r for each in copies(x)],
+        row_by_row=True,
+    )
+
+
+@operator
+def map_rows(graph, n, flag):
+    def function(row):
+        return {"y": tripled(row["x"])}
+
+    async def awaited(row):
+        return function(row)
+
+    return graph.then(
+        lambda d, w: d.map_rows(awaited if flag else function, num_parallel_workers=w).map(
+            int, "y", "x"
+        ),
+        lambda r: [*map(tripled, r)],
+        row_by_row=True,
+    )
+
+
+@operator
+def map_rows_in_batches(graph, n, flag):
+    """Each row's result depends on its whole batch."""
+    if "skips" in graph.traits:  # Below a zip, a batch keeps the gaps that they leave.
+        return graph
+
+    def function(batch):
+        return {"x": [x + digest(batch["x"]) for x in batch["x"]]}
+
+    def model(rows):
+        groups = batches(rows, itertools.repeat(n), False)
+        return [x for group in groups for x in function({"x": group})["x"]]
+
+    return graph.then(
+        lambda d, w: d.map_rows(function, batch_size=n, num_parallel_workers=w).map(int), model
+    )
+
+
+@operator
+def skip_bad_in_batches(graph, n, flag):
+    def function(batch):
+        return {"x": [*map(failing_on_multiples(4), batch["x"])]}
+
+    return graph.then(
+        lambda d, w: d.map_rows(function, batch_size=n, error_samples_mode=SKIP).map(int),
+        lambda r: [x for x in r if x % 4],
+        "skips",
+        row_by_row=True,
+    )
+
+
+class Sums:
+    """A stage with a state: a header, then a digest of each `size` rows, and one of the rest."""
+
+    def __init__(self, size):
+        self.size, self.held = size, []
+
+    def __call__(self, rows):
+        self.held = []
+        yield {"x": 1}
+        for row in rows:
+            self.held.append(row["x"])
+            if len(self.held) == self.size:
+                yield from [{"x": digest(self.held)}, {"x": self.held[0]}]
+                self.held = []
+        yield {"x": digest(self.held)}
+
+    def state_dict(self):
+        return {"held": self.held}
+
+    def load_state_dict(self, state):
+        self.held = state["held"]
+
+
+def sums(size, rows):
+    return [row["x"] for row in Sums(size)({"x": x} for x in rows)]
+
+
+@operator
+def pipe(graph, n, flag):
+    def plain(rows):
+        return Sums(n)(rows)
+
+    async def awaited(rows):
+        for row in Sums(n)([row async for row in rows]):
+            yield row
+
+    return graph.then(
+        lambda d, w: d.pipe(awaited if flag else plain).map(int), lambda r: sums(n, r)
+    )
+
+
+@operator
+def pipe_with_state(graph, n, flag):
+    return graph.then(lambda d, w: d.pipe(Sums(n)).map(int), lambda r: sums(n, r), "state")
+
+
+@operator
+def unbatch(graph, n, flag):
+    return graph.then(
+        lambda d, w: d.batch(n, flag).unbatch(),
+        lambda r: r[: len(r) - len(r) % n] if flag else r,
+    )
+
+
+@operator
+def collate(graph, n, flag):
+    def function(rows):
+        return {"x": digest([row["x"] for row in rows])}
+
+    return graph.then(
+        lambda d, w: d.batch(n, flag, w, collate_fn=function).batch(1).unbatch(),
+        lambda r: [*map(digest, batches(r, itertools.repeat(n), flag))],
+    )
+
+
+@operator
 def batch(graph, n, flag):
     return graph.then(
         lambda d, w: d.batch(n, flag).map(digest, "x", "x", w),

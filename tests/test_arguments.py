@@ -28,7 +28,7 @@ WRONG_VALUES = [
     ("num_epochs", lambda: data.create_tuple_iterator(num_epochs=-2)),
     ("epoch", lambda: data.set_epoch(-1)),
     ("deep", lambda: functools.reduce(lambda each, _: each.skip(0), range(1000), data)),
-    ("column_names", lambda: ds.GeneratorDataset([1])),
+    ("column_names", lambda: ds.GeneratorDataset([1], column_types=[int])),
     ("column_types", lambda: generator(["int64", "int64"])),
     ("num_samples", lambda: generator(num_samples=-1)),
     ("shard_id", lambda: generator(num_shards=2)),

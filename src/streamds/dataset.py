@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from streamds.core import checks, settings
 from streamds.core.absent import absence_message
-from streamds.core.cells import DType
-from streamds.core.columns import first_cell
+from streamds.core.callables import is_async, is_async_generator, is_generator
+from streamds.core.cells import DType, unboxed
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.errors import InputError
 from streamds.devices import shapes
@@ -31,14 +31,19 @@ from streamds.operators.concat import Concat
 from streamds.operators.custom_batch import BatchInfo, CustomBatch
 from streamds.operators.filter import Filter
 from streamds.operators.flat_map import FlatMap
+from streamds.operators.flat_map_rows import FlatMapRows, is_iterable_of_rows
 from streamds.operators.map import Map
+from streamds.operators.map_rows import MapRows
+from streamds.operators.pipe import Pipe
 from streamds.operators.project import Project
 from streamds.operators.rename import Rename
 from streamds.operators.repeat import Repeat
+from streamds.operators.shared.padding import Side
 from streamds.operators.shuffle import Shuffle
 from streamds.operators.skip import Skip
 from streamds.operators.split import checked_sizes, row_counts, split, split_at_source
 from streamds.operators.take import Take
+from streamds.operators.unbatch import Unbatch
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
@@ -132,6 +137,53 @@ class Dataset:
         kept = checks.optional_column_names("column_order", column_order)
         return mapped if kept is None else mapped.project(kept)
 
+    def map_rows(
+        self,
+        function: Callable[..., Any],
+        *,
+        batch_size: int | None = None,
+        num_parallel_workers: int | None = None,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
+        python_multiprocessing: bool = False,
+        error_samples_mode: ErrorSamplesMode | None = None,
+        error_budget: int | None = None,
+        retries: int = 0,
+        retry_backoff: float | None = None,
+        timeout: float | None = None,
+    ) -> "Dataset":
+        """Replace each row by the mapping that a plain or async `function` makes of it.
+
+        It gets a *plain row*: a dict in which text is ``str``, a scalar is a Python number and an
+        object is itself. The keys of its result are the new columns. The values are converted only
+        on being batched or delivered. The other arguments are those of `map`.
+
+        Args:
+            batch_size: Give it so many rows at once, as a dict of lists. It returns as many, in the
+                same form. Where bad rows are skipped, a batch that fails is tried row by row.
+
+        Example:
+            >>> data = ds.NumpySlicesDataset({"text": ["a b", "c"]}, shuffle=False)
+            >>> [int(n) for (n,) in data.map_rows(lambda row: {"n": len(row["text"].split())})]
+            [2, 1]
+        """
+        return self._then(
+            MapRows(
+                self._node,
+                function,
+                num_parallel_workers,
+                batch_size=batch_size,
+                executor=executor,
+                executor_options=executor_options,
+                python_multiprocessing=python_multiprocessing,
+                error_samples_mode=error_samples_mode,
+                error_budget=error_budget,
+                retries=retries,
+                retry_backoff=retry_backoff,
+                timeout=timeout,
+            )
+        )
+
     def filter(
         self,
         predicate: Callable[..., Any],
@@ -142,17 +194,48 @@ class Dataset:
         return self._then(Filter(self._node, predicate, input_columns, num_parallel_workers))
 
     def flat_map(self, func: Callable[..., Any]) -> "Dataset":
-        """Replace each row by the rows of the Dataset that `func` makes from its columns.
+        """Replace each row by the rows that `func`, plain or async, makes from its columns.
 
-        The first row is read, and given to `func`, right now, to learn the new columns.
+        It may yield them, or return a Dataset or any other iterable. Such a row is a dict, or else
+        has this dataset's columns. Unless `func` is a generator function, the first row is read and
+        given to it right now, to see what it returns.
         """
         checks.function("func", func)
-        first = list(queries.read(self._node, self._next_epoch(), limit=1))
-        if not first:
+        if is_generator(func) or is_async_generator(func):
+            return self._then(FlatMapRows(self._node, func, is_async=is_async_generator(func)))
+        epoch = self._next_epoch()
+        if (first := queries.first_row(self._node, epoch)) is None:
             raise InputError("flat_map needs a dataset with at least one row")
-        cells = [first_cell(first[0].columns[name]) for name in self.get_col_names()]
-        names = queries.column_names(graph_of(queries.result_of(func, *cells)))
-        return self._then(FlatMap(self._node, func, graph_of, names))
+        result = queries.result_of(func, *map(unboxed, first.values()))
+        if isinstance(result, Dataset):
+            names = queries.column_names(result._node, epoch)
+            return self._then(FlatMap(self._node, func, graph_of, names))
+        if not is_iterable_of_rows(result):
+            raise checks.wrong_type(
+                "the result of func", "a Dataset or an iterable of rows", result
+            )
+        awaits = is_async(func) or not hasattr(result, "__iter__")
+        return self._then(FlatMapRows(self._node, func, is_async=awaits))
+
+    def pipe(self, stage: Callable[..., Any]) -> "Dataset":
+        """Add an operator of your own: a generator function from plain rows to plain rows.
+
+        It is called once for each pass, with an iterator of dicts, and yields dicts. A plain one
+        has a thread of its own, and an async one runs on the event loop. A restored iterator runs
+        it again from the first row, unless it is an object with ``state_dict`` and
+        ``load_state_dict``. That state is taken when the stage asks for its next row.
+
+        Example:
+            >>> async def totals(rows):
+            ...     total = 0
+            ...     async for row in rows:
+            ...         total += row["n"]
+            ...         yield {"total": total}
+            >>> data = ds.NumpySlicesDataset({"n": [1, 2, 3]}, shuffle=False).pipe(totals)
+            >>> [int(total) for (total,) in data]
+            [1, 3, 6]
+        """
+        return self._then(Pipe(self._node, stage))
 
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         """Chain a function that takes this dataset and gives another."""
@@ -172,24 +255,30 @@ class Dataset:
         executor_options: Mapping[str, Any] | None = None,
         python_multiprocessing: bool = False,
         max_rowsize: int | Sequence[int] | None = None,
+        collate_fn: Callable[..., Any] | None = None,
     ) -> "Dataset":
         """Stack each `batch_size` rows into one. The last may be smaller, unless it is dropped.
 
+        Arrays are stacked along a new first axis. Other objects become a list.
+
         Args:
             batch_size: An int, or a function that is given a `BatchInfo` before each batch.
-            num_parallel_workers: As for `map`, for `per_batch_map`. A plain batch needs none.
+            num_parallel_workers: As for `map`, for either function below. A plain batch needs none.
             per_batch_map: A plain or async function. It gets a list of arrays for each of
                 `input_columns` (by default all) and a `BatchInfo`. It returns a tuple with, for
                 each of `output_columns`, a list to stack or a finished array or dict.
-            executor, executor_options, python_multiprocessing: As for `map`, for `per_batch_map`.
+            collate_fn: A plain or async function, in place of stacking. It gets a list of plain
+                rows (see `map_rows`) and returns a mapping, whose values become the columns.
+            executor, executor_options, python_multiprocessing: As for `map`, for either function.
             max_rowsize: No effect.
         """
         checks.max_rowsize(max_rowsize)
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
         in_processes = checks.flag("python_multiprocessing", python_multiprocessing)
-        if per_batch_map is None and (executor, executor_options) != (None, None):
-            raise ValueError("an executor needs a per_batch_map to run")
-        if callable(batch_size) or per_batch_map is not None or columns != (None, None):
+        has_function = per_batch_map is not None or collate_fn is not None
+        if not has_function and (executor, executor_options) != (None, None):
+            raise ValueError("an executor needs a per_batch_map or a collate_fn to run")
+        if callable(batch_size) or has_function or columns != (None, None):
             return self._then(
                 CustomBatch(
                     self._node,
@@ -200,10 +289,15 @@ class Dataset:
                     *columns,
                     executor=executor,
                     executor_options=executor_options,
-                    python_multiprocessing=in_processes and per_batch_map is not None,
+                    python_multiprocessing=in_processes and has_function,
+                    collate_fn=collate_fn,
                 )
             )
         return self._then(Batch(self._node, batch_size, drop_remainder))
+
+    def unbatch(self) -> "Dataset":
+        """Take each row apart along its first axis, in which all columns must be equally long."""
+        return self._then(Unbatch(self._node))
 
     def padded_batch(
         self,
@@ -211,17 +305,32 @@ class Dataset:
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         pad_info: Mapping[str, Any] | None = None,
+        *,
+        pad_side: Side = "right",
+        mask_columns: Mapping[str, str] | None = None,
     ) -> "Dataset":
-        """As `batch`, padding rows at their ends first.
+        """As `batch`, padding rows first.
 
         Args:
             pad_info: ``{column: (shape, value)}``. A shape or axis of None fits the batch's
                 longest row, and a row longer than a given axis is cut. A value of None is 0 or "".
-                ``{}`` pads every column that way, and None pads nothing.
+                ``{}`` pads every column that can be padded. None pads nothing, unless one of the
+                two below is given. A dict is padded key by key, and ``"column.key"`` names one.
+            pad_side: ``"left"`` pads the start of a row's first axis. Cuts stay at the end.
+            mask_columns: ``{column: name}``. Each adds a column of booleans, which is False where
+                that column's first axis is padding.
         """
         workers = num_parallel_workers
         return self._then(
-            CustomBatch(self._node, batch_size, drop_remainder, workers, pad_info=pad_info)
+            CustomBatch(
+                self._node,
+                batch_size,
+                drop_remainder,
+                workers,
+                pad_info=pad_info,
+                pad_side=pad_side,
+                mask_columns=mask_columns,
+            )
         )
 
     def bucket_batch_by_length(
@@ -233,6 +342,9 @@ class Dataset:
         pad_info: Mapping[str, Any] | None = None,
         pad_to_bucket_boundary: bool = False,
         drop_remainder: bool = False,
+        *,
+        pad_side: Side = "right",
+        mask_columns: Mapping[str, str] | None = None,
     ) -> "Dataset":
         """Sort rows into buckets by length, and give each bucket as a padded batch when it fills.
 
@@ -244,10 +356,19 @@ class Dataset:
             pad_info: As for `padded_batch`, except that None pads every column.
             pad_to_bucket_boundary: Pad each None axis in `pad_info` to the bucket's longest length.
             drop_remainder: Drop the buckets that are not full at the end.
+            pad_side, mask_columns: As for `padded_batch`.
         """
         buckets = column_names, bucket_boundaries, bucket_batch_sizes, element_length_function
         return self._then(
-            BucketBatch(self._node, *buckets, pad_info, pad_to_bucket_boundary, drop_remainder)
+            BucketBatch(
+                self._node,
+                *buckets,
+                pad_info,
+                pad_to_bucket_boundary,
+                drop_remainder,
+                pad_side=pad_side,
+                mask_columns=mask_columns,
+            )
         )
 
     def shuffle(self, buffer_size: int) -> "Dataset":
@@ -477,8 +598,8 @@ class Dataset:
         return True
 
     def get_col_names(self) -> list[str]:
-        """The columns' names, in order."""
-        return list(queries.column_names(self._node))
+        """The columns' names, in order. Where a row's keys decide them, the first row is read."""
+        return list(queries.column_names(self._node, self._next_epoch()))
 
     def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
         """Each column's shape in the first row; ``[0]`` for a dict, and nothing if there is no row.
@@ -498,9 +619,8 @@ class Dataset:
 
     def output_types(self) -> list[DType]:
         """Each column's type in the first row: text has no width, and a dict is ``object``."""
-        names = self.get_col_names()
-        chunks = list(queries.read(self._node, self._next_epoch(), limit=1))
-        return [shapes.type_of(first_cell(c.columns[name])) for c in chunks for name in names]
+        first = queries.first_row(self._node, self._next_epoch()) or {}
+        return list(map(shapes.type_of, first.values()))
 
     def get_batch_size(self) -> int:
         """The size of the latest batch op: 1 if there is none, and -1 if it is a function."""

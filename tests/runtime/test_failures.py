@@ -134,8 +134,6 @@ def test_an_error_survives_pickling():
     ("function", "problem"),
     [
         (lambda x: None, "return statement"),
-        (lambda x: 1j, "complex"),
-        (lambda x: [[1], [1, 2]], "cannot become an array"),
         (lambda x: (x, x), "expected 1 value"),
         (lambda x: asyncio.sleep(0), "async def"),
     ],

@@ -57,7 +57,16 @@ class Listener(ds.DSCallback):
         pass
 
 
+def halves(x):
+    yield from (x // 2, x - x // 2)
+
+
+def summed(rows):
+    return {"x": np.array(sum(row["x"] for row in rows))}
+
+
 SUPPLIED = {
+    **{f.__name__: f for f in (halves, summed, dict, iter)},
     **{f.__name__: f for f in (ragged, jitter, is_even, growing, reverse, twice, read, len)},
     "source": NUMBERS,
     "data": NUMBERS,
@@ -204,6 +213,15 @@ PIPELINES = {
     "map": lambda: numbers().map(jitter, "x", "y", 2, callbacks=SUPPLIED["Listener"]),
     "filter": lambda: numbers().filter(is_even, "x", 2),
     "flat map": lambda: numbers().flat_map(twice),
+    "flat map of rows": lambda: numbers().flat_map(halves),
+    "map rows": lambda: numbers().map_rows(dict, retries=1),
+    "map rows in batches": lambda: numbers().map_rows(dict, batch_size=4),
+    "pipe": lambda: numbers().pipe(iter),
+    "unbatch": lambda: numbers().batch(3).unbatch(),
+    "collated batch": lambda: numbers().batch(3, collate_fn=summed),
+    "padded on the left": lambda: ds.GeneratorDataset(ragged, "x").padded_batch(
+        2, pad_side="left", mask_columns={"x": "mask"}
+    ),
     "batch": lambda: numbers().batch(5, True),
     "growing batch": lambda: numbers().batch(growing),
     "mapped batch": lambda: numbers().batch(

@@ -1,5 +1,7 @@
 """The buffer that workers write rows into, against a list of copies."""
 
+import asyncio
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,8 +48,8 @@ def test_a_row_that_fails_halfway_leaves_nothing_for_its_next_try(kinds, random)
     rows = RowBuffer(["x", "y"], 99, 2**20)
     for number, kind in enumerate(kinds):
         if random.random() < 0.3:
-            with pytest.raises(InputError, match="is None"):
-                rows.append((random.choice(KINDS)(77), None))
+            with pytest.raises(InputError, match="async def"):
+                rows.append((random.choice(KINDS)(77), asyncio.sleep(0)))
         rows.append((kind(number), number))
     expected = [kind(number) for number, kind in enumerate(kinds)]
     assert described(cells_of(rows.take()[1]["x"])) == described(expected)

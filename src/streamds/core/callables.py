@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from streamds.core.errors import InputError
@@ -17,11 +17,22 @@ def unwrapped(function: Any) -> Any:
 
 
 def is_async(function: Any) -> bool:
-    """Whether calling it gives a coroutine, seeing through partials and callable objects."""
+    """Whether calling it gives a coroutine."""
+    return _is_kind(function, inspect.iscoroutinefunction)
+
+
+def is_generator(function: Any) -> bool:
+    return _is_kind(function, inspect.isgeneratorfunction)
+
+
+def is_async_generator(function: Any) -> bool:
+    return _is_kind(function, inspect.isasyncgenfunction)
+
+
+def _is_kind(function: Any, test: Callable[[Any], bool]) -> bool:
+    """It sees through partials and callable objects."""
     function = unwrapped(function)
-    return inspect.iscoroutinefunction(function) or (
-        callable(function) and inspect.iscoroutinefunction(type(function).__call__)
-    )
+    return test(function) or (callable(function) and test(type(function).__call__))
 
 
 def refuse_coroutine(result: Any) -> None:

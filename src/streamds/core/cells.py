@@ -1,19 +1,18 @@
-"""Cells: what one row holds in one column, and how users' values become one."""
+"""Cells: what one row holds in one column."""
 
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.callables import refuse_coroutine
-from streamds.core.errors import InputError
+from streamds.core.object_size import size_of
 
 Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
-Cell: TypeAlias = Any  # An array, a dict of cells, or Unread.
+Cell: TypeAlias = Any  # An array, a Boxed, a dict of cells and Nones, or Unread.
 
 NUMERIC_KINDS = "biuf"
 TEXT_KINDS = "US"
@@ -31,46 +30,47 @@ class Unread:
     read: Callable[[], Array]
 
 
-def to_cell(value: Any) -> Cell:
-    """A private copy of a user's value, so that they may reuse or change theirs."""
-    if type(value) is np.ndarray and value.dtype.kind in NUMERIC_KINDS:
-        return value.copy()
-    if isinstance(value, Mapping):
-        return _to_dict_cell(value, 1)
-    return np.array(to_array(value), order="C")
+class Boxed:
+    """A cell that is a Python object, which is never copied.
+
+    If it is a number, text or a regular list of them, it becomes an array on being batched or
+    delivered. An array of objects is boxed too, since NumPy does not know its size.
+    """
+
+    __slots__ = ("_nbytes", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._nbytes: int | None = None
+
+    @property
+    def nbytes(self) -> int:
+        if self._nbytes is None:
+            self._nbytes = size_of(self.value)
+        return self._nbytes
+
+    def __deepcopy__(self, memo: object) -> "Boxed":
+        return self
 
 
-def to_array(value: Any) -> Array:
-    """A user's value as an array of numbers or text, not copied where that is avoidable."""
-    if value is None:
-        raise InputError("a column's value is None; is a return statement missing?")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"a {type(value).__name__} cannot become an array: {error}") from error
-    if array.dtype.kind in NUMERIC_KINDS + TEXT_KINDS:
-        return array
-    if array.dtype.kind in "OT" and array.size:
-        items = array.ravel().tolist()
-        if all(isinstance(item, str) for item in items):  # As pandas stores text.
-            return np.array(items).reshape(array.shape)
-    refuse_coroutine(value)
-    raise InputError(
-        "a column holds numbers, booleans, text or dicts, but got "
-        f"{type(value).__name__} (dtype {array.dtype})"
-    )
+class AsIs(Boxed):
+    """An object that reaches the consumer unconverted, as does what a map makes of it."""
+
+    __slots__ = ()
 
 
-def _to_dict_cell(mapping: Mapping[Any, Any], depth: int) -> dict[Any, Cell]:
-    if depth > MAX_DICT_DEPTH:
-        raise InputError(f"a dict is nested more than {MAX_DICT_DEPTH} levels deep")
-    cell: dict[Any, Cell] = {}
-    for key, value in mapping.items():
-        if isinstance(value, Mapping):
-            cell[key] = _to_dict_cell(value, depth + 1)
-        else:
-            cell[key] = None if value is None else to_cell(value)
-    return cell
+def unboxed(cell: Cell) -> Any:
+    """A cell as a user's function is given it."""
+    if isinstance(cell, Boxed):
+        return cell.value
+    return {key: unboxed(each) for key, each in cell.items()} if type(cell) is dict else cell
+
+
+def map_leaves(function: Callable[[Any], Any], cell: Cell) -> Any:
+    """Apply a function to each array and box in a cell, keeping a dict's structure."""
+    if isinstance(cell, dict):
+        return {key: map_leaves(function, value) for key, value in cell.items()}
+    return None if cell is None else function(cell)
 
 
 def map_arrays(function: Callable[[Array], Any], cell: Cell) -> Any:
@@ -78,6 +78,10 @@ def map_arrays(function: Callable[[Array], Any], cell: Cell) -> Any:
     if isinstance(cell, dict):
         return {key: map_arrays(function, value) for key, value in cell.items()}
     return function(cell) if isinstance(cell, np.ndarray) else cell
+
+
+def copy_cell(cell: Cell) -> Cell:
+    return map_arrays(np.ndarray.copy, cell)
 
 
 def cell_bytes(cell: Cell) -> int:
@@ -93,17 +97,22 @@ def cells_bytes(cells: Collection[Cell]) -> int:
         return sum(map(cell_bytes, cells))
 
 
+def holds_text(dtype: DType) -> bool:
+    """Raw bytes count, which is how bytes that end in NUL are held."""
+    return dtype.kind in TEXT_KINDS or (dtype.type is np.void and dtype.names is None)
+
+
 def kind_of(cell: Cell) -> str:
     """A cell's element type and rank, with text of any width counting as one type."""
     if isinstance(cell, Unread):
         return "uint8 of rank 1"
     if isinstance(cell, np.ndarray):
         return f"{dtype_name(cell.dtype)} of rank {cell.ndim}"
-    return f"a {type(cell).__name__}"
+    return "None" if unboxed(cell) is None else f"a {type(unboxed(cell)).__name__}"
 
 
 def dtype_name(dtype: DType) -> str:
-    return {"U": "string", "S": "bytes"}.get(dtype.kind) or dtype.name
+    return ("string" if dtype.kind == "U" else "bytes") if holds_text(dtype) else dtype.name
 
 
 def to_dtype(name: str, value: Any) -> DType:

@@ -104,4 +104,4 @@ class Chunk:
         column = self.origins.get(name)
         if column is None:
             return [None] * len(self)
-        return column.tolist() if isinstance(column, np.ndarray) else column
+        return column.tolist() if isinstance(column, np.ndarray) else list(column)

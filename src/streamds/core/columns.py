@@ -1,4 +1,4 @@
-"""Columns: the cells of several rows, as one stacked array where they are alike, else a list.
+"""Columns: the cells of several rows, as one stacked array, as ragged vectors, or as a list.
 
 Which form a column has depends on where chunks happen to end, so no result may depend on it.
 """
@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamds.core.cells import Array, Cell, Unread, cells_bytes, map_arrays
+from streamds.core.cells import Array, Boxed, Cell, Unread, cells_bytes, copy_cell
+from streamds.core.ragged import Ragged
 
-Column: TypeAlias = Array | list[Cell]
+Column: TypeAlias = Array | Ragged | list[Cell]
 Rows: TypeAlias = slice | Array  # A range of rows, or their indices.
 
 # Larger cells gain nothing from whole-chunk forms, so stacking them would only cost a copy.
@@ -28,7 +29,7 @@ def cells_of(column: Column) -> Iterable[Cell]:
 
 def read_cells_of(column: Column) -> Iterable[Cell]:
     """As `cells_of`, reading each unread cell when its turn comes."""
-    if isinstance(column, np.ndarray):
+    if not isinstance(column, list):
         return cells_of(column)
     return (cell.read() if type(cell) is Unread else cell for cell in column)
 
@@ -38,19 +39,22 @@ def first_cell(column: Column) -> Cell:
 
 
 def pick(column: Column, rows: Rows) -> Column:
-    if isinstance(rows, slice) or isinstance(column, np.ndarray):
+    if isinstance(rows, slice) or not isinstance(column, list):
         return column[rows]
     return [column[row] for row in rows.tolist()]
 
 
 def copied(column: Column) -> Column:
-    if isinstance(column, np.ndarray):
-        return column.copy()
-    return [map_arrays(np.ndarray.copy, cell) for cell in column]
+    return list(map(copy_cell, column)) if isinstance(column, list) else column.copy()
+
+
+def may_hold_boxes(column: Column) -> bool:
+    kinds = set(map(type, column)) if isinstance(column, list) else ()
+    return any(issubclass(kind, Boxed | dict) for kind in kinds)
 
 
 def column_bytes(column: Column) -> int:
-    return column.nbytes if isinstance(column, np.ndarray) else cells_bytes(column)
+    return cells_bytes(column) if isinstance(column, list) else column.nbytes
 
 
 def is_small(cell: Array) -> bool:
@@ -76,11 +80,28 @@ def join(parts: Sequence[Column]) -> Column:
     """Several columns end to end. Neighbouring slices of one block are joined without a copy."""
     if len(parts) == 1:
         return parts[0]
+    if (ragged := _all_ragged(parts)) is not None:
+        return Ragged.join(ragged)
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) < len(parts) or len({(a.shape[1:], a.dtype) for a in arrays}) > 1:
         return list(chain.from_iterable(map(cells_of, parts)))
     block = _block_tiled_by(arrays)
     return np.concatenate(arrays, dtype=arrays[0].dtype) if block is None else block
+
+
+def _all_ragged(parts: Sequence[Column]) -> list[Ragged] | None:
+    """If any is ragged, and the others hold vectors of its type."""
+    first = next((part for part in parts if isinstance(part, Ragged)), None)
+    if first is None:
+        return None
+    ragged = []
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.ndim == 2:
+            part = Ragged(part.reshape(-1), np.arange(len(part) + 1) * part.shape[1])
+        if not isinstance(part, Ragged) or part.flat.dtype != first.flat.dtype:
+            return None
+        ragged.append(part)
+    return ragged
 
 
 def _block_tiled_by(arrays: list[Array]) -> Array | None:

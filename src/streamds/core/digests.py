@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from streamds.core.cells import unboxed
+
 _MOST_ROWS = 1024
 _MOST_ELEMENTS = 1024
 _MOST_PARTS = 16
@@ -16,6 +18,7 @@ def digest_of(values: Iterable[Any]) -> int:
     """Of the start of each array, number or text, also inside a row. Other objects do not count."""
     digest = hashlib.sha256()
     for value in values:
+        value = unboxed(value)
         row = list(value.values()) if isinstance(value, dict) else value
         for part in row[:_MOST_PARTS] if isinstance(row, list | tuple) else [row]:
             if isinstance(part, _PLAIN) and (array := np.asarray(part)).dtype.kind != "O":

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import TEXT_KINDS, Cell, DType
+from streamds.core.cells import Cell, DType, kind_of, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
+from streamds.core.conversion import is_text, settled, type_name
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.row_maps import OneToOne
@@ -17,15 +18,23 @@ from streamds.runtime.passes import Pass
 Shape: TypeAlias = tuple[int, ...]
 Declared: TypeAlias = Mapping[str, list[int | None]]  # None marks an axis that may vary.
 
+_TEXT_CODES = {"string": "U", "bytes": "S"}
+
 
 def shape_of(cell: Cell) -> Shape:
-    return (0,) if isinstance(cell, dict) else cell.shape
+    """A dict has (0,), and another object its own ``shape`` or else ()."""
+    value = _delivered(cell)
+    return (0,) if isinstance(cell, dict) else tuple(getattr(value, "shape", ()))
 
 
 def type_of(cell: Cell) -> DType:
-    if isinstance(cell, dict):
+    if not isinstance(value := _delivered(cell), np.ndarray):
         return np.dtype(object)
-    return np.dtype(cell.dtype.kind) if cell.dtype.kind in TEXT_KINDS else cell.dtype
+    return np.dtype(_TEXT_CODES[type_name(value)]) if is_text(value) else value.dtype
+
+
+def _delivered(cell: Cell) -> Any:
+    return unboxed(settled(cell))
 
 
 def shapes_in(chunks: Iterable[Chunk], names: Iterable[str]) -> dict[str, set[Shape]]:
@@ -106,8 +115,9 @@ class CheckShapes(Node):
         for index, cell in enumerate(
             [column[0, ...]] if isinstance(column, np.ndarray) else column
         ):
-            if isinstance(cell, dict) or not _matches(cell.shape, wanted):
-                actual = "a dict" if isinstance(cell, dict) else f"the shape {list(cell.shape)}"
+            shape = getattr(_delivered(cell), "shape", None)
+            if shape is None or not _matches(shape, wanted):
+                actual = kind_of(cell) if shape is None else f"the shape {list(shape)}"
                 return index, f"column {name!r} is declared as {wanted}, but this row has {actual}"
         return None
 

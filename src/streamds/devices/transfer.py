@@ -88,7 +88,7 @@ class Transfer(Node):
 
     def receive(self, chunk: Chunk) -> list[Cell]:
         """The cells of one of its chunks, for the consumer's thread."""
-        (sent,) = chunk.columns[_ROW]
+        sent: _SentRow = first_cell(chunk.columns[_ROW])
         self.channel.deliver(sent.receipt, functools.partial(self._hand_over, sent.values, chunk))
         return sent.cells
 

@@ -40,7 +40,10 @@ class Node(ABC):
         """
 
     def columns(self, inputs: list[Names]) -> Names:
-        """The output's column names, given the inputs'. Runs on a thread, so it may block."""
+        """The output's column names, given the inputs', or none if only its first row can tell.
+
+        A source's runs on a thread, so it may block.
+        """
         return inputs[0]
 
     def row_map(self) -> RowMap:

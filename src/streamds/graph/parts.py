@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-Role: TypeAlias = Literal["map", "batch", "filter", "flat_map", "source", "transfer"]
+Role: TypeAlias = Literal[
+    "map", "map_rows", "pipe", "batch", "filter", "flat_map", "source", "transfer"
+]
 
 
 class WorkerSpec(NamedTuple):

@@ -118,6 +118,16 @@ class OneToOne(Known):
         return rows
 
 
+@dataclass
+class InBatches(OneToOne):
+    """One to one, but each row is made together with the others of its batch."""
+
+    batch_size: int
+
+    def inputs_for(self, rows: Selection) -> Selection:
+        return rows.in_groups(self.batch_size).scaled(self.batch_size)
+
+
 class Groups(Known):
     """One row from each `count` neighbours or, for None, from numbers that only running tells."""
 

@@ -75,6 +75,13 @@ class Selection:
         stop = None if self.stop is None else self.stop * factor
         return type(self)(self.start * factor, earlier, stop, self._where(0, factor))
 
+    def in_groups(self, size: int) -> Self:
+        """The groups of `size` neighbours that may hold any of these rows."""
+        earlier, start = np.unique(self.earlier // size), self.start // size
+        if not self.has_range:
+            return self.exactly(earlier)
+        return type(self)(start, earlier[earlier < start], self.stop and -(-self.stop // size))
+
     def among(
         self,
         at: Callable[[Array], Array],

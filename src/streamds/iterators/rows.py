@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import TEXT_KINDS, Array, map_arrays
+from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, copy_cell, map_leaves
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, cells_of
+from streamds.core.columns import Column, cells_of, may_hold_boxes
+from streamds.core.conversion import settled
 from streamds.core.tensor import Tensor
 from streamds.graph.node import Names
 
@@ -32,15 +33,16 @@ class RowFormat:
         return list(map(list, rows))
 
     def _values(self, column: Column) -> Iterable[Any]:
-        cells = cells_of(column)
-        if self.do_copy:
-            cells = map(functools.partial(map_arrays, np.ndarray.copy), cells)
+        cells = map(copy_cell, cells_of(column)) if self.do_copy else cells_of(column)
+        if may_hold_boxes(column):
+            return map(functools.partial(map_leaves, self._value), cells)
         if self.output_numpy:
             return cells
-        if isinstance(column, np.ndarray) and column.dtype.kind not in TEXT_KINDS:
+        if isinstance(column, np.ndarray) and column.dtype.kind in NUMERIC_KINDS:
             return map(Tensor, cells)
-        return map(functools.partial(map_arrays, _to_tensor), cells)
+        return map(self._value, cells)
 
-
-def _to_tensor(array: Array) -> Tensor | Array:
-    return array if array.dtype.kind in TEXT_KINDS else Tensor(array)
+    def _value(self, leaf: Cell) -> Any:
+        if isinstance(leaf, Boxed) and isinstance(leaf := settled(leaf), Boxed):
+            return leaf.value
+        return leaf if self.output_numpy or leaf.dtype.kind not in NUMERIC_KINDS else Tensor(leaf)

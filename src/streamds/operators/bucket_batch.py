@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Cell, cells_bytes
+from streamds.core.cells import Array, Boxed, Cell, cells_bytes, kind_of
 from streamds.core.chunk import Chunk
+from streamds.core.columns import Column, copied, first_cell
 from streamds.core.errors import InputError
-from streamds.core.row_store import RowStore
+from streamds.core.ragged import Ragged
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import WorkerSpec
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent
+from streamds.operators.shared.padding import Padding, Side, collate
 from streamds.operators.shared.per_row import PerRow
-from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate
 from streamds.runtime.passes import Pass
 from streamds.workers.steps import Steps
 
@@ -44,6 +45,9 @@ class BucketBatch(PerRow):
         pad_info: Mapping[str, Any] | None = None,
         pad_to_bucket_boundary: bool = False,
         drop_remainder: bool = False,
+        *,
+        pad_side: Side = "right",
+        mask_columns: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(source)
         self.column_names = checks.column_names("column_names", column_names)
@@ -58,11 +62,15 @@ class BucketBatch(PerRow):
             raise ValueError("several column_names need an element_length_function")
         self.element_length_function = element_length_function
         if element_length_function is None:
-            self.steps = Steps(_first_axis)
+            self.steps = Steps([])
         else:
             measure = checks.function("element_length_function", element_length_function)
             self.steps = Steps([measure, _checked_length])
-        self.pad_info = {} if pad_info is None else checked_pad_info(pad_info)
+        self._padding = Padding.checked(
+            {} if pad_info is None else pad_info, pad_side, mask_columns
+        )
+        self.pad_info = self._padding.info
+        self.pad_side, self.mask_columns = pad_side, mask_columns and dict(mask_columns)
         self.pad_to_bucket_boundary = checks.flag("pad_to_bucket_boundary", pad_to_bucket_boundary)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
 
@@ -73,30 +81,33 @@ class BucketBatch(PerRow):
         return ByContent(by_order=True)
 
     def columns(self, inputs: list[Names]) -> Names:
-        require_columns([*self.column_names, *self.pad_info], inputs[0])
-        return inputs[0]
+        require_columns(self.column_names, inputs[0])
+        return self._padding.columns(inputs[0])
 
-    async def chunks(self, current: Pass) -> Chunks:
-        buckets: list[list[int]] = [[] for _ in self.bucket_batch_sizes]  # Positions on the store.
-        stage = current.stage
-        store, names = RowStore(), stage.columns
+    def chunks(self, current: Pass) -> Chunks:
+        return current.once_named(current.read(), lambda rows: self._batches(current, rows))
+
+    async def _batches(self, current: Pass, pieces: Chunks) -> Chunks:
+        stage, names = current.stage, current.stage.inputs[0].columns
+        buckets = [_Bucket(size) for size in self.bucket_batch_sizes]
         made = 0 if current.start is None else current.start.output
         numbers = itertools.count(made + 1)
 
         def empty(index: int) -> _Batch:
-            group, buckets[index] = store.take(buckets[index]), []
-            return collate(group, names, self._pad_info_for(index))
+            return collate(buckets[index].take(), names, self._padding_for(index))
 
-        def sort(chunk: Chunk) -> Iterator[_Batch]:
-            store.put(chunk.with_columns({name: chunk.columns[name] for name in names}))
-            lengths = np.asarray(chunk.columns[_LENGTH]).tolist()
-            for length, position in zip(lengths, chunk.positions.tolist(), strict=True):
-                index = bisect.bisect_right(self.bucket_boundaries, length)
-                buckets[index].append(position)
-                if len(buckets[index]) == self.bucket_batch_sizes[index]:
-                    batch, held = empty(index), tuple(itertools.chain.from_iterable(buckets))
-                    current.note(RestartPoint(next(numbers), [position + 1], held))
-                    yield batch
+        def sort(chunk: Chunk, lengths: Array) -> Iterator[_Batch]:
+            chosen = np.searchsorted(self.bucket_boundaries, lengths, "right")
+            filled_by = [
+                (position, index)
+                for index in np.unique(chosen).tolist()
+                for position in buckets[index].put(chunk[np.flatnonzero(chosen == index)])
+            ]
+            for position, index in sorted(filled_by):
+                batch = empty(index)
+                held = [each for bucket in buckets for each in bucket.held_before(position)]
+                current.note(RestartPoint(next(numbers), [position + 1], held))
+                yield batch
 
         async def deliver(batches: Iterator[_Batch]) -> Chunks:
             nonlocal made
@@ -106,31 +117,72 @@ class BucketBatch(PerRow):
                 gather = functools.partial(_gather, batches, ready, stage.workers.sizer.max_bytes)
                 outcome = await stage.workers.submit(gather)
                 if ready:  # Even those that came before a failure.
-                    yield Chunk.starting_at(made, {n: [each[n] for each in ready] for n in names})
+                    yield Chunk.starting_at(made, {n: [b[n] for b in ready] for n in stage.columns})
                 made, has_more = made + len(ready), outcome.unwrap()
 
-        pieces = current.read()
-        async for chunk in self.apply(current, pieces, self.column_names, (_LENGTH,), names):
-            async for batches in current.closing(deliver(sort(chunk))):
+        async for chunk in current.closing(self._with_lengths(current, pieces, names)):
+            lengths = np.asarray(chunk.columns[_LENGTH])
+            chunk = chunk.with_columns({name: chunk.columns[name] for name in names})
+            async for batches in current.closing(deliver(sort(chunk, lengths))):
                 yield batches
         if not self.drop_remainder:
-            unfilled = [index for index, bucket in enumerate(buckets) if bucket]
+            unfilled = [index for index, bucket in enumerate(buckets) if bucket.positions]
             async for batches in current.closing(deliver(map(empty, unfilled))):
                 yield batches
 
-    def _pad_info_for(self, index: int) -> PadInfo:
-        open_ended = [name for name, (shape, _) in self.pad_info.items() if None in (shape or ())]
-        if not (self.pad_to_bucket_boundary and open_ended):
-            return self.pad_info
+    async def _with_lengths(self, current: Pass, pieces: Chunks, names: Names) -> Chunks:
+        if self.element_length_function is not None:
+            async for chunk in self.apply(current, pieces, self.column_names, (_LENGTH,), names):
+                yield chunk
+            return
+        async for chunk in pieces:
+            lengths = _lengths(chunk.columns[self.column_names[0]])
+            if len(lengths):
+                measured = chunk[: len(lengths)]
+                yield measured.with_columns({**measured.columns, _LENGTH: lengths})
+            if len(lengths) < len(chunk):
+                kind = kind_of(first_cell(chunk.columns[self.column_names[0]][len(lengths) :]))
+                problem = f"{kind} has no length to go by; give an element_length_function"
+                raise current.row_failure(InputError(problem), chunk, len(lengths))
+
+    def _padding_for(self, index: int) -> Padding:
+        is_open_ended = any(None in (shape or ()) for shape, _ in self.pad_info.values())
+        if not (self.pad_to_bucket_boundary and is_open_ended):
+            return self._padding
         if index == len(self.bucket_boundaries):
             raise InputError(
                 f"a row of length {self.bucket_boundaries[-1]} or more has no boundary to pad to"
             )
-        longest = self.bucket_boundaries[index] - 1
-        return {
-            name: (shape and tuple(axis or longest for axis in shape), value)
-            for name, (shape, value) in self.pad_info.items()
-        }
+        return self._padding.to_length(self.bucket_boundaries[index] - 1)
+
+
+class _Bucket:
+    """Rows that wait for their batch to fill."""
+
+    def __init__(self, size: int) -> None:
+        self.positions: list[int] = []
+        self._size = size
+        self._pieces: list[Chunk] = []
+
+    def put(self, rows: Chunk) -> list[int]:
+        """Gives the position of each row that fills a batch."""
+        # Cells in a list may be views, and holding one would hold its whole chunk.
+        lists = {name: copied(c) for name, c in rows.columns.items() if isinstance(c, list)}
+        self._pieces.append(rows.with_columns({**rows.columns, **lists}))
+        self.positions += rows.positions.tolist()
+        return self.positions[self._size - 1 :: self._size]
+
+    def take(self) -> Chunk:
+        """A batch, or all the rows if they are fewer."""
+        rows = Chunk.join(self._pieces)
+        del self.positions[: self._size]
+        self._pieces = [rows[self._size :]] if self.positions else []
+        if 0 < len(self.positions) < self._size:
+            self._pieces = [self._pieces[0].copy()]
+        return rows[: self._size]
+
+    def held_before(self, position: int) -> list[int]:
+        return self.positions[: bisect.bisect(self.positions, position)]
 
 
 def _gather(batches: Iterator[_Batch], ready: list[_Batch], room: int) -> bool:
@@ -143,10 +195,23 @@ def _gather(batches: Iterator[_Batch], ready: list[_Batch], room: int) -> bool:
     return False
 
 
+def _lengths(column: Column) -> Array:
+    """The size of each cell's first axis, up to the first cell that is no array or list."""
+    if isinstance(column, Ragged):
+        return column.lengths
+    if isinstance(column, np.ndarray):
+        return np.full(len(column), column.shape[1] if column.ndim > 1 else 0)
+    lengths = itertools.takewhile(lambda length: length >= 0, map(_first_axis, column))
+    return np.fromiter(lengths, np.int64)
+
+
 def _first_axis(cell: Cell) -> int:
-    if isinstance(cell, dict):
-        raise InputError("a dict has no length to go by; give an element_length_function")
-    return len(cell) if cell.ndim else 0
+    value = cell.value if isinstance(cell, Boxed) else cell
+    if isinstance(value, list | tuple):
+        return len(value)
+    if isinstance(value, int | float | str | bytes):
+        return 0
+    return (*value.shape, 0)[0] if hasattr(value, "shape") else -1
 
 
 def _checked_length(length: Any) -> int:

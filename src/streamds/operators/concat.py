@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, kind_of
+from streamds.core.cells import Array, Boxed, kind_of
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
@@ -167,7 +167,12 @@ class _Kinds:
         if part not in self._seen:
             self._seen.add(part)
             for name, column in chunk.columns.items():
-                kind = kind_of(first_cell(column))
+                cell = first_cell(column)
+                if isinstance(cell, Boxed) or (
+                    getattr(cell, "shape", None) == (0,) and cell.dtype == float
+                ):
+                    continue  # An object may be of any kind, and an empty list is of none.
+                kind = kind_of(cell)
                 if kind != (expected := self._expected.setdefault(name, kind)):
                     problem = f"column {name!r} is {kind} in dataset {part}, but {expected} before"
                     raise self._current.row_failure(InputError(problem), chunk, 0)

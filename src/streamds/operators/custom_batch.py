@@ -1,27 +1,32 @@
-"""batch with a changing size or a per_batch_map, and padded_batch."""
+"""batch with a changing size, a per_batch_map or a collate_fn, and padded_batch."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamds.core import checks
 from streamds.core.callables import accepts, is_async, name_of
-from streamds.core.cells import Cell, to_cell
+from streamds.core.cells import AsIs, Cell, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
+from streamds.core.conversion import to_cell
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups
+from streamds.operators.shared.padding import Padding, Side, collate
 from streamds.operators.shared.per_row import PerRow, columns_after
-from streamds.operators.shared.stacking import PadInfo, checked_pad_info, collate, stack
+from streamds.operators.shared.plain_rows import as_is_columns, checked_row, plain_rows
+from streamds.operators.shared.stacking import stack
 from streamds.runtime.cursor import Cursor
+from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorChoice
-from streamds.workers.row_buffer import split_row
+from streamds.workers.groups import GROUP, Group
+from streamds.workers.row_rules import RESULTS
 from streamds.workers.steps import Steps
 
 
@@ -47,15 +52,12 @@ class BatchInfo:
         return self._batch_num
 
 
-class _Group:
-    """The rows of one batch, on their way to a worker."""
+class _Context(NamedTuple):
+    """What a worker is told beside a batch's rows: its number, and the op's columns."""
 
-    def __init__(self, pieces: list[Chunk], info: BatchInfo, before: Names, after: Names) -> None:
-        self.pieces = pieces
-        self.info = info
-        self.before = before
-        self.after = after
-        self.nbytes = sum(piece.nbytes for piece in pieces)
+    info: BatchInfo
+    before: Names
+    after: Names
 
 
 class CustomBatch(PerRow):
@@ -76,6 +78,9 @@ class CustomBatch(PerRow):
         executor: ExecutorChoice = None,
         executor_options: Mapping[str, Any] | None = None,
         python_multiprocessing: bool = False,
+        collate_fn: Callable[..., Any] | None = None,
+        pad_side: Side = "right",
+        mask_columns: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(source)
         if callable(batch_size) and not accepts(batch_size, 1):
@@ -88,16 +93,28 @@ class CustomBatch(PerRow):
         self.per_batch_map = per_batch_map
         self.input_columns = checks.optional_column_names("input_columns", input_columns)
         self.output_columns = checks.optional_column_names("output_columns", output_columns)
-        self.pad_info = None if pad_info is None else checked_pad_info(pad_info)
-        self.steps = Steps(self._steps())
+        self.collate_fn = collate_fn
+        if pad_info is None and (pad_side, mask_columns) != ("right", None):
+            pad_info = {}
+        self._padding = (
+            None if pad_info is None else Padding.checked(pad_info, pad_side, mask_columns)
+        )
+        self.pad_info = self._padding and self._padding.info
+        self.pad_side, self.mask_columns = pad_side, mask_columns and dict(mask_columns)
+        self.steps = Steps(self._steps(), "closed")
         self.set_executor(executor, executor_options, python_multiprocessing)
 
     def _steps(self) -> list[Callable[..., Any]]:
         function, taken = self.per_batch_map, self.input_columns
+        if self.collate_fn is not None:
+            if function is not None or taken or self.output_columns:
+                raise ValueError("give either a collate_fn, or a per_batch_map and its columns")
+            collates = checks.function("collate_fn", self.collate_fn)
+            return [(_AwaitCollateFn if is_async(collates) else _CollateFn)(collates)]
         if function is None:
             if taken or self.output_columns:
                 raise ValueError("input_columns and output_columns need a per_batch_map")
-            return [_Collate(self.pad_info)]
+            return [_Collate(self._padding)]
         if taken and not accepts(checks.function("per_batch_map", function), len(taken) + 1):
             raise ValueError(
                 f"per_batch_map must take {len(taken) + 1} arguments: "
@@ -108,20 +125,26 @@ class CustomBatch(PerRow):
 
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = _taken_and_made(self.input_columns, self.output_columns, inputs[0])
-        require_columns([*taken, *(self.pad_info or ())], inputs[0])
-        return columns_after(inputs[0], taken, made)
+        require_columns(taken, inputs[0])
+        if self._padding is not None:
+            return self._padding.columns(inputs[0])
+        return () if self.collate_fn else columns_after(inputs[0], taken, made)
 
     def row_map(self) -> Groups:
         return Groups(None if callable(self.batch_size) else self.batch_size, self.drop_remainder)
 
     def chunks(self, current: Pass) -> Chunks:
         groups = current.closing(self._groups(current))
-        return self.apply(current, groups, ("group",), current.stage.columns, ())
+        if self.collate_fn is not None:
+            return into_columns(current, self.apply(current, groups, (GROUP,), (WHOLE_ROW,), ()))
+        return current.once_named(
+            groups, lambda rows: self.apply(current, rows, (GROUP,), current.stage.columns, ())
+        )
 
     async def _groups(self, current: Pass) -> Chunks:
         stage, fixed = current.stage, self.row_map().inputs_per_row
         rows = Cursor(current.read())
-        groups: list[_Group] = []
+        groups: list[Group] = []
         for number in itertools.count(0 if current.start is None else current.start.output):
             if number == current.rows.end or not await rows.ready():
                 return
@@ -135,11 +158,11 @@ class CustomBatch(PerRow):
                 current.note(RestartPoint(number + 1, [pieces[-1].end]))
             position = number if fixed is None else pieces[0].start // fixed
             info = BatchInfo(current.request.epoch.agreed_number, position)
-            groups.append(_Group(pieces, info, stage.inputs[0].columns, stage.columns))
+            groups.append(Group(pieces, _Context(info, stage.inputs[0].columns, stage.columns)))
             # Those whose rows are at hand go together, and so can share a job.
             if fixed is None or rows.at_hand < fixed or number + 1 == current.rows.end:
-                positions = [group.info.get_batch_num() for group in groups]
-                yield Chunk({"group": groups}, np.array(positions))
+                positions = [group.context.info.get_batch_num() for group in groups]
+                yield Chunk({GROUP: groups}, np.array(positions))
                 groups = []
 
     async def _ask_size(self, stage: Stage, info: BatchInfo) -> int:
@@ -157,11 +180,13 @@ def _taken_and_made(taken: Names | None, made: Names | None, before: Names) -> t
 class _Collate:
     __name__ = "stacking"
 
-    def __init__(self, pad_info: PadInfo | None) -> None:
-        self._pad_info = pad_info
+    def __init__(self, padding: Padding | None) -> None:
+        self._padding = padding
 
-    def __call__(self, group: _Group) -> tuple[Cell, ...]:
-        return tuple(collate(Chunk.join(group.pieces), group.after, self._pad_info).values())
+    def __call__(self, group: Group) -> tuple[Cell, ...]:
+        return tuple(
+            collate(Chunk.join(group.pieces), group.context.before, self._padding).values()
+        )
 
 
 class _BatchMap:
@@ -172,34 +197,57 @@ class _BatchMap:
         self._function = function
         self.__name__ = name_of(function)
 
-    def __call__(self, group: _Group) -> Any:
+    def __call__(self, group: Group) -> Any:
         return self._row(group, self._function(*self._arguments(group)))
 
-    def _arguments(self, group: _Group) -> list[Any]:
-        taken, _ = _taken_and_made(*self._named, group.before)
-        columns = ([c for p in group.pieces for c in cells_of(p.columns[name])] for name in taken)
-        return [*columns, group.info]
+    def _arguments(self, group: Group) -> list[Any]:
+        taken, _ = _taken_and_made(*self._named, group.context.before)
+        cells = ([c for p in group.pieces for c in cells_of(p.columns[name])] for name in taken)
+        return [*(list(map(unboxed, each)) for each in cells), group.context.info]
 
-    def _row(self, group: _Group, result: Any) -> tuple[Cell, ...]:
-        _, made = _taken_and_made(*self._named, group.before)
-        untouched = [name for name in group.after if name not in made]
+    def _row(self, group: Group, result: Any) -> tuple[Cell, ...]:
+        taken, made = _taken_and_made(*self._named, group.context.before)
+        untouched = [name for name in group.context.after if name not in made]
         rows = Chunk.join(
             [p.with_columns({n: p.columns[n] for n in untouched}) for p in group.pieces]
         )
         cells = collate(rows, untouched)
+        is_as_is = not as_is_columns(group.pieces[0]).isdisjoint(taken)
         if isinstance(result, list) and result and isinstance(result[0], list):
             raise InputError("got a list of lists; return the columns in a tuple")
-        for name, values in zip(made, split_row(result, made, (tuple,)), strict=True):
+        for name, values in zip(made, RESULTS.values(result, made), strict=True):
             if isinstance(values, list):  # Rows to stack. Anything else is the batch already.
                 if not values or (untouched and len(values) != len(rows)):
                     raise InputError(
                         f"got {len(values)} rows for {name!r}, in a batch of {len(rows)}"
                     )
-                values = stack(name, list(map(to_cell, values)))
+                values = stack(name, list(map(AsIs if is_as_is else to_cell, values)))
+            elif is_as_is:
+                values = AsIs(values)
             cells[name] = values
-        return tuple(cells[name] for name in group.after)
+        return tuple(cells[name] for name in group.context.after)
 
 
 class _AwaitBatchMap(_BatchMap):
-    async def __call__(self, group: _Group) -> Any:
+    async def __call__(self, group: Group) -> Any:
         return self._row(group, await self._function(*self._arguments(group)))
+
+
+class _CollateFn:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.__name__ = name_of(function)
+
+    def __call__(self, group: Group) -> Any:
+        return self._row(self._function(self._rows(group)))
+
+    def _rows(self, group: Group) -> list[dict[str, Any]]:
+        return [row for piece in group.pieces for row in plain_rows(piece, group.context.before)]
+
+    def _row(self, result: Any) -> dict[str, Cell]:
+        return {name: AsIs(value) for name, value in checked_row(result).items()}
+
+
+class _AwaitCollateFn(_CollateFn):
+    async def __call__(self, group: Group) -> Any:
+        return self._row(await self._function(self._rows(group)))

@@ -44,14 +44,17 @@ class Filter(PerRow):
         require_columns(self.input_columns or (), inputs[0])
         return inputs[0]
 
-    async def chunks(self, current: Pass) -> Chunks:
+    def chunks(self, current: Pass) -> Chunks:
+        unread = current.request.hints.unread
+        hints = Hints(unread.difference(self.input_columns or unread))
+        return current.once_named(current.read(hints), lambda rows: self._accepted(current, rows))
+
+    async def _accepted(self, current: Pass, pieces: Chunks) -> Chunks:
         stage = current.stage
         taken = self.input_columns or stage.columns
-        hints = Hints(current.request.hints.unread.difference(taken))
-        pieces = current.read(hints)
         position = 0 if current.start is None else current.start.output
         async for chunk in self.apply(current, pieces, taken, (_VERDICT,), stage.columns):
-            rows = np.flatnonzero(chunk.columns[_VERDICT])
+            rows = np.flatnonzero(np.asarray(chunk.columns[_VERDICT]))
             sources = np.append(chunk.positions[rows], chunk.end)
             current.note(RestartPoint(position, sources=sources))
             if not len(rows):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamds.core.callables import name_of
-from streamds.core.cells import Cell
+from streamds.core.cells import Cell, unboxed
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.core.failures import Failed
@@ -63,6 +63,7 @@ class FlatMap(Node):
                     graph = await self._subpipeline(current, position, cells)
                     await tell_ops(graph, request, ended=False)
                     async for rows in graphs.read(graph, request, key, position, inputs=[position]):
+                        self._check_columns(graph)
                         yield rows
                     await tell_ops(graph, request, ended=True)
                 except Exception as error:
@@ -82,19 +83,22 @@ class FlatMap(Node):
 
         def call() -> Any:
             with drawing_from(RowRandom(key, lambda: position)):
-                return self.func(*cells)
+                return self.func(*map(unboxed, cells))
 
         result = await current.call(call)
         if inspect.isawaitable(result):
             with drawing_from(RowRandom(key, lambda: position)):
                 result = await result
         graph = await start_subpipeline(current.stage, self._graph_of(result))
-        if graph.columns != self.names:
+        self._check_columns(graph)
+        return graph
+
+    def _check_columns(self, graph: Stage) -> None:
+        if graph.columns not in (self.names, ()):
             raise InputError(
                 f"this row's dataset has the columns {list(graph.columns)}, "
                 f"but the first had {list(self.names)}"
             )
-        return graph
 
 
 def _request_for(stage: Stage, request: Request, position: int) -> Request:

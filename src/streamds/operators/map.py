@@ -4,22 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
-from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
-from streamds.core.settings import Settings
+from streamds.core.error_policy import ErrorSamplesMode
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import RunState
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne
 from streamds.operators.shared.callbacks import Hooks, checked_callbacks
-from streamds.operators.shared.per_row import PerRow, columns_after
+from streamds.operators.shared.per_row import Forgiving, columns_after
 from streamds.runtime.passes import Pass
+from streamds.runtime.stage import Stage
 from streamds.transforms.compose import warn_of_wrong_layout
 from streamds.workers.executor import ExecutorChoice
-from streamds.workers.retries import Retries
 from streamds.workers.steps import Steps
 
 
-class Map(PerRow):
+class Map(Forgiving):
     name = "Map"
     role = "map"
 
@@ -42,7 +41,7 @@ class Map(PerRow):
         timeout: float | None = None,
     ) -> None:
         super().__init__(source)
-        self.steps = Steps(operations)
+        self.steps = Steps(operations, "boxed again")
         self.operations = self.steps.operations
         warn_of_wrong_layout(self.operations)
         self.input_columns = checks.optional_column_names("input_columns", input_columns)
@@ -50,20 +49,7 @@ class Map(PerRow):
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.callbacks = checked_callbacks(callbacks)
         self.set_executor(executor, executor_options, python_multiprocessing)
-        self.error_samples_mode = error_samples_mode
-        if error_samples_mode is not None:
-            checks.member("error_samples_mode", error_samples_mode, ErrorSamplesMode)
-        self.error_budget = checks.optional_integer("error_budget", error_budget, 0)
-        if error_budget is not None and not error_samples_mode:
-            raise ValueError(
-                "error_budget needs an error_samples_mode of SKIP or REPLACE beside it"
-            )
-        self.tries = Retries.checked(retries, retry_backoff)
-        self.retries, self.retry_backoff = self.tries.count, retry_backoff
-        self.timeout = None if timeout is None else checks.positive("timeout", timeout, 1e6)
-
-    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
-        return settings.error_policy(self.error_samples_mode, self.error_budget)
+        self.set_failures(error_samples_mode, error_budget, retries, retry_backoff, timeout)
 
     def columns(self, inputs: list[Names]) -> Names:
         taken, made = self._taken_and_made(inputs[0])
@@ -78,18 +64,28 @@ class Map(PerRow):
 
     def chunks(self, current: Pass) -> Chunks:
         stage = current.stage
-        taken, made = self._taken_and_made(stage.inputs[0].columns)
-        kept = tuple(name for name in stage.columns if name not in made)
-        hints = current.request.hints
+
+        def apply(rows: Chunks) -> Chunks:
+            return current.once_named(
+                rows, lambda rows: self.apply(current, rows, *self._parts(stage))
+            )
+
+        hints = self._hints(current) if stage.columns else Hints()
+        if not self.callbacks or current.request.is_query:
+            return apply(current.read(hints))
+        hooks: Hooks = stage.state
+        return hooks.around(current, hints, apply)
+
+    def _hints(self, current: Pass) -> Hints:
+        (taken, _, kept), hints = self._parts(current.stage), current.request.hints
         # Only a thread may read a file, so async steps need their cells read already.
         unread = hints.unread.intersection(kept).union(() if self.steps.is_async else taken)
-        hints = Hints(unread, hints.batched.intersection(kept), hints.batch_size)
-        if not self.callbacks or current.request.is_query:
-            return self.apply(current, current.read(hints), taken, made, kept)
-        hooks: Hooks = stage.state
-        return hooks.around(
-            current, hints, lambda rows: self.apply(current, rows, taken, made, kept)
-        )
+        return Hints(unread, hints.batched.intersection(kept), hints.batch_size)
+
+    def _parts(self, stage: Stage) -> tuple[Names, Names, Names]:
+        """The columns that it takes, those that it makes, and those that it keeps."""
+        taken, made = self._taken_and_made(stage.inputs[0].columns)
+        return taken, made, tuple(name for name in stage.columns if name not in made)
 
     def _taken_and_made(self, before: Names) -> tuple[Names, Names]:
         taken = self.input_columns or before[:1]

@@ -37,11 +37,13 @@ class Rename(Node):
 
     async def chunks(self, current: Pass) -> Chunks:
         stage = current.stage
-        old = dict(zip(stage.columns, stage.inputs[0].columns, strict=True))
+        old = dict(zip(self.output_columns, self.input_columns, strict=True))
         unread, batched = (
-            frozenset(old[name] for name in names if name in old)
+            frozenset(old.get(name, name) for name in names if name in stage.columns)
             for names in (current.request.hints.unread, current.request.hints.batched)
         )
         hints = Hints(unread, batched, current.request.hints.batch_size)
         async for chunk in current.read(hints):
-            yield chunk.with_columns({name: chunk.columns[old[name]] for name in stage.columns})
+            yield chunk.with_columns(
+                {name: chunk.columns[old.get(name, name)] for name in stage.columns}
+            )

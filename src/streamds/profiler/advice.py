@@ -34,6 +34,12 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
         return Advice(
             reason, f".flat_map(keys_of).map(load, num_parallel_workers={workers})", workers
         )
+    if op.role == "pipe":
+        reason += " It takes one row at a time, so leave it only the work that needs their order."
+        where = ', executor="process"' if cause == "gil" else ""
+        return Advice(
+            reason, f".map_rows(slow_part, num_parallel_workers={workers}{where})", workers
+        )
     if not op.is_parallel:
         return Advice(reason, _serial_advice(op, cores))
     call = call_of(op)

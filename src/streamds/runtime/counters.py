@@ -119,6 +119,7 @@ class OpCounters:
     def __init__(self) -> None:
         self.open = Activity(self)
         self.working = Activity(self)
+        self.paused = Activity(self)  # Within its work, as a piped stage is for lack of input.
         self.awaiting_input = Activity(self)
         self.awaiting_room = Activity(self)
         self.awaited = Activity(self)
@@ -187,7 +188,7 @@ class OpCounters:
                 resume, value = work.throw, thrown
 
     def _state(self) -> str:
-        if not self.working.count:
+        if self.working.count <= self.paused.count:
             if self.awaiting_room.count:
                 return "blocked"
             if self.awaiting_input.count:

@@ -82,7 +82,26 @@ class Pass:
             request = replace(request, one_lap=False)  # This op ends any repeat below it.
         host = (self._host or self) if source.node.inline else None
         below = Pass(source, request, self.log.of(key), self._turns, host)
-        return self.closing(below.produce() if host else self._read_through_queue(below))
+        chunks = self.closing(below.produce() if host else self._read_through_queue(below))
+        is_named = source.columns and self.stage.columns
+        return chunks if is_named else self.closing(self._naming_columns(chunks))
+
+    def once_named(self, pieces: Chunks, then: Callable[[Chunks], Chunks]) -> Chunks:
+        """``then(pieces)``, put off until the input's columns are known, as its first row tells."""
+
+        async def rest(first: list[Chunk]) -> Chunks:
+            yield first.pop()
+            async for chunk in pieces:
+                yield chunk
+                del chunk
+
+        async def later() -> Chunks:
+            if first := [chunk for chunk in [await anext(pieces, None)] if chunk is not None]:
+                async for chunk in self.closing(then(self.closing(rest(first)))):
+                    yield chunk
+                    del chunk
+
+        return then(pieces) if self.stage.columns else self.closing(later())
 
     def note(self, point: RestartPoint) -> None:
         """Say where the op could start again. Safe from any thread."""
@@ -213,6 +232,15 @@ class Pass:
         # A pass that was entered after its last row, or left rows out, has not shown its end.
         is_whole = rows.has_range and rows.where is None and rows.start <= log.reached
         log.ended = log.ended or (is_whole and (rows.stop is None or log.reached < rows.stop))
+
+    async def _naming_columns(self, chunks: Chunks) -> Chunks:
+        is_first = True
+        async for chunk in chunks:
+            if is_first:
+                self.stage.name_columns()
+            yield chunk
+            del chunk
+            is_first = False
 
     async def _pour(self, put: Callable[[Chunk], Coroutine[Any, Any, None]]) -> None:
         async with aclosing(self.produce()) as chunks:

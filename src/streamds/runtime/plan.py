@@ -96,13 +96,10 @@ class _Numbering:
 
 
 def resolve_columns(stage: Stage) -> None:
-    """Set every stage's column names, or fail in the op that names a wrong one. It may block."""
+    """Name the columns of every stage that can tell without a row. It may block."""
     for each in stage.inputs:
         resolve_columns(each)
-    try:
-        stage.columns = stage.node.columns([each.columns for each in stage.inputs])
-    except Exception as error:
-        raise stage.failure(error) from None
+    stage.name_columns()
 
 
 def _queues_at_once(node: Node) -> int:

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from streamds.core import settings
+from streamds.core.cells import Cell
 from streamds.core.chunk import Chunk
+from streamds.core.columns import first_cell
 from streamds.core.failures import Failed
 from streamds.graph.node import Names, Node
 from streamds.graph.request import Epoch, Request
@@ -22,11 +24,19 @@ from streamds.runtime.stage import Stage
 _Answer = TypeVar("_Answer")
 
 
-def column_names(root: Node) -> Names:
+def column_names(root: Node, epoch: Epoch) -> Names:
+    """A row is read only if they depend on one."""
     stage = plan(root, settings.current())
     with as_pipeline_error():
         resolve_columns(stage)
-    return stage.columns
+    return stage.columns or tuple(first_row(root, epoch) or ())
+
+
+def first_row(root: Node, epoch: Epoch) -> dict[str, Cell] | None:
+    """Its cells, in the order of the columns."""
+    run = _query_run(root)
+    chunks = list(_rows_of(run, Request(epoch, Selection(stop=1), is_query=True)))
+    return {name: first_cell(chunks[0].columns[name]) for name in run.columns} if chunks else None
 
 
 def ask(root: Node, question: Callable[[], _Answer]) -> _Answer:
@@ -42,7 +52,14 @@ def read(
     """The first `limit` rows, or those of one epoch, with an endless repeat making one lap."""
     run = _query_run(root)
     request = Request(epoch, Selection(stop=limit), is_query=True, one_lap=limit is None)
-    run.start_on_thread(request if frozen_seed is None else request.with_frozen_order(frozen_seed))
+    yield from _rows_of(
+        run, request if frozen_seed is None else request.with_frozen_order(frozen_seed)
+    )
+
+
+def _rows_of(run: Run, request: Request) -> Generator[Chunk, None, None]:
+    epoch = request.epoch
+    run.start_on_thread(request)
     try:
         for had in itertools.count():
             while (delivery := run.output.after(had)) is None:

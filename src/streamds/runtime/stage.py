@@ -10,6 +10,7 @@ from streamds.core.error_policy import BadRow
 from streamds.core.failures import Failed, failure_of
 from streamds.core.settings import Settings
 from streamds.graph.node import Names, Node
+from streamds.graph.row_maps import Parts
 from streamds.runtime.counters import OpCounters
 from streamds.runtime.queues import Gauge
 from streamds.runtime.stage_info import StageInfo
@@ -41,6 +42,7 @@ class Stage:
         host: The stage that made this one while running, and that reports for it.
 
     Attributes:
+        columns: Empty for as long as they depend on a row that has yet to come.
         subpipeline: The latest graph that it has made while running, as flat_map does.
     """
 
@@ -78,6 +80,17 @@ class Stage:
 
     def __str__(self) -> str:
         return f"{self.node.name}(id={self.info.id})"
+
+    def name_columns(self) -> None:
+        """Work out `columns` if the inputs' are known, or fail if the op names a wrong one."""
+        inputs = [each.columns for each in self.inputs]
+        if isinstance(self.info.row_map, Parts):  # Any one speaks for all.
+            known = self.columns or next(filter(None, inputs), ())
+            inputs = [names or known for names in inputs]
+        try:
+            self.columns = (self.node.columns(inputs) if all(inputs) else ()) or self.columns
+        except Exception as error:
+            raise self.failure(error) from None
 
     def failure(
         self,

@@ -57,6 +57,11 @@ class UserState(OnDemand):
     def put(self, state: Any) -> None:
         self.owner.load_state_dict(from_json(state[0]))
 
+    def leave(self) -> None:
+        """A pass has ended, and the next will find the object as it is now."""
+        state = self.take()
+        self.left, self.is_behind = state and _Left(state, True), False
+
     def catch_up(self) -> None:
         if self.is_behind and self.left is not None:
             self.put(self.left.state)
@@ -188,8 +193,7 @@ class Reading:
                 return False
             self._try, self._tries = None, []
         if row is _END:
-            state = user.take()
-            user.left, user.is_behind = state and _Left(state, True), False
+            user.leave()
         elif (own := self._unconfirmed) is not None:
             self._first = digest if self._first is None else self._first
             self._note(

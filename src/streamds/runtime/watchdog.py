@@ -55,7 +55,7 @@ class Watchdog:
         before, self._seen, now = self._seen, {}, time.monotonic()
         for stage in self._root.walk(subpipelines=True):
             due = []
-            for call in list(stage.workers.underway):
+            for call in () if stage.counters.paused.count else list(stage.workers.underway):
                 # It may finish, and its worker may be closed, while it is being looked at.
                 with contextlib.suppress(IndexError, OSError):
                     row = call.row()

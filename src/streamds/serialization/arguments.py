@@ -41,6 +41,12 @@ def without_default_keywords(kind: type, arguments: dict[str, Any]) -> dict[str,
     """So that an op's JSON does not change when it gains an option."""
     parameters = inspect.signature(kind).parameters.values()
     unset = {
-        p.name for p in parameters if p.kind is p.KEYWORD_ONLY and arguments[p.name] is p.default
+        p.name
+        for p in parameters
+        if p.kind is p.KEYWORD_ONLY and _is_same(arguments[p.name], p.default)
     }
     return {name: value for name, value in arguments.items() if name not in unset}
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, str) and value == default)

@@ -125,7 +125,10 @@ _RAY_OPTIONS = Form(
 )
 
 FORMS: dict[tuple[str, str], Form] = {
-    **{(op, "executor_options"): _RAY_OPTIONS for op in ("Batch", "GeneratorDataset", "Map")},
+    **{
+        (op, "executor_options"): _RAY_OPTIONS
+        for op in ("Batch", "GeneratorDataset", "Map", "MapRows")
+    },
     ("Batch", "pad_info"): _PAD_INFO,
     ("BucketBatchByLength", "pad_info"): _PAD_INFO,
     ("DistributedSampler", "shuffle"): Form(

@@ -8,6 +8,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array
 from streamds.core.chunk import Chunk
+from streamds.core.conversion import as_array
 from streamds.core.digests import sample_digest
 from streamds.dataset import Columns, Dataset
 from streamds.graph.node import Chunks, Names
@@ -17,6 +18,7 @@ from streamds.serialization.arguments import Supplied
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer
+from streamds.workers.row_rules import RowRule
 
 
 class NumpySlicesDataset(Dataset):
@@ -53,6 +55,13 @@ class NumpySlicesDataset(Dataset):
         super().__init__(Slices(names, columns, sampling, checks.workers(num_parallel_workers)))
 
 
+class _Cells(RowRule):
+    """In data that is written out, None is a value like any other."""
+
+    def values(self, row: Any, names: Sequence[str]) -> Sequence[Any]:
+        return self._split(row, names)
+
+
 class Slices(IndexedSource):
     name = "NumpySlices"
 
@@ -81,7 +90,7 @@ class Slices(IndexedSource):
         return len(self._columns[0])
 
     def read(self, current: Pass, pieces: Chunks) -> Chunks:
-        return OrderedWork(current, self._slice, Outputs(self.names)).over(pieces)
+        return OrderedWork(current, self._slice, Outputs(self.names, rule=_Cells())).over(pieces)
 
     def _slice(self, piece: Chunk, rows: RowBuffer) -> None:
         items = items_of(piece)
@@ -128,9 +137,6 @@ def _to_column(values: Any) -> Array | list[Any]:
         return np.asarray(values)
     if not isinstance(values, Sequence) or isinstance(values, str | bytes):
         raise checks.wrong_type("each column of data", "a list or an array with rows", values)
-    try:
-        # One type for the whole column, so that [1, 2.5] can be batched.
-        array = np.asarray(values)
-    except ValueError:  # Rows of different shapes.
-        return list(values)
-    return array if array.dtype.kind in NUMERIC_KINDS else list(values)
+    # One type for the whole column, so that [1, 2.5] can be batched.
+    array = as_array(list(values))
+    return array if array is not None and array.dtype.kind in NUMERIC_KINDS else list(values)

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Array, DType, dtype_name, to_array
+from streamds.core.cells import NUMERIC_KINDS, Array, DType, dtype_name
+from streamds.core.conversion import to_array
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 

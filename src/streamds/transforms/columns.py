@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import TEXT_KINDS, Array, Cell, dtype_name, to_array, to_cell
+from streamds.core.cells import TEXT_KINDS, Array, Cell, dtype_name
+from streamds.core.conversion import to_array, to_cell
 from streamds.core.errors import InputError
 from streamds.transforms.base import MultiColumnTransform, Transform
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from streamds import dtype as dtypes
 from streamds.core import checks
-from streamds.core.cells import NUMERIC_KINDS, Array, dtype_name, to_array, to_dtype
+from streamds.core.cells import NUMERIC_KINDS, Array, dtype_name, to_dtype
+from streamds.core.conversion import to_array
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 from streamds.transforms.base import Transform

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, to_array
+from streamds.core.cells import Array
+from streamds.core.conversion import to_array
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 from streamds.transforms.base import Transform

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import Array, to_array
+from streamds.core.cells import Array
+from streamds.core.conversion import to_array
 from streamds.core.lazy import PIL
 from streamds.core.randomness import ChunkRandom
 from streamds.transforms.type_cast import TypeCast

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, read_cells_of
+from streamds.core.columns import Column, may_hold_boxes, read_cells_of
 from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
 from streamds.core.randomness import ChunkRandom
-from streamds.graph.node import Chunks
+from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
@@ -31,6 +31,7 @@ class Calls:
 
     Attributes:
         arguments: Gives a piece's column for each of the first step's parameters.
+        inputs: The names of those columns, where they have any.
         copier: What to pass each argument through, if the steps must not write into it.
         guard: Gives what to hold around each job that runs on a thread.
     """
@@ -43,13 +44,16 @@ class Calls:
     guard: Callable[[], AbstractContextManager[Any]] = nullcontext
     retries: Retries = field(default_factory=Retries)
     timeout: float | None = None
+    inputs: Names = ()
 
     def over(self, current: Pass, pieces: Chunks) -> Chunks:
         stage = current.stage
         if self.steps.is_async:
             function = self.steps.awaitable(stage, self.timeout)
             function = self.retries.awaited(function, self.outputs.step)
-            results = AwaitedWork(current, function, self.outputs).over(pieces, self._cells)
+            results = AwaitedWork(current, function, self.outputs).over(
+                pieces, lambda piece: self._cells(self.arguments(piece))
+            )
         elif stage.workers.executor != "thread":
             return current.closing(self._remotely(current, current.closing(pieces)))
         else:
@@ -63,24 +67,26 @@ class Calls:
         work = self.retries.blocking(current.stage, work, self.outputs.step)
         return OrderedWork(current, work, self.outputs).over(pieces)
 
-    def _cells(self, piece: Chunk) -> list[Iterable[Any]]:
-        cells = list(map(read_cells_of, self.arguments(piece)))
+    def _cells(self, columns: list[Column]) -> list[Iterable[Any]]:
+        cells = list(map(read_cells_of, columns))
         return cells if self.copier is None else [map(self.copier, each) for each in cells]
 
     def _on_thread(self, stage: Stage, key: int, piece: Chunk, rows: RowBuffer) -> None:
         steps, rest = self.steps, piece[rows.count :] if rows.count else piece
+        columns = self.arguments(rest)
         is_stackable = steps.has_stacked_form and len(self.outputs.made) == 1
         with self.guard(), steps.timer(stage) as seconds:
             if is_stackable and not (rows.count or self.timeout):
                 random = ChunkRandom(key, piece.positions)
-                column = steps.apply_stacked(self.arguments(piece), random, seconds)
+                column = steps.apply_stacked(columns, random, seconds)
                 if column is not None:
                     rows.adopt([column])
                     return
             # A call that is left behind must not write into the rows.
-            function = steps.function(seconds, None if self.timeout else rows)
+            boxed = any(map(may_hold_boxes, columns))
+            function = steps.function(seconds, None if self.timeout else rows, boxed=boxed)
             function = with_timeout(function, self.timeout)
-            call_per_row(function, self._cells(rest), piece.positions, key, rows)
+            call_per_row(function, self._cells(columns), piece.positions, key, rows)
 
     async def _remotely(self, current: Pass, pieces: Chunks) -> Chunks:
         from streamds.workers.remote.choosing import prepared_runner
@@ -108,7 +114,9 @@ class Calls:
             positions=piece.positions,
             arguments=[],
             outputs=self.outputs.made,
-            splits=self.outputs.splits,
+            rule=self.outputs.rule,
+            inputs=self.inputs,
+            travels=runner.pickles,
             max_bytes=stage.workers.sizer.max_bytes,
             max_seconds=PATIENCE_SECONDS * runner.stretch,
             timeout=self.timeout,

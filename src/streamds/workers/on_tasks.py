@@ -10,9 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from streamds.core.cells import Cell, cells_bytes, to_cell
+from streamds.core.cells import Cell, cells_bytes
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import stack_if_alike
+from streamds.core.conversion import to_cell
 from streamds.core.randomness import RowRandom, drawing_from, row_in_hand
 from streamds.core.stacks import Stack, stack_of_coroutine
 from streamds.graph.node import Chunks
@@ -21,7 +22,7 @@ from streamds.runtime.cancellation import error_of, is_interruption
 from streamds.runtime.counters import Cost
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
-from streamds.workers.row_buffer import Outputs, split_row
+from streamds.workers.row_buffer import Outputs
 
 Arguments: TypeAlias = Callable[[Chunk], Sequence[Iterable[Any]]]
 """Gives a piece's values for each of a function's parameters."""
@@ -189,7 +190,8 @@ class AwaitedWork:
                 if counters.watchers
                 else self._function(*call.values)
             )
-            values = split_row(result, self._outputs.made, self._outputs.splits)
+            self._outputs.rule.inspect(result)
+            values = self._outputs.rule.values(result, self._outputs.made)
             call.cells = list(map(to_cell, values))
             call.nbytes = cells_bytes(call.cells)
             self._waiting_bytes += call.nbytes

@@ -164,7 +164,7 @@ class OrderedWork:
         piece, work, outputs = job.piece, self._work, self._outputs
         blocks = self._blocks.at(piece.start)
         max_bytes = self._workers.sizer.max_bytes
-        rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.splits, blocks)
+        rows = job.rows = RowBuffer(outputs.made, len(piece), max_bytes, outputs.rule, blocks)
         job.done = self._workers.submit(
             lambda: work(piece, rows),
             rows.interrupt,

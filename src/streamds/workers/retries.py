@@ -1,7 +1,6 @@
 """Trying a row again after it fails. Each try has the row's own inputs and draws afresh."""
 
 import asyncio
-import copy
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from streamds.core import checks
+from streamds.core.cells import copy_cell
 from streamds.core.chunk import Chunk
 from streamds.core.failures import Failed, StepError, unwrap_step
 from streamds.core.randomness import draws, row_in_hand
@@ -65,7 +65,7 @@ class Retries:
             while True:
                 row_in_hand.set(draws().pinned())
                 try:
-                    return await function(*copy.deepcopy(values))
+                    return await function(*map(copy_cell, values))
                 except Exception as error:
                     await asyncio.sleep(self._pause_after(tries := tries + 1, error, step))
 
@@ -78,6 +78,10 @@ class Retries:
             raise error
         if tries > self.count:
             raise StepError(f"{named or step}, after {tries} tries,", cause) from None
+        return self.pause(tries)
+
+    def pause(self, tries: int) -> float:
+        """The seconds to wait after so many tries."""
         # Calls that failed together should not all come back together.
         pause = self.backoff * 2 ** min(tries - 1, 32) * _jitter.uniform(1, 1.25)
         return min(pause, max(_LONGEST_PAUSE, self.backoff))

@@ -11,15 +11,17 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Array, Cell, DType, cell_bytes, to_array, to_cell
+from streamds.core.cells import NUMERIC_KINDS, Array, Boxed, Cell, DType, cell_bytes
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of
-from streamds.core.errors import InputError
+from streamds.core.conversion import as_array, to_cell
 from streamds.core.failures import unwrap_step
+from streamds.core.ragged import Ragged
 from streamds.core.recycling import Recycler
 from streamds.graph.node import Names
 from streamds.graph.request import Hints
 from streamds.runtime.passes import Pass
+from streamds.workers.row_rules import RESULTS, RowRule
 
 Shape: TypeAlias = tuple[int, ...]
 BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
@@ -62,6 +64,8 @@ class BatchBlocks:
 
 # Up to this size, copying a cell through `bytes` beats NumPy's assignment.
 _SMALL_CELL = 2048
+# Vectors with more items than this are not worth copying into one array.
+_LONGEST_VECTOR = 4096
 # From this size, an array that nothing else refers to is kept in place of a copy.
 _HUGE_CELL = 32 * 2**20
 
@@ -71,18 +75,8 @@ def _references_to_a_local() -> int:
     return sys.getrefcount(row)
 
 
+_BARE = frozenset({np.ndarray, int, float})
 _UNSHARED = _references_to_a_local()  # It depends on the version of Python.
-
-
-def split_row(row: Any, names: Sequence[str], splits: tuple[type, ...]) -> Sequence[Any]:
-    """One value per column, from what a user's function gave. `splits` are the types to unpack."""
-    values: Sequence[Any] = row if isinstance(row, splits) else (row,)  # type: ignore[assignment]
-    if len(values) != len(names):
-        raise InputError(
-            f"expected {len(names)} value(s) for the column(s) {list(names)}, got {len(values)}"
-            f" from a {type(row).__name__}; return a tuple with one value per column"
-        )
-    return values
 
 
 class RowBuffer:
@@ -99,19 +93,20 @@ class RowBuffer:
         names: Sequence[str],
         max_rows: int,
         max_bytes: int,
-        splits: tuple[type, ...] = (tuple,),
+        rule: RowRule = RESULTS,
         blocks: BlockSource = fresh_block,
     ) -> None:
         self.count = 0
         self.full = False
         self.filled_at_once = False
         self._names = names
-        self._splits = splits
+        self._needs_rule = not rule.takes_arrays
+        self._rule = rule
         self._taken = 0
         room = _Room(max_rows, max_bytes // max(len(names), 1))
         self._room = room
         self._builders = [_ColumnBuilder(name, room, blocks) for name in names]
-        self._only = self._builders[0] if len(names) == 1 else None
+        self._only = self._builders[0] if len(names) == 1 and not self._needs_rule else None
 
     @property
     def has_room(self) -> bool:
@@ -122,15 +117,19 @@ class RowBuffer:
         self.full = True
 
     def append(self, row: Any) -> None:
-        index = self.count
-        if self._only is not None and not isinstance(row, self._splits):
-            self._only.put(index, row)
-        else:
-            builders = self._builders
-            if type(row) is not tuple or len(row) != len(builders):
-                row = split_row(row, self._names, self._splits)
-            for column, value in enumerate(row):
-                builders[column].put(index, value)
+        if not self.count:
+            self._rule.inspect(row)
+        width = len(self._builders)
+        if self._needs_rule or type(row) is not tuple or len(row) != width or width == 1:
+            is_bare = width == 1 and type(row) in _BARE and not self._needs_rule
+            row = (row,) if is_bare else self._rule.values(row, self._names)
+        self.append_values(row)
+
+    def append_values(self, values: Sequence[Any]) -> None:
+        """One value, or cell, for each column."""
+        index, builders = self.count, self._builders
+        for column, value in enumerate(values):
+            builders[column].put(index, value)
         self.count = index = index + 1
         if index >= self._room.rows:
             self.full = True
@@ -142,8 +141,9 @@ class RowBuffer:
         """
         only, ndarray = self._only, np.ndarray
         memory: Any = None
-        shape = dtype = None
-        index = limit = size = offset = 0
+        shape = dtype = ragged = None
+        vectors: list[bytes] = []
+        index = limit = size = offset = room = 0
         for row in rows:
             if function is not None:
                 row = function(row)
@@ -152,6 +152,11 @@ class RowBuffer:
                 memory[offset : (offset := offset + size)] = row.tobytes()
                 self.count = index = index + 1
                 if index >= limit:
+                    return True
+            elif type(row) is ndarray and row.dtype is ragged and row.ndim == 1 and row.size < size:
+                vectors.append(vector := row.tobytes())
+                self.count = index = index + 1
+                if index >= limit or (room := room - len(vector)) <= 0:
                     return True
             elif (
                 not self.count
@@ -163,8 +168,14 @@ class RowBuffer:
                 return True
             else:
                 self.append(row)
-                shape = None
-                if only is not None and only.shape is not None and type(row) is ndarray:
+                shape = ragged = None
+                if only is None or type(row) is not ndarray:
+                    pass
+                elif type(cells := only.cells) is _Vectors:
+                    index, limit, size = self.count, self._room.rows, _LONGEST_VECTOR
+                    ragged, vectors = cells.dtype, cells.rows
+                    room = self._room.column_bytes - sum(map(len, vectors))
+                elif only.shape is not None:
                     index, limit, size = self.count, self._room.rows, row.nbytes
                     if 0 < size <= _SMALL_CELL:
                         shape, dtype, memory = only.shape, only.dtype, only.memory()
@@ -203,14 +214,25 @@ class _Room:
         self.column_bytes = column_bytes
 
 
+class _Vectors:
+    """The rows of a ragged column, while it grows."""
+
+    def __init__(self, dtype: DType, rows: list[bytes]) -> None:
+        self.dtype = dtype
+        self.rows = rows
+
+    def __getitem__(self, rows: slice) -> Ragged:
+        return Ragged.of_bytes(self.rows[rows], self.dtype)
+
+
 class _ColumnBuilder:
-    """Copies cells into one block for as long as they are alike, and into a list after that."""
+    """Copies cells into one block while they are alike, then into a ragged column or a list."""
 
     __slots__ = ("_blocks", "_bytes", "_room", "_scalar", "cells", "dtype", "name", "shape")
 
     def __init__(self, name: str, room: _Room, blocks: BlockSource) -> None:
         self.name = name
-        self.cells: Column = []
+        self.cells: Any = []  # A Column, or _Vectors.
         self._room = room
         self._blocks = blocks
         self.shape: Shape | None = None  # None unless there is a block.
@@ -230,7 +252,7 @@ class _ColumnBuilder:
                 return
             except OverflowError:  # An int that needs another dtype.
                 pass
-        if index and self.shape is None:
+        if index and type(self.cells) is list:
             self._list(index, to_cell(value))
         else:
             self._put_slowly(index, value)
@@ -247,25 +269,41 @@ class _ColumnBuilder:
         return self.cells.reshape(-1).view(np.uint8).data
 
     def _put_slowly(self, index: int, value: Any) -> None:
-        if not isinstance(value, Mapping):
-            array = to_array(value)
+        if not isinstance(value, Mapping | Boxed) and (array := as_array(value)) is not None:
             if self._suits_block(index, array.shape, array.dtype):
                 self.cells[index] = array
                 if isinstance(value, int | float | np.number) and array.dtype == type(value):
                     self._scalar = type(value)
                 return
+            if self._suits_vectors(index, array):
+                self.cells.rows[index:] = [array.tobytes()]
+                self._count_bytes(array.nbytes)
+                return
             value = array
         cell = to_cell(value)
-        if isinstance(self.cells, np.ndarray):
+        if type(self.cells) is not list:
             self._bytes = self.cells[:index].nbytes
             self.shape = self._scalar = None
             self.cells = [each.copy() for each in cells_of(self.cells[:index])]
         self._list(index, cell)
 
+    def _suits_vectors(self, index: int, array: Array) -> bool:
+        if array.ndim != 1 or array.size >= _LONGEST_VECTOR or not index:
+            return False
+        if array.dtype != self.dtype or type(self.cells) is list:
+            return False
+        if self.shape is not None and len(self.shape) == 1:
+            self._bytes, self.shape = self.cells[:index].nbytes, None
+            self.cells = _Vectors(array.dtype, [row.tobytes() for row in self.cells[:index]])
+        return type(self.cells) is _Vectors
+
     def _list(self, index: int, cell: Cell) -> None:
         assert isinstance(self.cells, list)
         self.cells[index:] = [cell]  # An earlier try at this row may have left one.
-        self._bytes += cell_bytes(cell)
+        self._count_bytes(cell_bytes(cell))
+
+    def _count_bytes(self, nbytes: int) -> None:
+        self._bytes += nbytes
         if self._bytes >= self._room.column_bytes:
             self._room.rows = 0
 
@@ -286,13 +324,13 @@ class Outputs:
     Attributes:
         made: The columns that the result becomes.
         kept: The input columns that pass through beside them.
-        splits: The types of result that hold one value per column.
+        rule: How the result is taken apart.
         step: The function to name in an error, unless that is a `StepError`.
     """
 
     made: Names
     kept: Names = ()
-    splits: tuple[type, ...] = (tuple,)
+    rule: RowRule = RESULTS
     step: str | None = None
 
     def chunk(self, source: Chunk, made: Mapping[str, Column]) -> Chunk:

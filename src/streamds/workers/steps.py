@@ -6,13 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamds.core.callables import is_async, name_of
-from streamds.core.cells import Array
-from streamds.core.columns import Column
+from streamds.core.cells import Array, Cell, unboxed
+from streamds.core.columns import Column, may_hold_boxes
 from streamds.core.failures import StepError
 from streamds.core.randomness import ChunkRandom
 from streamds.runtime.stage import Stage
@@ -20,6 +20,7 @@ from streamds.transforms.base import Step, any_uses_opencv, as_arguments, is_bui
 from streamds.transforms.compose import checked_steps, fused
 from streamds.workers.on_tasks import on_a_thread
 from streamds.workers.row_buffer import RowBuffer
+from streamds.workers.row_rules import boxed_like
 from streamds.workers.timeouts import with_timeout, within
 
 Seconds: TypeAlias = defaultdict[str, float] | None
@@ -32,7 +33,17 @@ class _Named(NamedTuple):
 
 
 class Steps:
-    def __init__(self, operations: Any) -> None:
+    """An op's functions.
+
+    Args:
+        boxes: How the steps get boxed cells: ``"closed"``, ``"opened"``, or opened and with the
+            results ``"boxed again"`` in the same way.
+    """
+
+    def __init__(
+        self, operations: Any, boxes: Literal["closed", "opened", "boxed again"] = "opened"
+    ) -> None:
+        self._boxes = boxes
         self.operations = checked_steps("operations", operations)
         self._steps = [_Named(name_of(step), step) for step in fused(self.operations)]
         self.names = [step.name for step in self._steps]
@@ -55,12 +66,17 @@ class Steps:
         yield seconds
         stage.counters.charge_steps(seconds)
 
-    def function(self, seconds: Seconds, rows: RowBuffer | None = None) -> Step:
-        """The function of one row. A last step that can write straight into `rows` does so."""
+    def function(self, seconds: Seconds, rows: RowBuffer | None = None, *, boxed: bool) -> Step:
+        """The function of a row's cells, if any is `boxed`. Its last step may write into `rows`."""
         steps = self._steps
-        if rows is not None and steps and is_builtin(last := steps[-1].function):
+        has_boxes = boxed and self._boxes != "closed"
+        if rows is not None and steps and is_builtin(last := steps[-1].function) and not has_boxes:
             steps = [*steps[:-1], _Named(steps[-1].name, last.writing_to(rows.slot))]
-        return steps[0].function if len(steps) == 1 else functools.partial(_run, steps, seconds)
+        run = steps[0].function if len(steps) == 1 else functools.partial(_run, steps, seconds)
+        return (lambda *cells: self._result(cells, run(*map(unboxed, cells)))) if has_boxes else run
+
+    def _result(self, cells: Sequence[Cell], result: Any) -> Any:
+        return boxed_like(cells, result) if self._boxes == "boxed again" else result
 
     def apply_stacked(
         self, columns: list[Column], random: ChunkRandom, seconds: Seconds
@@ -83,6 +99,17 @@ class Steps:
 
         Each run of async or of blocking steps has the `timeout`, so no wait for a thread counts.
         """
+        run = self._awaitable(stage, timeout)
+
+        async def on_boxes(cells: Sequence[Cell]) -> Any:
+            return self._result(cells, await run(*map(unboxed, cells)))
+
+        def on_cells(*cells: Cell) -> Awaitable[Any]:
+            return on_boxes(cells) if may_hold_boxes(list(cells)) else run(*cells)
+
+        return run if self._boxes == "closed" else on_cells
+
+    def _awaitable(self, stage: Stage, timeout: float | None) -> Callable[..., Awaitable[Any]]:
         if len(self._steps) == 1 and timeout is None:
             return self._steps[0].function
         groups = [

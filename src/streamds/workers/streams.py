@@ -13,13 +13,14 @@ from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import describe
 from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import stack_of_coroutine
-from streamds.graph.node import Chunks
+from streamds.graph.node import Chunks, Names
 from streamds.runtime.cancellation import finishes_within, is_interruption
 from streamds.runtime.counters import Cost
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.runtime.workers import Outcome, RowFinder
 from streamds.workers.row_buffer import RowBuffer
+from streamds.workers.row_rules import RowRule
 
 # The longest that a finished row waits for its chunk to fill.
 _FILL_SECONDS = 0.025
@@ -32,13 +33,15 @@ _END = object()
 async def stream_rows(
     current: Pass,
     iterator: Iterator[Any] | AsyncIterator[Any],
-    splits: tuple[type, ...],
+    names: Names,
+    rule: RowRule,
     first: int = 0,
+    random: RowRandom | None = None,
 ) -> Chunks:
     """The rows of an iterator, numbered from `first`. A generator is closed when the pass ends."""
     stage = current.stage
     sizer, end, position = stage.workers.sizer, current.rows.end, first
-    random = RowRandom(current.row_key, lambda: position + rows.count)
+    random = random or RowRandom(current.row_key, lambda: position + rows.count)
     reader: _ThreadReader | _TaskReader
     if hasattr(iterator, "__anext__"):
         reader = _TaskReader(current, iterator, random)  # type: ignore[arg-type]
@@ -48,7 +51,7 @@ async def stream_rows(
     def next_buffer(start: int) -> RowBuffer:
         count = sizer.next_size(start, current.request.hints.batch_size)
         count = count if end is None else min(count, end - start)
-        return RowBuffer(stage.columns, count, sizer.max_bytes, splits)
+        return RowBuffer(names, count, sizer.max_bytes, rule)
 
     def take() -> list[Chunk]:
         taken, columns = rows.take()

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar
 
-from streamds.core.cells import to_cell
+from streamds.core import checks
+from streamds.core.cells import copy_cell
+from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import WorkerSpec
@@ -60,11 +62,35 @@ class PerRow(Node):
             self.spec,
             lambda piece: [piece.columns[name] for name in taken],
             Outputs(made, kept, step=self.steps.name),
-            copier=to_cell if needs_copies else None,
+            copier=copy_cell if needs_copies else None,
             retries=self.tries,
             timeout=self.timeout,
+            inputs=taken,
         )
         return calls.over(current, pieces)
+
+
+class Forgiving(PerRow):
+    """One that can retry, skip or replace a row that fails."""
+
+    def set_failures(
+        self, mode: Any, budget: Any, retries: Any, retry_backoff: Any, timeout: Any
+    ) -> None:
+        """Check and keep the arguments that say what happens to such a row."""
+        self.error_samples_mode = mode
+        if mode is not None:
+            checks.member("error_samples_mode", mode, ErrorSamplesMode)
+        self.error_budget = checks.optional_integer("error_budget", budget, 0)
+        if budget is not None and not mode:
+            raise ValueError(
+                "error_budget needs an error_samples_mode of SKIP or REPLACE beside it"
+            )
+        self.tries = Retries.checked(retries, retry_backoff)
+        self.retries, self.retry_backoff = self.tries.count, retry_backoff
+        self.timeout = None if timeout is None else checks.positive("timeout", timeout, 1e6)
+
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy(self.error_samples_mode, self.error_budget)
 
 
 def columns_after(before: Names, taken: Names, made: Names) -> Names:

@@ -10,6 +10,7 @@ from streamds.graph.node import Names, Node
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.balancing import PKSampler
 from streamds.sources.generator.indexable import UserIndexable
+from streamds.sources.generator.row_shape import RowShape
 from streamds.sources.generator.stream import UserStream
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
 from streamds.workers.steps import Steps
@@ -18,8 +19,9 @@ from streamds.workers.steps import Steps
 class GeneratorDataset(Dataset):
     """Rows from a generator function, an iterable or an indexable, each plain or async.
 
-    A row is a tuple or list with one value per column; anything else is one column. Values are
-    copied, so the source may reuse its buffers.
+    A row is a tuple or list with one value per column, or a dict that has the columns' names.
+    Anything else is one column. Numbers, text and regular lists become arrays, which are copies,
+    so the source may reuse its buffers. Other objects pass as they are, and are not copied.
 
     Args:
         source: One of three kinds. An *indexable* has ``__getitem__`` (which may be
@@ -27,7 +29,8 @@ class GeneratorDataset(Dataset):
             for each pass and gives an iterator or async iterator. An *iterable* has ``__iter__``
             or ``__aiter__``. Only an indexable can be shuffled or sharded. An iterable with
             ``state_dict`` and ``load_state_dict`` is resumed through those.
-        column_names: A name for each column.
+        column_names: A name for each column. Leave it out to take the keys of dict rows. With one
+            name, a dict is that column's value.
         column_types: Types to check each row against. Nothing is converted.
         schema: A `Schema` or its file, in place of the two above. Its shapes are not checked.
         num_samples: At most this many rows, drawn without replacement.
@@ -41,6 +44,7 @@ class GeneratorDataset(Dataset):
             the source. If not they are threads, and the source must be safe for that.
         max_rowsize: No effect: shared memory grows to fit the rows.
         executor, executor_options: As for `Dataset.map`, for an indexable.
+        as_is: Convert and copy nothing, here or in the maps that follow.
         batch_sampler, collate_fn: Must be None.
 
     Example:
@@ -70,12 +74,16 @@ class GeneratorDataset(Dataset):
         *,
         executor: ExecutorChoice = None,
         executor_options: Mapping[str, Any] | None = None,
+        as_is: bool = False,
     ) -> None:
         checks.unsupported("batch_sampler", batch_sampler, "use sampler, then Dataset.batch")
-        checks.unsupported("collate_fn", collate_fn, "use Dataset.batch with a per_batch_map")
+        checks.unsupported("collate_fn", collate_fn, "give it to Dataset.batch")
         checks.max_rowsize(max_rowsize)
         checks.flag("python_multiprocessing", python_multiprocessing)
         names, types = _declared_columns(column_names, column_types, schema)
+        if checks.flag("as_is", as_is) and types:
+            raise ValueError("column_types and schema check arrays, which as_is does not make")
+        shape = RowShape(names, types, as_is)
         workers = checks.workers(num_parallel_workers)
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
 
@@ -86,7 +94,7 @@ class GeneratorDataset(Dataset):
         if _is_indexable(source):
             where = executor, executor_options, python_multiprocessing
             spec = ExecutorSpec.checked(Steps(source.__getitem__), *where)
-            node = UserIndexable(source, names, types, sampling, workers, spec)
+            node = UserIndexable(source, shape, sampling, workers, spec)
         elif executor not in (None, "thread") or executor_options is not None:
             raise ValueError(
                 "an executor needs a source with __getitem__ and __len__; have the generator yield "
@@ -98,7 +106,7 @@ class GeneratorDataset(Dataset):
                 "a generator must pick its own rows"
             )
         else:
-            node = UserStream(source, names, types, sampling.num_samples)
+            node = UserStream(source, shape, sampling.num_samples)
         super().__init__(node)
 
 
@@ -121,7 +129,9 @@ def _declared_columns(names: Any, types: Any, schema: Any) -> tuple[Names, dict[
         declared = layout_of(schema).types
         return checks.column_names("the columns of schema", list(declared)), declared
     if names is None:
-        raise ValueError("column_names must be given: a name for each value in a row")
+        if types is not None:
+            raise ValueError("column_types needs column_names")
+        return (), {}
     names = checks.column_names("column_names", names)
     return names, _checked_types(types, names)
 

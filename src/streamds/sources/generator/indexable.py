@@ -1,28 +1,25 @@
 """A user's object with ``__getitem__`` and ``__len__``, as a source."""
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.digests import sample_digest
 from streamds.core.error_policy import ErrorPolicy
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
-from streamds.graph.node import Chunks, Names
+from streamds.graph.node import Chunks
 from streamds.graph.parts import WorkerSpec
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.chain import SamplerChain
-from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
-from streamds.sources.shared.indexed import ROW_TYPES, IndexedSource, items_of
+from streamds.sources.generator.row_shape import RowShape
+from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorSpec
-from streamds.workers.row_buffer import Outputs
 from streamds.workers.steps import Steps
 
 
@@ -33,15 +30,14 @@ class UserIndexable(IndexedSource):
     def __init__(
         self,
         source: Any,
-        names: Names,
-        types: Mapping[str, DType],
+        shape: RowShape,
         sampling: Sampling,
         num_parallel_workers: int | None,
         spec: ExecutorSpec,
     ) -> None:
-        super().__init__(names, sampling)
+        super().__init__(shape.names, sampling)
         self.source = source
-        self.types = types
+        self.shape = shape
         self.num_parallel_workers = num_parallel_workers
         self.spec = spec
         self._one_at_a_time = CopyableLock()  # A zip, or two iterators, have a thread each.
@@ -54,7 +50,7 @@ class UserIndexable(IndexedSource):
             "python_multiprocessing": None if spec.prefers_processes else False,
         }
         return {
-            **generator_arguments(self.source, self.names, self.types),
+            **self.shape.arguments(self.source),
             "num_parallel_workers": self.num_parallel_workers,
             **{name: value for name, value in unless_default.items() if value is not None},
         }
@@ -88,9 +84,8 @@ class UserIndexable(IndexedSource):
         def guard() -> AbstractContextManager[Any]:
             return self._one_at_a_time if current.stage.workers.concurrency == 1 else nullcontext()
 
-        outputs = Outputs(self.names, splits=ROW_TYPES)
-        calls = Calls(self._steps, self.spec, _indices, outputs, guard=guard)
-        return with_declared_types(current, calls.over(current, pieces), self.types)
+        calls = Calls(self._steps, self.spec, _indices, self.shape.outputs(), guard=guard)
+        return self.shape.columns(current, calls.over(current, pieces))
 
     @property
     def _steps(self) -> Steps:

@@ -2,25 +2,23 @@
 
 import inspect
 import warnings
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import Any
 
 from streamds.core import checks
-from streamds.core.cells import DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
 from streamds.core.locks import CopyableLock
-from streamds.graph.node import Chunks, Names
+from streamds.graph.node import Chunks
 from streamds.graph.parts import OnDemand, RunState
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime.passes import Pass
 from streamds.runtime.user_state import Reading, UserState, has_state
-from streamds.sources.generator.declared_types import generator_arguments, with_declared_types
-from streamds.sources.shared.indexed import ROW_TYPES
+from streamds.sources.generator.row_shape import RowShape
 from streamds.workers.streams import stream_rows
 
 _READ_ONCE = (
@@ -38,20 +36,18 @@ class UserStream(Source):
     name = "Generator"
     role = "source"
 
-    def __init__(
-        self, source: Any, names: Names, types: Mapping[str, DType], num_samples: int | None
-    ) -> None:
+    def __init__(self, source: Any, shape: RowShape, num_samples: int | None) -> None:
         super().__init__()
         if not (_is_iterable(source) or callable(source)):
             raise checks.wrong_type("source", "a function, an iterable or an indexable", source)
         self.source = source
-        self.names = names
-        self.types = types
+        self.names = shape.names
+        self.shape = shape
         self.num_samples = num_samples
         self._turns = _Turns()
 
     def saved_arguments(self) -> dict[str, Any]:
-        arguments = generator_arguments(self.source, self.names, self.types)
+        arguments = self.shape.arguments(self.source)
         # The order is kept even if a list is supplied in the source's place.
         return {**arguments, "num_samples": self.num_samples, "shuffle": False}
 
@@ -75,7 +71,7 @@ class UserStream(Source):
             raise InputError(f"counting its rows would use them up: {_READ_ONCE}")
 
     def chunks(self, current: Pass) -> Chunks:
-        return with_declared_types(current, self._rows(current), self.types)
+        return self.shape.columns(current, self._rows(current))
 
     async def _rows(self, current: Pass) -> Chunks:
         if self.num_samples is not None:
@@ -83,7 +79,7 @@ class UserStream(Source):
         if current.rows.end == 0:
             return
         turns, count, must_have_rows = self._turns, 0, False
-        state = current.stage.state
+        state, outputs = current.stage.state, self.shape.outputs()
         reading = None
         if isinstance(state, UserState):
             reading = Reading(state, current.start, current.rows.end, current.note)
@@ -97,7 +93,9 @@ class UserStream(Source):
             if iterator is turns.last_iterator and _cannot_rewind(iterator):
                 raise InputError(_READ_ONCE)
             turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
-            async for chunk in current.closing(stream_rows(current, reader, ROW_TYPES, count)):
+            async for chunk in current.closing(
+                stream_rows(current, reader, outputs.made, outputs.rule, count)
+            ):
                 if not chunk.start:
                     _compare_first_row(current, chunk)
                 count, turns.last_had_rows = chunk.end, True
@@ -140,7 +138,7 @@ class UserStream(Source):
 
 
 def _compare_first_row(current: Pass, chunk: Chunk) -> None:
-    row = digest_of(first_cell(chunk.columns[name]) for name in current.stage.columns)
+    row = digest_of(map(first_cell, chunk.columns.values()))
     if not current.log.agrees(0, row):
         _warn_of_other_rows(current)
 

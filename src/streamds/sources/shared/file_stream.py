@@ -17,7 +17,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
-from streamds.core.columns import cells_of
+from streamds.core.columns import cells_of, pick
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.order import Order
@@ -209,7 +209,7 @@ class Window:
         columns = self._chunks[0].columns if self._chunks else {}
         offsets = self._chunks[0].origins.get(_OFFSET) if self._chunks else None
         return {
-            "offsets": offsets and _packed([offsets[row] for row in np.argsort(held).tolist()]),
+            "offsets": offsets and _packed(list(pick(offsets, np.argsort(held)))),
             "turn": self._turn,
             "history": list(map(list, self._history)),
             "blocks": [[*block[:3], *block.place] for block in self._blocks],

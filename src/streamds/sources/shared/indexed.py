@@ -30,7 +30,6 @@ from streamds.serialization.arguments import arguments_of
 
 _PIECES_AT_ONCE = 4
 
-ROW_TYPES = (tuple, list)
 """What a source's row may be made of, to hold one value per column."""
 
 

@@ -11,15 +11,17 @@ from typing import Any
 
 from streamds.core import settings
 from streamds.core.cells import Array
-from streamds.core.columns import Column, cells_of
+from streamds.core.columns import Column
 from streamds.core.randomness import bits
 from streamds.graph.node import Names
 from streamds.runtime.counters import Cost
 from streamds.workers.on_threads import call_per_row
 from streamds.workers.remote.errors import PackedError
+from streamds.workers.remote.objects import pickled, restored
 from streamds.workers.remote.payload import unpack
 from streamds.workers.remote.seeding import Seeder
 from streamds.workers.row_buffer import RowBuffer
+from streamds.workers.row_rules import RowRule
 from streamds.workers.steps import Steps
 from streamds.workers.timeouts import with_timeout
 
@@ -35,13 +37,20 @@ def _this_process() -> tuple[bytes, int]:
 
 @dataclass(frozen=True)
 class Job:
-    """The worker stops early, and the rest is sent again, after `max_bytes` or `max_seconds`."""
+    """The worker stops early, and the rest is sent again, after `max_bytes` or `max_seconds`.
+
+    Attributes:
+        inputs, outputs: The names of the columns.
+        travels: Whether the job and its result are pickled.
+    """
 
     key: int
     positions: Array
     arguments: list[Column]
     outputs: Names
-    splits: tuple[type, ...]
+    rule: RowRule
+    inputs: Names
+    travels: bool
     max_bytes: int
     max_seconds: float
     timeout: float | None
@@ -68,9 +77,11 @@ def run_job(
 ) -> Result:
     """`on_row` is told the index of each row as it begins."""
     began, positions = Cost.now(), job.positions.tolist()
-    rows = RowBuffer(job.outputs, len(positions), job.max_bytes, job.splits)
+    rows = RowBuffer(job.outputs, len(positions), job.max_bytes, job.rule)
     seconds: defaultdict[str, float] = defaultdict(float)
-    function = with_timeout(steps.function(seconds if job.times_steps else None), job.timeout)
+    boxed = any(isinstance(column, list) for column in job.arguments)
+    function = steps.function(seconds if job.times_steps else None, boxed=boxed)
+    function = with_timeout(function, job.timeout)
     deadline = began.seconds + job.max_seconds
     process = _this_process()
     if job.sender == process:  # Its generators are shared with the user's other threads.
@@ -91,13 +102,17 @@ def run_job(
     error = None
     try:
         # What arrives may be read-only, or in memory that the next job will overwrite.
-        arguments = [cells_of(column) for column in copy.deepcopy(job.arguments)]
+        arguments = list(map(restored, copy.deepcopy(job.arguments)))
         call_per_row(call, arguments, job.positions, job.key, rows)
     except BaseException as caught:
         if _this_process() != process:  # The function has forked, and this is the fork's exit.
             raise
         error = PackedError.of(caught)
-    return Result(list(rows.take()[1].values()), error, began.until_now(), dict(seconds))
+    columns = list(rows.take()[1].values())
+    if job.travels:
+        columns, stuck = pickled(columns, job.outputs)
+        error = error if stuck is None else PackedError.of(stuck)
+    return Result(columns, error, began.until_now(), dict(seconds))
 
 
 def run_shipped(digest: bytes, fetch: Callable[[], bytes] | None, job: Job) -> Result | None:

@@ -28,6 +28,7 @@ class OnExecutor(Runner):
             if isinstance(self._executor, ProcessPoolExecutor):
                 raise
             self._steps = steps  # An executor of another kind may not need them pickled.
+        self.pickles = not isinstance(self._steps, Steps)
 
     @contextlib.contextmanager
     def run(self, job: Job) -> Iterator[Result]:

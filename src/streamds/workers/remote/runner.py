@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import ClassVar
 
-from streamds.core.columns import Column, cells_of
+from streamds.core.columns import Column
 from streamds.runtime.counters import Cost
 from streamds.runtime.stage import Stage
 from streamds.workers.remote.jobs import Job, Result
+from streamds.workers.remote.objects import pickled, restored
 from streamds.workers.row_buffer import RowBuffer
 from streamds.workers.steps import Steps
 
@@ -35,6 +36,7 @@ class Runner(ABC):
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.is_closed = False
+        self.pickles = True
         self.spent = Cost(0.0)  # By the workers alone, without travel and queueing.
         self._spending = threading.Lock()
         self._is_stale = True
@@ -98,7 +100,10 @@ def work_remotely(
     is_searching = False
     while True:
         part = slice(rows.count, min(rows.count + size, total))
-        job = replace(whole, positions=whole.positions[part], arguments=arguments(part))
+        columns, stuck = pickled(arguments(part), whole.inputs if whole.travels else ())
+        if stuck is not None and not len(columns[0]):
+            raise stuck
+        job = replace(whole, positions=whole.positions[part][: len(columns[0])], arguments=columns)
         try:
             with runner.run(job) as result:
                 error, cost = result.error, result.cost
@@ -129,8 +134,8 @@ def work_remotely(
 
 def _append(result: Result, rows: RowBuffer) -> bool:
     """False if there is no room for some of the rows, or for the one after them."""
-    for row in zip(*map(cells_of, result.columns), strict=True):
+    for row in zip(*map(restored, result.columns), strict=True):
         if not rows.has_room:
             return False
-        rows.append(row)
+        rows.append_values(row)
     return rows.has_room

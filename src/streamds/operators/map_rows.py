@@ -1,0 +1,104 @@
+"""map_rows: a function from a plain row to a new one, or from a batch of them to another."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from streamds.core import checks
+from streamds.core.callables import is_async, name_of
+from streamds.core.cells import AsIs, Cell, copy_cell
+from streamds.core.chunk import Chunk
+from streamds.core.columns import Column, cells_of
+from streamds.core.conversion import to_plain
+from streamds.core.error_policy import ErrorSamplesMode
+from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.row_maps import InBatches, OneToOne
+from streamds.operators.shared.batched_rows import AwaitBatch, BatchOutputs, OnBatch, in_batches
+from streamds.operators.shared.per_row import Forgiving
+from streamds.operators.shared.plain_rows import row_cell
+from streamds.runtime.naming import WHOLE_ROW, into_columns
+from streamds.runtime.passes import Pass
+from streamds.workers.calls import Calls
+from streamds.workers.executor import ExecutorChoice
+from streamds.workers.groups import GROUP
+from streamds.workers.row_buffer import Outputs
+from streamds.workers.steps import Steps
+
+
+class MapRows(Forgiving):
+    name = "MapRows"
+    role = "map_rows"
+
+    def __init__(
+        self,
+        source: Node,
+        function: Callable[..., Any],
+        num_parallel_workers: int | None = None,
+        *,
+        batch_size: int | None = None,
+        executor: ExecutorChoice = None,
+        executor_options: Mapping[str, Any] | None = None,
+        python_multiprocessing: bool = False,
+        error_samples_mode: ErrorSamplesMode | None = None,
+        error_budget: int | None = None,
+        retries: int = 0,
+        retry_backoff: float | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        super().__init__(source)
+        self.function = checks.function("function", function)
+        self.batch_size = checks.optional_integer("batch_size", batch_size, 1)
+        self.num_parallel_workers = checks.workers(num_parallel_workers)
+        plain, awaited = (_OnRow, _AwaitRow) if batch_size is None else (OnBatch, AwaitBatch)
+        self.steps = Steps((awaited if is_async(function) else plain)(function), "closed")
+        self.set_executor(executor, executor_options, python_multiprocessing)
+        self.set_failures(error_samples_mode, error_budget, retries, retry_backoff, timeout)
+
+    def columns(self, inputs: list[Names]) -> Names:
+        return ()
+
+    def row_map(self) -> OneToOne:
+        return OneToOne() if self.batch_size is None else InBatches(self.batch_size)
+
+    def chunks(self, current: Pass) -> Chunks:
+        if self.batch_size is not None:
+            calls = self._calls(_groups_in, GROUP, BatchOutputs.of(self.steps.name))
+            return into_columns(current, in_batches(current, calls, self.batch_size))
+
+        def whole_rows(piece: Chunk) -> list[Column]:
+            names = current.stage.inputs[0].columns
+            rows = zip(*(cells_of(piece.columns[name]) for name in names), strict=True)
+            return [[dict(zip(names, cells, strict=True)) for cells in rows]]
+
+        outputs = Outputs((WHOLE_ROW,), step=self.steps.name)
+        calls = self._calls(whole_rows, WHOLE_ROW, outputs)
+        return into_columns(current, calls.over(current, current.read()))
+
+    def _calls(
+        self, arguments: Callable[[Chunk], list[Column]], name: str, outputs: Outputs
+    ) -> Calls:
+        copier = copy_cell if self.tries.count else None
+        calls = Calls(self.steps, self.spec, arguments, outputs, copier, inputs=(name,))
+        return replace(calls, retries=self.tries, timeout=self.timeout)
+
+
+def _groups_in(piece: Chunk) -> list[Column]:
+    return [piece.columns[GROUP]]
+
+
+class _OnRow:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.__name__ = name_of(function)
+
+    def __call__(self, row: dict[str, Cell]) -> Any:
+        return row_cell(self._function(to_plain(row)), _as_is_names(row))
+
+
+class _AwaitRow(_OnRow):
+    async def __call__(self, row: dict[str, Cell]) -> Any:
+        return row_cell(await self._function(to_plain(row)), _as_is_names(row))
+
+
+def _as_is_names(row: dict[str, Cell]) -> frozenset[str]:
+    return frozenset(name for name, cell in row.items() if type(cell) is AsIs)

@@ -1,0 +1,45 @@
+"""For an op whose rows come as dicts, so that their keys say what its columns are."""
+
+from streamds.core import checks
+from streamds.core.cells import Boxed
+from streamds.core.chunk import Chunk
+from streamds.core.columns import stack_if_alike
+from streamds.core.errors import InputError
+from streamds.graph.node import Chunks
+from streamds.runtime.passes import Pass
+
+WHOLE_ROW = ""
+"""The name of a column whose cells are whole rows, as dicts. No real column can have it."""
+
+
+def into_columns(current: Pass, chunks: Chunks) -> Chunks:
+    """Take a `WHOLE_ROW` column apart. The first row names the columns, and the rest must agree."""
+    return current.closing(_into_columns(current, current.closing(chunks)))
+
+
+async def _into_columns(current: Pass, chunks: Chunks) -> Chunks:
+    stage = current.stage
+    async for chunk in chunks:
+        rows = chunk.columns[WHOLE_ROW]
+        try:
+            stage.columns = stage.columns or checks.column_names("a row's keys", list(rows[0]))
+        except (TypeError, ValueError) as error:
+            raise current.row_failure(error, chunk, 0) from None
+        names = set(stage.columns)
+        # It is no bad row to skip: after a resume, the odd one out might be the first.
+        good = next((index for index, row in enumerate(rows) if row.keys() != names), len(rows))
+        if good:
+            yield _taken_apart(chunk[:good], stage.columns)
+        if good < len(rows):
+            problem = InputError(
+                f"this row has the keys {list(rows[good])}, but the first had "
+                f"{list(stage.columns)}; give every row the same keys, with None for what it lacks"
+            )
+            raise current.row_failure(problem, chunk, good)
+        del chunk, rows
+
+
+def _taken_apart(chunk: Chunk, names: tuple[str, ...]) -> Chunk:
+    rows = chunk.columns[WHOLE_ROW]
+    cells = ([Boxed(None) if row[name] is None else row[name] for row in rows] for name in names)
+    return chunk.with_columns(dict(zip(names, map(stack_if_alike, cells), strict=True)))
