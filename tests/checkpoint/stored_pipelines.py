@@ -6,7 +6,7 @@ tests share, and a file whose bytes depend on a library is kept in tests/stored/
 
 To write the samples of a new format:
 
-    python -m tests.checkpoint.stored_pipelines tests/stored/iterator_states_format_2.jsonl
+    python -m tests.checkpoint.stored_pipelines tests/stored/iterator_states_format_3.jsonl
 """
 
 import asyncio
@@ -18,10 +18,13 @@ import json
 import shutil
 import struct
 import sys
+import tarfile
 import tempfile
 import warnings
+import zlib
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 
 import streamds as ds
@@ -62,7 +65,52 @@ def write_files(root):
         write(f"mnist/{part}-labels-idx1-ubyte", labels)
     for name, labels in ("cifar10/data_batch_1.bin", 1), ("cifar100/train.bin", 2):
         write(name, b"".join(bytes([n] * labels) + noise(f"{name}{n}", 3072) for n in range(10)))
+    for part, (first, stop) in enumerate(itertools.pairwise([0, 9000, 45_000, 80_000])):
+        numbers = range(first, stop)  # Enough for a window to turn three times.
+        write(f"turns/{part}.jsonl", "".join(f'{{"x": {n}}}\n' for n in numbers))
+        write(f"turns/{part}.txt.gz", gzipped("".join(f"{n}\n" for n in numbers).encode()))
+        write(f"turns/{part}.tfrecord", b"".join(map(tfrecord, numbers)))
+    for part, numbers in enumerate([range(100), range(100, 270)]):
+        write_tar_of_large_rows(root / f"turns/{part}.tar", numbers)
     return root
+
+
+def gzipped(content):
+    """In stored blocks, since what zlib writes depends on its version, even at level 0."""
+    pieces = (content[start : start + 60_000] for start in range(0, len(content), 60_000))
+    blocks = (struct.pack("<BHH", 0, len(each), len(each) ^ 0xFFFF) + each for each in pieces)
+    ending = struct.pack("<BHHII", 1, 0, 0xFFFF, zlib.crc32(content), len(content))
+    return b"\x1f\x8b\x08\0\0\0\0\0\0\xff" + b"".join(blocks) + ending
+
+
+def tfrecord(number):
+    """A record whose one feature, x, is a number below 2**21 as a varint of three bytes."""
+
+    def checked(data):
+        crc = google_crc32c.value(data)
+        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+    varint = bytes([number & 127 | 128, number >> 7 & 127 | 128, number >> 14])
+    example = b"\n\x0e\n\x0c\n\x01x\x12\x07\x1a\x05\n\x03" + varint
+    return checked(struct.pack("<Q", len(example))) + checked(example)
+
+
+def write_tar_of_large_rows(path, numbers):
+    """A few rows fill a window by their bytes. Those are zeros, left as holes in the file."""
+
+    def header(name, size):
+        (member := tarfile.TarInfo(name)).size = size
+        block = bytearray(member.tobuf(tarfile.USTAR_FORMAT))
+        block[329:345], block[148:156] = bytes(16), b" " * 8  # Pythons differ on device numbers.
+        block[148:155] = b"%06o\0" % sum(block)
+        return block
+
+    with open(path, "wb") as file:
+        for number in numbers:
+            file.write(header(f"{number}.bin", 2**20))
+            file.seek(2**20, 1)
+            file.write(header(f"{number}.cls", 3) + (b"%03d" % number).ljust(512, b"\0"))
+        file.write(bytes(1024))
 
 
 def draw(below):
@@ -89,6 +137,11 @@ def some_are_bad(x):
 
 def ragged(x):
     return np.arange(int(x) % 7 + 1, dtype=np.int64) + int(x)
+
+
+def bucket_of(x):
+    """The last bucket gets one row near the start, and never fills."""
+    return 2 if x == 5 else int(x) % 2
 
 
 def with_numbers(xs, info):
@@ -130,6 +183,37 @@ class Resumable:
 
     def load_state_dict(self, state):
         self.start = self.given = state["given"]
+
+
+class Laps:
+    """Its rows follow its lap, which no replay would find. It counts a row after yielding it."""
+
+    def __init__(self):
+        self.lap = self.given = 0
+
+    def __iter__(self):
+        while self.given < 25:
+            yield (7 * self.given + self.lap) % 30
+            self.given += 1
+        self.lap, self.given = self.lap + 1, 0
+
+    def state_dict(self):
+        return {"place": (self.lap, self.given)}
+
+    def load_state_dict(self, state):
+        self.lap, self.given = state["place"]
+
+
+class Tagged(Laps):
+    """Its state has each kind of value that JSON lacks, but for torch's."""
+
+    def state_dict(self):
+        plain = [2**70, float("inf"), b"\0", {1}, frozenset([2]), {3: 4}]
+        return super().state_dict() | {"values": [*plain, np.ones(2, "<i2"), np.float32(0.5)]}
+
+    def load_state_dict(self, state):
+        assert repr(state["values"]) == repr(self.state_dict()["values"])
+        super().load_state_dict(state)
 
 
 class Strided(ds.Sampler):
@@ -276,7 +360,35 @@ def pipelines(root, recorder):
         "split of a generator": lambda: generator().split([10, 20])[1],
         "split in order": lambda: generator().shuffle(6).split([10, 20], randomize=False)[1],
     }
-    return sources | modes | shards | operators
+    turns = f"{root}/turns"
+    windows = {
+        "window, JsonLines": lambda: lines("turns").batch(2000),
+        "window, gzipped text": lambda: ds.TextFileDataset(f"{turns}/*.txt.gz").batch(2000),
+        "window, TFRecord": lambda: ds.TFRecordDataset(
+            f"{turns}/*.tfrecord", f"{root}/schema.json"
+        ).batch(2000),
+        "window, Tar": lambda: ds.TarDataset(f"{turns}/*.tar").project(["__key__", "cls"]),
+        "window, INFILE": lambda: lines("turns", shuffle=ds.Shuffle.INFILE).batch(2000),
+    }
+    points = {
+        "source with laps": lambda: ds.GeneratorDataset(Laps(), "x").repeat(2).shuffle(4),
+        "source with laps, ended": lambda: ds.GeneratorDataset(Laps(), "x") + indexable(60, 100),
+        "source with tagged values": lambda: ds.GeneratorDataset(Tagged(), "x"),
+        "sampler with laps": lambda: indexable(sampler=Laps()),
+        "zip with dropped pairs": lambda: (
+            skipping(indexable(60)).zip(skipping(generator(60, 0, "y"), some_are_bad)).shuffle(3)
+        ),
+        "forgotten bad rows, SKIP": lambda: skipping(indexable(200)).batch(4),
+        "forgotten bad rows, REPLACE": lambda: indexable(200).map(
+            some_are_bad, error_samples_mode=REPLACE
+        ),
+        "bucket with an old row": lambda: (
+            indexable(1500, shuffle=False)
+            .filter(lambda x: x % 7)
+            .bucket_batch_by_length(["x"], [1, 2], [20, 30, 2], bucket_of)
+        ),
+    }
+    return sources | modes | shards | operators | windows | points
 
 
 def start(name, root, state=None):
@@ -317,31 +429,62 @@ def saved(iterator):
     return json.loads(json.dumps(iterator.state_dict()))
 
 
-def sample(name, root, epoch):
-    """The state at two fifths of an epoch, with what follows on restoring it."""
+def stored_samples(format):
+    lines = (STORED / f"iterator_states_format_{format}.jsonl").read_text().splitlines()
+    return list(map(json.loads, lines))
+
+
+def sample(name, root, epoch, fifths=2):
+    """The state at so many fifths of an epoch, with what follows on restoring it."""
     with start(name, root)[0] as iterator:
         whole = list(steps(iterator, EPOCHS))
     counts = [count for count, _ in by_epoch(whole)]
-    position = sum(counts[:epoch]) + epoch + counts[epoch] * 2 // 5
+    position = sum(counts[:epoch]) + epoch + counts[epoch] * fifths // 5
     with start(name, root)[0] as iterator:
         list(itertools.islice(steps(iterator, EPOCHS), position))
         state = saved(iterator)
+    return checked_sample(name, root, epoch, state, whole[position:])
+
+
+def later_sample(earlier, root, count):
+    """The state of a run that was restored from an earlier format's sample, `count` rows on."""
+    name, epoch = earlier["pipeline"], earlier["epoch"]
+    with start(name, root, earlier["state"])[0] as iterator:
+        coming = steps(iterator, EPOCHS - epoch)
+        head = list(itertools.islice(coming, count))
+        state, rest = saved(iterator), list(coming)
+    assert END not in head and by_epoch(head + rest) == earlier["rest"], name
+    return checked_sample(name, root, epoch, state, rest)
+
+
+def checked_sample(name, root, epoch, state, rest):
     iterator, recorder = start(name, root, state)
     with iterator:
-        rest = list(steps(iterator, EPOCHS - epoch))
-    assert rest == whole[position:], name
+        assert list(steps(iterator, EPOCHS - epoch)) == rest, name
     facts = {"pipeline": name, "epoch": epoch, "state": state}
     return facts | {"rest": by_epoch(rest), "contexts": recorder.contexts}
 
 
+def new_samples(root):
+    """Most pipelines take turns at the first and the second epoch."""
+    for number, name in enumerate(pipelines(root, None)):
+        if name.startswith("window"):  # In the last epoch, so that few rows are left to test.
+            yield sample(name, root, EPOCHS - 1, fifths=4)
+        elif any(word in name for word in ("laps", "tagged", "dealt", "callbacks")):
+            yield sample(name, root, 1)
+        elif not name.startswith("long files"):  # They are slow, and the windows go further.
+            yield sample(name, root, number % 2)
+    # The first two show the rules that such a run keeps. The last has logs with no place yet.
+    counts = {"dealt files, FILES": 2, "zip, SKIP on the left": 2, "flat_map with bad rows": 0}
+    for earlier in stored_samples(1):
+        if earlier["pipeline"] in counts and earlier["epoch"] == 0:
+            yield later_sample(earlier, root, counts[earlier["pipeline"]])
+
+
 def write_samples(path):
-    """The pipelines take turns at the first and the second epoch, and some have both."""
-    both = ("dealt", "SKIP", "REPLACE", "callbacks", "flat_map", "concat", "buckets", "shuffle")
     with tempfile.TemporaryDirectory() as folder, open(path, "x") as file:
-        root = write_files(Path(folder))
-        for number, name in enumerate(pipelines(root, None)):
-            for epoch in (0, 1) if any(word in name for word in both) else (number % 2,):
-                print(json.dumps(sample(name, root, epoch), separators=(",", ":")), file=file)
+        for each in new_samples(write_files(Path(folder))):
+            print(json.dumps(each, separators=(",", ":")), file=file)
 
 
 if __name__ == "__main__":

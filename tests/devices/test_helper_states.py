@@ -149,8 +149,10 @@ async def test_a_row_that_the_replaced_pipeline_sent_is_not_waited_for():
             await async_values(helper)
 
 
-def test_a_stored_state_of_format_1_gives_the_steps_that_followed_it():
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_stored_state_gives_the_steps_that_followed_it(format):
     stored = json.loads(
-        (Path(__file__).parents[1] / "stored/helper_state_format_1.json").read_text()
+        (Path(__file__).parents[1] / f"stored/helper_state_format_{format}.json").read_text()
     )
+    assert stored["state"]["streamds_state_format"] == format
     assert [event for event, _ in steps(stored["state"], 7, True, False, 2)] == stored["rest"]
