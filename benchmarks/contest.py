@@ -3,7 +3,7 @@
 A workload is a module with:
 
     ROWS         the rows of one epoch
-    COLUMNS      the shape and type of one row's value in each column
+    COLUMNS      the shape and type of one row's value in each column, with None for any size
     CONTENDERS   every set-up to measure
     ABSENT       for each peer that has none, the reason
     TARGETS      what streamds should reach

@@ -1,4 +1,4 @@
-"""Common pipelines beyond the six workloads, each against the plain Python that it replaces.
+"""Common pipelines beyond the workloads, each against the plain Python that it replaces.
 
 Each epoch has a new iterator. The two take turns, and the ratio is the median over the turns.
 """
@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 from contest import BATCH, in_batches, require
+from padded import pad, sentences
 
 import streamds as ds
 from streamds import vision
@@ -74,18 +75,6 @@ def bucketed_tokens():
 
     data = ds.GeneratorDataset(sentences, "tokens")
     return data.bucket_batch_by_length(["tokens"], BOUNDARIES, [BATCH] * 3), loop
-
-
-def sentences():
-    for number in range(ROWS):
-        yield np.arange(number * 7 % 100 + 1)
-
-
-def pad(rows):
-    batch = np.zeros((len(rows), max(map(len, rows))), np.int64)
-    for slot, row in zip(batch, rows, strict=True):
-        slot[: len(row)] = row
-    return batch
 
 
 def rate(batches):

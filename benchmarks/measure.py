@@ -28,8 +28,10 @@ def check_epoch(workload, batches):
         require(len(columns) == len(workload.COLUMNS), f"a batch has {len(columns)} columns")
         for column, (shape, kind) in zip(columns, workload.COLUMNS, strict=True):
             is_kind = column.dtype.kind in "iu" if kind is np.integer else column.dtype == kind
+            sizes = zip((BATCH, *shape), column.shape, strict=False)
+            fits = column.ndim == 1 + len(shape) and all(a in (None, b) for a, b in sizes)
             require(
-                is_kind and column.shape == (BATCH, *shape),
+                is_kind and fits,
                 f"got {column.dtype} {column.shape}, not {kind.__name__} {(BATCH, *shape)}",
             )
         fingerprints.extend(workload.fingerprint(*columns).tolist())

@@ -1,6 +1,6 @@
 """An asyncio streaming data loader with the API of ``mindspore.dataset``.
 
-What ``__all__`` lists, here and in `config`, `dtype`, `transforms` and `vision`, is public.
+What ``__all__`` lists is public, here and in the modules that it names.
 Every other module is private.
 """
 
@@ -27,7 +27,7 @@ from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
-    from streamds import transforms, vision
+    from streamds import testing, transforms, vision
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.devices.helper import DatasetHelper
     from streamds.devices.network import connect_network_with_dataset
@@ -95,6 +95,7 @@ __all__ = [
     "row_rng",
     "serialize",
     "show",
+    "testing",
     "this_shard",
     "to_mindspore",
     "transforms",
@@ -126,6 +127,7 @@ _HOMES = {
     "deserialize": "saved_pipelines",
     "serialize": "saved_pipelines",
     "show": "saved_pipelines",
+    "testing": "testing",
     "this_shard": "samplers.ranks",
     "to_mindspore": "compat.to_mindspore",
     "transforms": "transforms",

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+from collections import Counter, deque
 
 import numpy as np
 import pytest
@@ -79,13 +80,32 @@ class Deaf(Restarting):
         pass
 
 
+class Sticky(Restarting):
+    """As in Hugging Face's datasets, a loaded state applies to every later pass."""
+
+    def __iter__(self):
+        for index in range(self.start, self.length):
+            self.given = index + 1
+            yield self.row(index)
+
+
+class Forgetful(Counting):
+    """Each item is two rows, and its state does not say whether one is still to come."""
+
+    def __iter__(self):
+        while self.given < self.length // 2:
+            self.given += 1
+            yield from (self.row(2 * self.given - 2), self.row(2 * self.given - 1))
+        self.epoch, self.given = self.epoch + 1, 0
+
+
 class Awaiting(Counting):
     async def __aiter__(self):
         for row in super().__iter__():
             yield row
 
 
-KINDS = [Counting, CountingAfterwards, Restarting, Rewinding, Deaf, Awaiting]
+KINDS = [Counting, CountingAfterwards, Restarting, Rewinding, Deaf, Sticky, Forgetful, Awaiting]
 PIPELINES = {
     "plain": lambda data: data,
     "shuffled laps": lambda data: data.repeat(2).shuffle(50),
@@ -140,6 +160,22 @@ def test_the_user_may_set_a_source_up_for_the_next_epoch_after_loading():
     assert values(again) == [30, 31, 32]
 
 
+@pytest.mark.parametrize("row", [lambda n: ([n, n + 1],), lambda n: n // 4 % 3])
+@pytest.mark.parametrize("kind", [CountingAfterwards, Rewinding])
+def test_a_source_of_nested_or_repeated_rows_resumes(kind, row):
+    source = type("Source", (kind,), {"row": lambda self, index: row(index)})
+    check_every_few_steps(lambda: ds.GeneratorDataset(source(), "x"), 3, epochs=1)
+
+
+@pytest.mark.parametrize("kind", [Restarting, Sticky])
+def test_a_finished_state_leaves_later_iterators_and_queries_every_row(kind):
+    values(iterator := ds.GeneratorDataset(kind(), "x").create_tuple_iterator(num_epochs=1))
+    for iterates in True, False:
+        restored(data := ds.GeneratorDataset(kind(), "x"), iterator.state_dict(), 1)
+        assert (len(values(data)) if iterates else data.get_dataset_size()) == 40
+        assert values(data) == list(range(40))
+
+
 def test_a_state_that_is_not_json_is_reported_and_the_source_replayed():
     class Opaque(Restarting):
         def state_dict(self):
@@ -165,6 +201,7 @@ def test_what_states_usually_hold_comes_back_from_json():
         "python": random.Random(1).getstate(),
         "numpy": np.random.default_rng(1).bit_generator.state,
         3: [b"\0\xff", {1, 2}, float("inf"), None, np.float32(0.1), {"streamds_type": "x"}],
+        "window": [deque([1, 2], 3), Counter("aab")],
         "array": np.arange(6, dtype=">u2").reshape(2, 3),
     }
     assert repr(from_json(json.loads(json.dumps(to_json(state), allow_nan=False)))) == repr(state)

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import itertools
 import json
+import threading
 from unittest import mock
 
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 import streamds as ds
 from streamds.core import twister
 from streamds.formats import blocks, json_lines
+from streamds.formats.tfrecord import reader as tfrecord_reader
 from streamds.runtime import run
 from streamds.sources.shared import file_stream
 from tests.checkpoint.test_states import SKIP, restored, state_after
@@ -230,7 +232,7 @@ def test_a_long_pass_does_not_pile_up_restart_points(monkeypatch):
 @pytest.mark.parametrize("name", ["TFRecord", "CSV", "Text", "JsonLines", "Parquet", "Tar"])
 def test_every_streamed_format_refills_its_window_twice_over(name, tmp_path, monkeypatch):
     monkeypatch.setattr(file_stream, "WINDOW_ROWS", 6)
-    monkeypatch.setattr("streamds.formats.tfrecord.reader.BLOCK_ROWS", 4)
+    monkeypatch.setattr(tfrecord_reader, "BLOCK_ROWS", 4)
     data = SOURCES[name](write_every_source(tmp_path), shuffle=True)
     with data.create_tuple_iterator(num_epochs=1, output_numpy=True) as iterator:
         expected = list(itertools.islice(iterator, 15))
@@ -242,3 +244,26 @@ def test_every_streamed_format_refills_its_window_twice_over(name, tmp_path, mon
             got += itertools.islice(iterator, count)
             state = iterator.state_dict()
     np.testing.assert_equal(got, expected)
+
+
+def test_a_sharded_concat_resumes_beyond_the_rows_that_its_part_had_made():
+    def pipeline(gate):
+        def waiting(x):
+            assert x < 26 or gate.wait(10)
+            return x
+
+        skipping = stream(90).map(
+            lambda x: x if x % 3 != 1 else None, error_samples_mode=ds.ErrorSamplesMode.SKIP
+        )
+        data = skipping.map(waiting, num_parallel_workers=1) + stream(9)
+        data.use_sampler(ds.DistributedSampler(8, 0, shuffle=False))
+        return data
+
+    with (
+        pytest.warns(RuntimeWarning, match="bad rows"),
+        iter(pipeline(gate := threading.Event())) as first,
+    ):
+        values(itertools.islice(first, 3))
+        state = first.state_dict()
+        gate.set()
+        assert values(restored(pipeline(gate), state)) == values(first)

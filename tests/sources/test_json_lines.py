@@ -162,4 +162,4 @@ def test_ranks_are_dealt_other_files_in_each_epoch_and_together_have_them_all(tm
         assert sizes == list(map(len, shares))
         assert sorted(file for share in shares for file in set(share)) == list(range(8))
         firsts.add(frozenset(shares[0]))
-    assert len(firsts) > 4
+    assert firsts == {frozenset({file, file + 4}) for file in range(4)}

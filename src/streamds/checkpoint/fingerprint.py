@@ -105,4 +105,9 @@ def _unequal(path: str, saved: Any, current: Any) -> Iterator[tuple[str, Any, An
 def _shown(value: Any) -> str:
     shortener = reprlib.Repr()
     shortener.maxstring = 2 * _MOST_CHARACTERS
-    return "not set" if value is None else shortener.repr(value)
+    length = (
+        f" ({len(value)} long)"
+        if isinstance(value, list) and len(value) > shortener.maxlist
+        else ""
+    )
+    return "not set" if value is None else shortener.repr(value) + length

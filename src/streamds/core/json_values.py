@@ -3,6 +3,7 @@
 import base64
 import math
 import sys
+from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,11 @@ def to_json(value: Any) -> Any:
         return _tagged(kind.__name__, list(map(to_json, value)))
     if kind is bytes:
         return _tagged("bytes", base64.b64encode(value).decode())
-    if isinstance(value, Mapping):
+    if kind is deque:
+        return _tagged("deque", to_json([list(value), value.maxlen]))
+    if kind is Counter:
+        return _tagged("counter", to_json(dict(value)))
+    if isinstance(value, Mapping) and not hasattr(kind, "__missing__"):
         if _TAG not in value and all(type(key) is str for key in value):
             return {key: to_json(each) for key, each in value.items()}
         return _tagged("dict", [[to_json(key), to_json(each)] for key, each in value.items()])
@@ -62,6 +67,10 @@ def from_json(saved: Any) -> Any:
             return float(value)
         case "bytes":
             return base64.b64decode(value)
+        case "deque":
+            return deque(*value)
+        case "counter":
+            return Counter(value)
         case "dict":
             return dict(value)
         case "array" | "scalar" as kind:

@@ -1,7 +1,9 @@
-"""About how much memory a Python object holds, for the memory budget."""
+"""About how much memory a Python object holds, for the memory budget.
+
+It follows no version of Python, since sizes decide when a file source's shuffle window turns.
+"""
 
 import itertools
-import sys
 from collections import UserDict, deque
 from types import FunctionType, ModuleType
 from typing import Any
@@ -11,6 +13,7 @@ import numpy as np
 _TEXT = frozenset({str, bytes, bytearray})
 _SCALARS = frozenset({int, float, bool, type(None)})
 _SCALAR_BYTES = 32
+_OBJECT_BYTES = 64
 _POINTER_BYTES = 8
 _MOST_SAMPLED = 16
 _MOST_VISITED = 256
@@ -18,8 +21,8 @@ _MOST_VISITED = 256
 
 def size_of(value: Any) -> int:
     """A few items stand for all those of a long container, so that asking stays cheap."""
-    if (kind := type(value)) in _TEXT or kind in _SCALARS:
-        return sys.getsizeof(value)
+    if type(value) in _TEXT or type(value) in _SCALARS:
+        return _flat_size(value)
     total, waiting = 0.0, deque([(value, 1.0)])
     seen: set[int] = set()
     while waiting and len(seen) < _MOST_VISITED:
@@ -33,18 +36,24 @@ def size_of(value: Any) -> int:
         if kinds <= _SCALARS:
             total += _SCALAR_BYTES * len(parts) * weight
         elif kinds <= _TEXT | _SCALARS:
-            total += sum(map(sys.getsizeof, parts)) * weight
+            total += sum(map(_flat_size, parts)) * weight
         else:
             sample = parts[:: len(parts) // _MOST_SAMPLED + 1]
             waiting += zip(sample, itertools.repeat(weight * len(parts) / len(sample)))
     return int(total)
 
 
+def _flat_size(value: Any) -> int:
+    return _SCALAR_BYTES if type(value) in _SCALARS else _OBJECT_BYTES + len(value)
+
+
 def _own_size_and_parts(value: Any) -> tuple[int, list[Any]]:
+    if isinstance(value, str | bytes | bytearray):
+        return _flat_size(value), []
     if isinstance(value, list | tuple | set | frozenset | deque):
         return _POINTER_BYTES * len(value), value if type(value) is list else list(value)
     if isinstance(value, dict | UserDict):
-        return sys.getsizeof(value), list(value.values())
+        return _OBJECT_BYTES + _SCALAR_BYTES * len(value), list(value.values())
     if isinstance(value, np.ndarray):
         return value.nbytes, value.ravel().tolist() if value.dtype == object else []
     if isinstance(value, type | ModuleType | FunctionType):  # They are not the row's.
@@ -55,6 +64,6 @@ def _own_size_and_parts(value: Any) -> tuple[int, list[Any]]:
         if hasattr(type(value), "getbands"):  # A Pillow image.
             return value.width * value.height * len(value.getbands()), []
         slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
-        return sys.getsizeof(value), [*getattr(value, "__dict__", {}).values(), *slots]
+        return _OBJECT_BYTES, [*getattr(value, "__dict__", {}).values(), *slots]
     except Exception:  # A sparse tensor has no nbytes, and an estimate must not fail a row.
         return 0, []

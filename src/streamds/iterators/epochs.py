@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from streamds.checkpoint.state import IteratorPosition
 from streamds.core.randomness import fresh_seed
 from streamds.core.settings import Settings
+from streamds.graph import facts
+from streamds.graph.node import Node
 from streamds.graph.request import Epoch
+from streamds.runtime import counting
 
 # Unseeded ranks cannot draw a seed and still agree on how rows are shared out.
 _UNSEEDED_AGREED_SEED = 0
@@ -47,16 +50,26 @@ class Tally:
         if epoch.seed == epoch.agreed_seed:
             self.seed = epoch.seed
 
-    def position_at_step(self, epoch_rows: int | None, *, is_one_of_many: bool) -> IteratorPosition:
+    def position_at_step(self, graph: Node, *, is_one_of_many: bool) -> IteratorPosition:
         """Where `step` rows leave one iterator, or the latest of many with an epoch each."""
-        epochs, rows = divmod(self.step, epoch_rows) if epoch_rows else (0, self.step)
-        first = self.next_epoch()
+        first, epochs, rows = self.next_epoch(), 0, self.step
+        varies = counting.share_varies(graph) and not is_one_of_many
+        while not facts.is_endless(graph):
+            size = counting.count_delivered(graph, _later(first, epochs))
+            if not 0 < size <= rows:
+                break
+            whole = 1 if varies else rows // size
+            epochs, rows = epochs + whole, rows - whole * size
+            if not varies:
+                break
         epoch = replace(first, number=first.number + epochs)
         if is_one_of_many:
             return IteratorPosition(epoch, 0, rows)
-        return IteratorPosition(
-            replace(epoch, agreed_number=first.agreed_number + epochs), epochs, rows
-        )
+        return IteratorPosition(_later(first, epochs), epochs, rows)
+
+
+def _later(first: Epoch, epochs: int) -> Epoch:
+    return replace(first, number=first.number + epochs, agreed_number=first.agreed_number + epochs)
 
 
 class EpochClock:

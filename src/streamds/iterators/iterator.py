@@ -75,12 +75,7 @@ class DatasetIterator(Generic[RowT]):
         self._saver: Checkpointer | None = None
         self._use(Run(root, current, epochs))
         if self._tally.step:
-            rows = (
-                None
-                if facts.is_endless(graph)
-                else counting.count_delivered(graph, self._tally.next_epoch())
-            )
-            self._go_to(self._tally.position_at_step(rows, is_one_of_many=epochs == 1))
+            self._go_to(self._tally.position_at_step(graph, is_one_of_many=epochs == 1))
 
     def _use(self, run: Run) -> None:
         self._run = run

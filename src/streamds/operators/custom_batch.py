@@ -16,6 +16,7 @@ from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups
+from streamds.operators.shared.fixed_batches import FixedBatches
 from streamds.operators.shared.padding import Padding, Side, collate
 from streamds.operators.shared.per_row import PerRow, columns_after
 from streamds.operators.shared.plain_rows import as_is_columns, checked_row, plain_rows
@@ -134,6 +135,8 @@ class CustomBatch(PerRow):
         return Groups(None if callable(self.batch_size) else self.batch_size, self.drop_remainder)
 
     def chunks(self, current: Pass) -> Chunks:
+        if self._padding and not callable(self.batch_size) and self.num_parallel_workers is None:
+            return FixedBatches(self.batch_size, self.drop_remainder, self._padding).chunks(current)
         groups = current.closing(self._groups(current))
         if self.collate_fn is not None:
             return into_columns(current, self.apply(current, groups, (GROUP,), (WHOLE_ROW,), ()))

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.callables import accepts, name_of
-from streamds.core.digests import digest_of
+from streamds.core.digests import deep_digest
 from streamds.core.errors import InputError, describe
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
@@ -89,7 +89,7 @@ class _Piped(RowStream):
 
 class _Replayed(_Piped):
     def accepts(self, row: Any) -> bool:
-        if not self.made and not self.current.log.agrees(0, digest_of(row.values())):
+        if not self.made and not self.current.log.agrees(0, deep_digest(row)):
             self.warn_of_other_rows("draw its randomness from ds.row_rng()")
         return True
 
@@ -104,9 +104,10 @@ class _Resumed(_Piped):
         self._loaded = start.own if start is not None and "next" in start.own else None
         self._expected = self._loaded and self._loaded["next"]
         self._unconfirmed: RestartPoint | None = None
-        self._due, self._spent = 0.0, 0.0
+        self._due = self._cost = self._spent = 0.0
 
     def begin(self) -> None:
+        self._user.is_idle = False
         if (start := self.current.start) is not None:
             self._user.put(start.own["state"])
             return
@@ -124,16 +125,18 @@ class _Resumed(_Piped):
                 self.made, [self.inputs.position], own={"state": state}
             )
             cost = 2 * (time.perf_counter() - began)  # Noting the point takes about as long again.
-            self._spent += cost
-            self._due = began + (_ROWS_TO_STATES * cost if self._spent > _FREE_SECONDS else 0)
+            # The lesser of two, since a wait for the GIL says nothing about the next state.
+            pause = _ROWS_TO_STATES * min(cost, self._cost)
+            self._cost, self._spent = cost, self._spent + cost
+            self._due = began + (pause if self._spent > _FREE_SECONDS else 0)
 
     def accepts(self, row: Any) -> bool:
         if self._loaded is not None:  # What comes before its first input, such as a header.
             return False
-        if self._expected is not None and self._expected != digest_of(row.values()):
+        if self._expected is not None and self._expected != deep_digest(row):
             self.warn_of_other_rows("keep all that it remembers in its state_dict")
         if (point := self._unconfirmed) is not None:
-            self.current.note(point._replace(own=point.own | {"next": digest_of(row.values())}))
+            self.current.note(point._replace(own=point.own | {"next": deep_digest(row)}))
         self._expected = self._unconfirmed = None
         return True
 

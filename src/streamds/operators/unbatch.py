@@ -1,10 +1,10 @@
 """unbatch: each row taken apart along its first axis."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from streamds.core.cells import AsIs, Boxed, Cell, kind_of
+from streamds.core.cells import AsIs, Boxed, Cell, kind_of, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, join
 from streamds.core.conversion import from_plain, to_cell
@@ -43,13 +43,12 @@ def _taken_apart(chunk: Chunk) -> tuple[Chunk | None, InputError | None, int]:
     counts: list[int] = []
     for cells in zip(*map(cells_of, chunk.columns.values()), strict=True):
         try:
-            columns = list(map(_rows_of, names, cells))
-            counts.append(_common_length(dict(zip(names, columns, strict=True))))
+            counts.append(_common_length(dict(zip(names, cells, strict=True))))
         except InputError as caught:
             error = caught
             break
         if counts[-1]:
-            batches.append(columns)
+            batches.append([_rows_of(cell, counts[-1]) for cell in cells])
     if not batches:
         return None, error, len(counts)
     owners = np.repeat(np.arange(len(counts)), counts)
@@ -57,24 +56,32 @@ def _taken_apart(chunk: Chunk) -> tuple[Chunk | None, InputError | None, int]:
     return chunk.with_columns({})[owners].with_columns(joined), error, len(counts)
 
 
-def _rows_of(name: str, cell: Cell) -> Column:
-    if isinstance(cell, np.ndarray) and cell.ndim:
-        return cell
-    if isinstance(cell, dict) and any(each is not None for each in cell.values()):
-        given = {k: _rows_of(f"{name}.{k}", each) for k, each in cell.items() if each is not None}
-        count = _common_length({f"{name}.{key}": column for key, column in given.items()})
-        columns = (cells_of(given[key]) if key in given else [None] * count for key in cell)
-        return [dict(zip(cell, row, strict=True)) for row in zip(*columns, strict=True)]
-    value: Any = cell.value if isinstance(cell, Boxed) else None
-    if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
-        raise InputError(f"column {name!r} is {kind_of(cell)}, which has no rows to take apart")
+def _rows_of(cell: Cell, count: int) -> Column:
+    if cell is None:
+        return [None] * count
+    if isinstance(cell, dict):
+        columns = {key: list(cells_of(_rows_of(each, count))) for key, each in cell.items()}
+        return [{key: column[row] for key, column in columns.items()} for row in range(count)]
     if type(cell) is AsIs:
-        return list(map(AsIs, value))
-    return list(map(to_cell if isinstance(value, np.ndarray) else from_plain, value))
+        return list(map(AsIs, cell.value))
+    if isinstance(cell, Boxed):
+        return list(map(to_cell if isinstance(cell.value, np.ndarray) else from_plain, cell.value))
+    return cell
 
 
-def _common_length(columns: dict[str, Column]) -> int:
-    lengths = {name: len(column) for name, column in columns.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError(f"the columns have different numbers of rows: {lengths}")
-    return next(iter(lengths.values()))
+def _common_length(cells: dict[str, Cell]) -> int:
+    lengths = {name: length for each in cells.items() for name, length in _lengths(*each)}
+    if len(distinct := set(lengths.values())) != 1:
+        raise InputError(f"the columns must have one number of rows, and they have {lengths}")
+    return distinct.pop()
+
+
+def _lengths(name: str, cell: Cell) -> Iterator[tuple[str, int]]:
+    """A key that is None in a whole batch has no length of its own."""
+    if isinstance(cell, dict):
+        for key, each in cell.items():
+            yield from () if each is None else _lengths(f"{name}.{key}", each)
+    elif isinstance(value := unboxed(cell), list | tuple) or len(getattr(value, "shape", ())):
+        yield name, len(value)
+    else:
+        raise InputError(f"column {name!r} is {kind_of(cell)}, which has no rows to take apart")

@@ -36,6 +36,13 @@ def may_skip(root: Node) -> bool:
     return any(map(skips, plan(root, settings.current()).walk()))
 
 
+def share_varies(root: Node) -> bool:
+    """Whether each epoch may deal this rank another number of rows, as with whole files."""
+    sources = (stage for stage in plan(root, settings.current()).walk() if not stage.inputs)
+    with as_pipeline_error():
+        return any(each.info.row_map.shard and known_size(each) is None for each in sources)
+
+
 def skips(stage: Stage) -> bool:
     return stage.error_policy is not None and stage.error_policy.mode is ErrorSamplesMode.SKIP
 

@@ -207,6 +207,9 @@ class PassLog:
         for point, position in points:
             for key, start in self.row_map.starts_below(point.nearest(position), position):
                 below[key].add(start)
+                log = self.below.get(key) if self.row_map.seeks_by_length else None
+                if log is not None and log.reached < start:  # It will read on from what it knows.
+                    below[key].add(log.reached)
         for key in self.below.copy() if len(points) < len(found) else ():
             below[key].add(0)
         return _Needs(positions[0], points, {key: _selection(sorted(below[key])) for key in below})

@@ -8,18 +8,20 @@ import inspect
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from streamds.core.callables import is_async
-from streamds.core.digests import digest_of
+from streamds.core.digests import deep_digest
 from streamds.core.errors import describe
 from streamds.core.json_values import from_json, to_json
+from streamds.core.memos import memo_for
 from streamds.graph.parts import OnDemand
 from streamds.graph.restart_points import RestartPoint
 
 _ROWS_TO_STATES = 100  # The time that rows must take, for each unit that taking states does.
 _FREE_SECONDS = 0.005  # At first, states are taken more often than that.
 _END = object()
+_TOP = "top"
 
 
 def has_state(owner: Any) -> bool:
@@ -34,6 +36,21 @@ class _Left(NamedTuple):
     is_at_end: bool
 
 
+class _Loads:
+    """What loading has done to an object, which any later pass over it must allow for.
+
+    Attributes:
+        original: Its state before the first load.
+        pending: A state that was loaded between passes, if it has not been iterated since.
+        resumed_with: The digest of the first row after a load in mid-pass, and the state after that
+            row. A later pass that begins so has applied the load again, as Hugging Face's do.
+    """
+
+    original: Any = None
+    pending: _Left | None = None
+    resumed_with: tuple[int | None, Any] | None = None
+
+
 class UserState(OnDemand):
     """One object, for the length of a run."""
 
@@ -42,7 +59,9 @@ class UserState(OnDemand):
         self.left: _Left | None = None
         self.is_behind = False
         """Whether `left` is from a saved state, and the object has yet to get that far."""
-        self.is_just_loaded = False
+        self.loads = memo_for(owner, _Loads)
+        self.is_idle = False
+        """Whether an epoch has ended, and no pass has begun since."""
 
     def take(self) -> Any:
         """The object's state as JSON data, or None once that has failed."""
@@ -55,6 +74,7 @@ class UserState(OnDemand):
         return None
 
     def put(self, state: Any) -> None:
+        self.loads.original = self.loads.original or self.take()
         self.owner.load_state_dict(from_json(state[0]))
 
     def leave(self) -> None:
@@ -65,13 +85,16 @@ class UserState(OnDemand):
     def catch_up(self) -> None:
         if self.is_behind and self.left is not None:
             self.put(self.left.state)
-            self.is_behind, self.is_just_loaded = False, True
+            self.is_behind, self.loads.pending = False, self.left
 
     async def end_epoch(self, stage: Any, epoch: int) -> None:
         if self.is_behind:
             await stage.workers.call(self.catch_up)
+        self.is_idle = True
 
     def save(self, epoch: int) -> Any:
+        if self.is_idle and self.left and self.left.is_at_end and (state := self.take()):
+            return [state, True]  # The user may have set it up for the next epoch.
         return self.left and list(self.left)
 
     def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
@@ -81,15 +104,24 @@ class UserState(OnDemand):
 
 
 class _Try(NamedTuple):
-    """One way to begin. `accepts` is given the first row's digest, or None if there is no row."""
+    """One way to begin.
+
+    Attributes:
+        state: What to load, if anything.
+        accepts: It is given the first row's digest, or None if there is no row.
+    """
 
     position: int = 0
-    loads: Literal["before iter", "after iter", None] = None
+    state: Any = None
     accepts: Callable[[int | None], bool] = lambda digest: True
+    loads_after_iter: bool = False
 
 
 class Reading:
     """One pass over such an object. Use it as ``while reading.begin(): reading.watch(iter(...))``.
+
+    Args:
+        own: Where to keep the state at the top of the pass, to replay from if a later one fails.
 
     Attributes:
         position: That of the next row.
@@ -102,10 +134,12 @@ class Reading:
         start: RestartPoint | None,
         end: int | None,
         note: Callable[[RestartPoint], None],
+        own: dict[str, Any],
     ) -> None:
         self.position = 0
         self.is_doubtful = False
         self._user, self._start, self._end, self._note = user, start, end, note
+        self._own = own
         self._tries: list[_Try] | None = None
         self._try: _Try | None = None  # Until the first row has been accepted.
         self._unconfirmed: dict[str, Any] | None = None  # A state, until the row after it is seen.
@@ -122,9 +156,12 @@ class Reading:
         self._try = self._tries.pop(0)
         self.position = self._began_at = self._try.position
         self.is_doubtful = self._start is not None and not self._tries
-        self._load("before iter")
-        state = None if self.position or self._start else self._user.take()
+        if not (self._try.loads_after_iter or self._load()):
+            return self.begin()
+        state = None if self._start else self._user.take()
         self._unconfirmed = state and {"state": state}
+        if state:
+            self._own[_TOP] = state
         self._due, self._began = self.position + 1, time.perf_counter()
         return True
 
@@ -134,7 +171,8 @@ class Reading:
 
     def _watch(self, rows: Iterator[Any]) -> Iterator[Any]:
         try:
-            self._load("after iter")
+            if self._try is not None and self._try.loads_after_iter and not self._load():
+                return
             while self._is_given(row := next(rows, _END)):
                 yield row
                 self._passed(row)
@@ -144,7 +182,8 @@ class Reading:
 
     async def _watch_async(self, rows: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
-            self._load("after iter")
+            if self._try is not None and self._try.loads_after_iter and not self._load():
+                return
             while self._is_given(row := await anext(rows, _END)):
                 yield row
                 self._passed(row)
@@ -153,41 +192,73 @@ class Reading:
                 await rows.aclose()
 
     def _ways(self) -> list[_Try]:
-        user = self._user
+        user, loads = self._user, self._user.loads
+        user.is_idle = False
         if self._start is None:
             user.catch_up()
-            is_loaded, user.is_just_loaded = user.is_just_loaded, False
-            if not is_loaded or user.left is None:
-                return [_Try()]
-            # The pass that it was in is ended as it was then, in case it starts anew after that.
-            is_at_end = user.left.is_at_end
-            return [_Try(accepts=lambda digest: is_at_end and digest is not None), _Try()]
+            return self._ways_from_the_top()
         user.is_behind = user.is_behind and user.left is not None and user.left.is_at_end
-        user.is_just_loaded = False
+        loads.pending = None
         position, own = self._start.output, self._start.own
 
-        def giving(name: str) -> Callable[[int | None], bool]:
-            return lambda digest: digest == own[name]
+        def giving(name: str, *, in_mid_pass: bool = False) -> Callable[[int | None], bool]:
+            def accepts(digest: int | None) -> bool:
+                if in_mid_pass and position:
+                    loads.resumed_with = digest, user.take()
+                return digest == own[name]
 
+            return accepts
+
+        state = own["state"]
         others = [
-            _Try(position - 1, "before iter", giving("previous")),  # It counts after its yield.
-            _Try(position, "after iter", giving("next")),  # Its __iter__ rewinds it.
+            _Try(position - 1, state, giving("previous", in_mid_pass=True)),  # It counts late.
+            _Try(position, state, giving("next"), loads_after_iter=True),  # Its __iter__ rewinds.
+            _Try(0, self._own.get(_TOP), giving("first")),  # Its state leaves something out.
         ]
         return [
-            _Try(position, "before iter", giving("next")),
+            _Try(position, state, giving("next", in_mid_pass=True)),
             *(others if position else ()),
-            _Try(0, None, giving("first")),  # Loading has no effect.
-            _Try(position, "before iter"),
+            _Try(0, None, giving("first")),
+            _Try(0, loads.original or user.take(), giving("first")),
+            _Try(position, state),
         ]
 
-    def _load(self, moment: str) -> None:
-        if self._start is not None and self._try is not None and self._try.loads == moment:
-            self._user.put(self._start.own["state"])
+    def _ways_from_the_top(self) -> list[_Try]:
+        user, loads = self._user, self._user.loads
+        pending, loads.pending = loads.pending, None
+
+        def is_new_pass(digest: int | None) -> bool:
+            if pending is not None and pending.is_at_end and digest is not None:
+                return True
+            loads.resumed_with = digest, user.take()
+            return False
+
+        def is_not_resumed_again(digest: int | None) -> bool:
+            if loads.resumed_with is None:
+                return True
+            (before, state), loads.resumed_with = loads.resumed_with, None
+            return digest != before or state != user.take()
+
+        # The pass that it was in is ended as it was then, in case it starts anew after that.
+        ending = [] if pending is None else [_Try(accepts=is_new_pass)]
+        return [*ending, _Try(accepts=is_not_resumed_again), _Try(state=loads.original)]
+
+    def _load(self) -> bool:
+        """False if the object refuses the state, and there are other ways to try."""
+        assert self._try is not None
+        try:
+            if self._try.state is not None:
+                self._user.put(self._try.state)
+        except Exception:
+            if not self._tries:
+                raise
+            return False
+        return True
 
     def _is_given(self, row: Any) -> bool:
         if self._try is None and self._unconfirmed is None and row is not _END:
             return True
-        user, digest = self._user, None if row is _END else digest_of([row])
+        user, digest = self._user, None if row is _END else deep_digest(row)
         if self._try is not None:
             if not self._try.accepts(digest):
                 return False
@@ -196,9 +267,11 @@ class Reading:
             user.leave()
         elif (own := self._unconfirmed) is not None:
             self._first = digest if self._first is None else self._first
-            self._note(
-                RestartPoint(self.position, own=own | {"next": digest, "first": self._first})
-            )
+            # The ways of resuming are told apart by these rows.
+            telling = {digest, own.get("previous"), self._first}
+            if len(telling) == 3 or not self.position:
+                own = own | {"next": digest, "first": self._first}
+                self._note(RestartPoint(self.position, own=own))
             self._unconfirmed = None
             if not user.is_behind:
                 user.left = _Left(own["state"], False)
@@ -210,7 +283,7 @@ class Reading:
             return
         began = time.perf_counter()
         state = self._user.take()
-        self._unconfirmed = state and {"state": state, "previous": digest_of([row])}
+        self._unconfirmed = state and {"state": state, "previous": deep_digest(row)}
         cost = 2 * (time.perf_counter() - began)  # Noting the point takes about as long again.
         row_seconds = (began - self._began) / (self.position - self._began_at)
         # The lesser of two, since a wait for the GIL says nothing about the next state.

@@ -6,7 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamds.core.json_values import from_json, to_json
+from streamds.core.memos import memo_for
 from streamds.graph.parts import OnDemand
+
+
+class _StandIn:
+    states: tuple[Any, Any] | None = None
+    """The global state as it was found, and the saved one that stands in while it stays so."""
 
 
 class SamplerSetup(OnDemand):
@@ -21,8 +27,7 @@ class SamplerSetup(OnDemand):
         self._epoch_at_start: int | None = None
         self._has_drawn = False
         self._loaded: dict[str, Any] | None = None
-        # The global state as it was found, and the saved one that stands in while it stays so.
-        self._stand_in: tuple[Any, Any] | None = None
+        self._stand_in = memo_for(sampler, _StandIn)
 
     @contextmanager
     def restored(self, saved: Any, epoch: int, sets_epoch: bool) -> Iterator[dict[str, Any]]:
@@ -41,7 +46,7 @@ class SamplerSetup(OnDemand):
         yield found | {"generator": to_json(state)}
         if self._sampler.generator is None and not state.equal(users):
             if "generator" not in saved:
-                self._stand_in = users, generator.get_state()
+                self._stand_in.states = users, generator.get_state()
             generator.set_state(users)
 
     def save(self, epoch: int) -> Any:
@@ -57,7 +62,7 @@ class SamplerSetup(OnDemand):
     def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
         if (generator := self._generator()) is not None and "generator" in saved:
             if self._sampler.generator is None:
-                self._stand_in = generator.get_state(), from_json(saved["generator"])
+                self._stand_in.states = generator.get_state(), from_json(saved["generator"])
             else:
                 generator.set_state(from_json(saved["generator"]))
         if "epoch" in saved and not is_in_pass:
@@ -65,10 +70,8 @@ class SamplerSetup(OnDemand):
         self._loaded = saved
 
     def _next_state(self) -> Any:
-        state = self._generator().get_state()
-        if self._stand_in is not None and state.equal(self._stand_in[0]):
-            return self._stand_in[1]
-        return state
+        state, pair = self._generator().get_state(), self._stand_in.states
+        return pair[1] if pair is not None and state.equal(pair[0]) else state
 
     def _generator(self) -> Any:
         torch = sys.modules.get("torch")

@@ -89,10 +89,10 @@ class UserPicker:
             own.setdefault(name, point.own)
 
         if can_seek:
-            reading = Reading(state, current.start, end, current.note)
+            reading = Reading(state, current.start, end, current.note, own)
         else:
             start = RestartPoint(own=own[name]) if name in own else None
-            reading = Reading(state, start, end, keep_first)
+            reading = Reading(state, start, end, keep_first, {})
         while reading.begin():
             position, indices = reading.position, reading.watch(iter(self.sampler))
             first = self._first_of(indices, position)

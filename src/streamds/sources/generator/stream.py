@@ -82,7 +82,7 @@ class UserStream(Source):
         state, outputs = current.stage.state, self.shape.outputs()
         reading = None
         if isinstance(state, UserState):
-            reading = Reading(state, current.start, current.rows.end, current.note)
+            reading = Reading(state, current.start, current.rows.end, current.note, current.log.own)
         while reading is None or await current.call(reading.begin):
             iterator, reader = await self._open(current)
             if reading is not None:

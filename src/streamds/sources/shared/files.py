@@ -150,7 +150,7 @@ class FileSource(Source):
         return self.find_columns()
 
     def scan_size(self, epoch: Epoch) -> Size:
-        spans = self._share(self._dealt(epoch))
+        spans = self._share(self.selection.files, epoch)
         rows = sum(self._counts([span.path for span in spans if span.stop is None]))
         rows += sum(span.stop - span.start for span in spans if span.stop is not None)
         return Size(min(rows, self.row_limit() or rows))
@@ -214,18 +214,26 @@ class FileSource(Source):
     def _spans(self, epoch: Epoch, key: int, agreed_key: int) -> list[Span]:
         """This rank's rows, in the order to read them."""
         if not self._moves_files:
-            return self._share(self.selection.files)
+            return self._share(self.selection.files, epoch)
         files = _shuffled(self.selection.files, agreed_key)
-        spans = self._share(files if self.selection.equal_rows else self._dealt(epoch))
+        spans = self._share(files if self.selection.equal_rows else self.selection.files, epoch)
         # Which rows num_samples keeps may follow only the key that all ranks share.
         return _shuffled(spans, agreed_key if self.shard else key)
 
-    def _dealt(self, epoch: Epoch) -> list[str]:
-        """The files, in the order that ranks take turns at them: as listed, in the first epoch."""
-        files, is_later = self.selection.files, epoch.agreed_number and not epoch.is_format_1
-        if not (self.shard and self._moves_files and is_later):
-            return files
-        return _shuffled(files, derive_key("files", epoch.agreed_seed, epoch.agreed_number))
+    def _share_number(self, epoch: Epoch) -> int:
+        """Which share of the files this rank has: its own in the first epoch, and then any.
+
+        The shares stay the same, so that files that were laid out evenly remain so. No seed has a
+        say, since ranks may have different ones.
+        """
+        num_shards, shard_id = self.shard
+        if not (self._moves_files and epoch.agreed_number) or epoch.is_format_1:
+            return shard_id
+        # Every rank has every share once in each round of epochs.
+        lap, turn = divmod(epoch.agreed_number, num_shards)
+        places = list(range(num_shards))
+        places = _shuffled(places, derive_key("files", lap)) if lap else places
+        return places[(shard_id + turn) % num_shards]
 
     @property
     def _moves_files(self) -> bool:
@@ -234,7 +242,7 @@ class FileSource(Source):
     def _opened_ahead(self, paths: list[str]) -> Iterator[str]:
         return storage.opened_ahead(paths, self.head_bytes)
 
-    def _share(self, files: list[str]) -> list[Span]:
+    def _share(self, files: list[str], epoch: Epoch) -> list[Span]:
         if not self.shard:
             return list(map(Span, files))
         num_shards, shard_id = self.shard
@@ -244,7 +252,7 @@ class FileSource(Source):
                     f"{len(files)} file(s) leave some of {num_shards} shards empty; "
                     + _SHARE_ROWS_INSTEAD
                 )
-            return list(map(Span, files[shard_id::num_shards]))
+            return list(map(Span, files[self._share_number(epoch) :: num_shards]))
         counts = self._counts(files)
         wanted = -(-sum(counts) // num_shards)
         skip, spans = shard_id * wanted % max(sum(counts), 1), []
