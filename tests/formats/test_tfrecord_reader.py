@@ -180,11 +180,10 @@ def test_a_false_length_is_refused_before_any_allocation(path, compress, length)
     assert ("cut off" if length == MAX_RECORD_BYTES else "limit") in str(fault)
 
 
-@pytest.mark.parametrize("type_name", [None, "string", "bytes"])
-def test_padding_is_limited_for_a_row_but_does_not_add_up(path, monkeypatch, type_name):
+def test_padding_is_limited_for_a_row_but_does_not_add_up(path, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_PADDING_BYTES", 40)
     modest, extreme = example(x=texts(b"a" * 10, b"")), example(x=texts(b"a" * 41, b""))
-    rows, fault = read(path, framed(*[modest] * 9, extreme), type_name and typed(type_name))
+    rows, fault = read(path, framed(*[modest] * 9, extreme))
     assert (len(rows), fault.record) == (9, 9)
     assert "limit of 40" in str(fault)
 

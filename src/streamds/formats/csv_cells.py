@@ -8,12 +8,13 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.columns import Column
 from streamds.formats.errors import FormatError
+from streamds.formats.exact_cells import text_column
 
 
 def to_column(name: str, kind: type, texts: Sequence[str], line: int) -> Column:
     """An error blames the first text, which is on `line`. See `blocks.converted`."""
     if kind is str:
-        return list(map(np.array, texts))
+        return text_column(texts)
     try:
         return _numbers(texts, kind)
     except ValueError as error:

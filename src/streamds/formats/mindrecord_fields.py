@@ -49,9 +49,12 @@ class Field:
         return self.type == "bytes" or self.shape is not None
 
     def from_scalar(self, value: Any) -> Any:
-        """A NumPy scalar, which a row buffer takes faster than a 0-d array."""
+        """A NumPy scalar, which a row buffer takes faster than a 0-d array.
+
+        Text that ends in NUL stays a str, since NumPy would drop that.
+        """
         if type(value) in _SCALAR_TYPES[self.dtype.kind] and self._holds(value):
-            return self.dtype.type(value)
+            return value if type(value) is str and value[-1:] == "\0" else self.dtype.type(value)
         raise InputError(f"the field {self} cannot be {reprlib.repr(value)}")
 
     def from_bytes(self, data: bytes | memoryview) -> Array:
@@ -71,6 +74,8 @@ class Field:
         """A value as a user would give it to the writer, as it would then be read."""
         if isinstance(value, bytes | bytearray) and self.is_blob:
             return self.from_bytes(bytes(value))
+        if type(value) is str and not self.is_blob:
+            return self.from_scalar(value)
         given = np.asarray(value)
         if not self.is_blob:
             return self.from_scalar(given.item() if given.size == 1 else value)

@@ -12,6 +12,7 @@ import numpy as np
 from streamds.core.columns import Column
 from streamds.formats.blocks import Columns, Groups, Place, checked_place, grouped, starting_at
 from streamds.formats.errors import FormatError
+from streamds.formats.exact_cells import text_column
 from streamds.formats.image_folder import is_stray
 from streamds.formats.tar import Member, read_members
 from streamds.formats.unpacking import Unpacked
@@ -158,12 +159,12 @@ def _check_files(sample: Sample, extensions: set[str], allow_others: bool) -> No
 
 def _column(name: str, samples: list[Sample]) -> Column:
     if name == KEY:
-        return [np.array(sample.key) for sample in samples]
+        return text_column([sample.key for sample in samples])
     members = [sample.members[name] for sample in samples]
     if name == "cls":
         return np.array(list(map(_label, members)), np.int64)
     if name == "txt":
-        return [np.array(_text(member)) for member in members]
+        return text_column(list(map(_text, members)))
     return [np.frombuffer(_contents(member), np.uint8) for member in members]
 
 

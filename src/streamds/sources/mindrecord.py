@@ -14,6 +14,7 @@ from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.conversion import text_array
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
@@ -194,7 +195,9 @@ class MindRecord(IndexedSource):
         records = MindRecords(contents.headers, [column])
         with opener() as open_file:
             rows = self._rows(records, np.arange(self.count()), open_file)
-            return np.array([row[column] for row in rows], field.dtype)
+            labels = [row[column] for row in rows]
+        is_text = labels and field.type == "string"
+        return text_array(labels) if is_text else np.array(labels, field.dtype)
 
     def workers(self, settings: Settings) -> WorkerSpec:
         files = [self.dataset_files] if isinstance(self.dataset_files, str) else self.dataset_files

@@ -3,11 +3,10 @@
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
 from streamds.core import checks
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.exact_cells import text_column
 from streamds.formats.line_groups import line_groups
 from streamds.formats.text import LINE_BREAKS, checked_encoding, open_lines
 from streamds.graph.node import Names
@@ -91,4 +90,4 @@ def _texts(lines: list[str]) -> list[str]:
 
 
 def _columns(numbers: list[int], texts: list[str]) -> Columns:
-    return {"text": list(map(np.array, texts))}
+    return {"text": text_column(texts)}

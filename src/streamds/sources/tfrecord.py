@@ -29,13 +29,13 @@ class TFRecordDataset(Dataset):
     that only later records have are left out, with a warning.
 
     With a schema, numbers are cast as by ``astype``, so a type that is too narrow wraps round.
-    Bytes can be read as ``uint8``, as UTF-8 ``string`` or as ``bytes``; NumPy drops trailing zeros
-    from the last two. A feature that is missing or does not fit its shape is an error. Of a
-    ``SequenceExample`` only the context features can be read, and they must be named.
+    Bytes can be read as ``uint8``, as UTF-8 ``string`` or as ``bytes``. A feature that is missing
+    or does not fit its shape is an error. Of a ``SequenceExample`` only the context features can be
+    read, and they must be named.
 
     Both checksums of every record are verified. A damaged file gives its good rows and then an
     error, whose offset counts uncompressed bytes. An empty file has no rows. A record may have up
-    to 1 GiB, and padding its strings to one width may add up to 256 MiB.
+    to 1 GiB, and padding its strings with spaces may add up to 256 MiB.
 
     Args:
         dataset_files: A path, URL or pattern, or a list of them. They are sorted by name. The

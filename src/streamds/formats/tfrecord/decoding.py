@@ -8,6 +8,7 @@ import numpy as np
 from streamds.core.cells import TEXT_KINDS, Array, DType, dtype_name
 from streamds.core.columns import Column, stack_if_alike
 from streamds.core.errors import InputError
+from streamds.formats.exact_cells import texts_cell
 from streamds.formats.schema import Field, Shape
 from streamds.formats.tfrecord.example import Kind, byte_strings, kind_of, packed_numbers
 from streamds.formats.tfrecord.varints import decode_varints
@@ -61,31 +62,31 @@ def _fixed_width(lists: list[bytes], code: str) -> tuple[Array, Array]:
 
 
 def _text_column(lists: list[list[bytes]], field: Field) -> Column:
-    _check_padding(lists, np.dtype((field.dtype, 1)).itemsize)
-    cells = []
+    cells, kind = [], str if field.dtype.kind == "U" else bytes
     for strings in lists:
         try:
-            items = [each.decode() for each in strings] if field.dtype.kind == "U" else strings
+            items = [each.decode() for each in strings] if kind is str else strings
         except UnicodeDecodeError as error:
             raise InputError(f"it is not UTF-8 text, so read it as uint8: {error}") from None
-        cells.append(np.array(items, field.dtype).reshape(_shape_for(field, len(items))))
+        cells.append(texts_cell(items, _shape_for(field, len(items)), kind))
     return stack_if_alike(cells)
 
 
 def _padded(lists: list[list[bytes]]) -> list[list[bytes]]:
-    _check_padding(lists, 1)
+    _check_padding(lists)
     widths = (max(map(len, strings), default=0) for strings in lists)
     return [[s.ljust(width) for s in strings] for strings, width in zip(lists, widths, strict=True)]
 
 
-def _check_padding(lists: list[list[bytes]], character_bytes: int) -> None:
+def _check_padding(lists: list[list[bytes]]) -> None:
     """One long string among many short ones is a small record but a huge array."""
     lengths = (list(map(len, strings)) for strings in lists if len(strings) > 1)
-    padding = character_bytes * sum(max(each) * len(each) - sum(each) for each in lengths)
+    padding = sum(max(each) * len(each) - sum(each) for each in lengths)
     if padding > MAX_PADDING_BYTES:
         raise InputError(
             f"padding its strings to the longest would add {padding} bytes, "
-            f"which is over the limit of {MAX_PADDING_BYTES}"
+            f"which is over the limit of {MAX_PADDING_BYTES}; "
+            "pass a schema that gives it the type string or bytes"
         )
 
 
