@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
-from streamds.core.cells import map_arrays
+from streamds.core.cells import map_arrays, unboxed
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType
 from streamds.sources import json_lines
@@ -87,14 +87,10 @@ def test_columns_list_picks_and_orders_and_ignores_the_rest(dataset):
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
-        (1, '{"x": null}', "has a null"),
-        ("a", '{"x": null}', "has a null"),
         (1, '{"x": true}', "holds integers, but has True"),
         (0.5, '{"x": "1"}', "holds floats, but has '1'"),
         (["a"], '{"x": ["a", 1]}', "holds text, but has 1"),
         ({"y": 1}, '{"x": {"y": "a"}}', "'x.y' holds integers"),
-        (1, '{"x": [[1], [2, 3]]}', "different lengths"),
-        ([{"a": 1}], '{"x": [{"a": 1}, {"b": 1}]}', "different keys"),
         (1, '{"x": 9223372036854775808}', "int64 cannot hold"),
         (0.5, '{"x": 9007199254740993}', "float64 cannot hold"),
         pytest.param(0.5, '{"x": 1' + "0" * 400 + "}", "float64 cannot hold", id="401 digits"),
@@ -147,7 +143,7 @@ def test_values_are_exact_or_refused(column):
     kind = JsonType("x")
     kind.learn(column)
     with contextlib.suppress(FormatError):
-        assert [cell.tolist() for cell in kind.column(column)] == column
+        assert [unboxed(map_arrays(np.ndarray.tolist, c)) for c in kind.column(column)] == column
 
 
 def test_ranks_are_dealt_other_files_in_each_epoch_and_together_have_them_all(tmp_path):

@@ -1,8 +1,6 @@
 """``fill_nulls``, which Parquet and JSON Lines take alike."""
 
-import ast
 import json
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -77,27 +75,26 @@ def test_a_null_becomes_its_fill(dataset, stored, fills, expected):
         [["a"], None],
         [["a", None]],
         [[[], None]],
-        [[{"s": "a"}, {"s": None}]],
+        [{"s": "a"}, None],
     ],
     ids=str,
 )
-def test_the_error_for_a_null_gives_an_argument_that_works(dataset, stored):
-    _, error = rows_then_error(dataset(stored))
-    fills = ast.literal_eval(re.search("fill_nulls=({.*})", str(error))[1])
-    assert len(rows(dataset(stored, fill_nulls=fills))) == len(stored)
+def test_a_null_that_is_not_filled_is_none(dataset, stored):
+    assert read(dataset(stored)) == stored
 
 
 @pytest.mark.parametrize(
-    ("stored", "fills", "message"),
+    ("stored", "fills", "expected"),
     [
-        ([["a"], [None]], {"x": []}, "fill_nulls={'x': ''}"),
-        ([{"s": "a"}, None], {"x.s": ""}, "cannot replace; pass columns_list"),
+        ([["a"], None, [None]], {"x": []}, [["a"], [], [None]]),
+        ([{"s": None}, {"s": "a"}, None], {"x.s": ""}, [{"s": ""}, {"s": "a"}, None]),
+        ([[[1, None], [2], None]], {"x": -1}, [[[1, -1], [2], []]]),
+        ([[{"s": "a"}, {"s": None}, None]], {"x.s": ""}, [[{"s": "a"}, {"s": ""}, None]]),
+        ([[{"s": "a"}, {"s": None}]], {"x": []}, [{"s": ["a", None]}]),
     ],
 )
-def test_a_null_that_no_fill_covers_is_still_an_error(dataset, stored, fills, message):
-    delivered, error = rows_then_error(dataset(stored, fill_nulls=fills))
-    assert len(delivered) == error.row == 1
-    assert message in str(error)
+def test_fills_apply_to_what_stays_an_object(dataset, stored, fills, expected):
+    assert read(dataset(stored, fill_nulls=fills)) == expected
 
 
 @pytest.mark.parametrize(
@@ -135,7 +132,7 @@ def test_wrong_fills_fail_at_construction(dataset, fills):
 @pytest.mark.parametrize("files", [([None], ["a"]), (["a"], [None])])
 def test_a_file_may_hold_only_nulls(dataset, files, monkeypatch):
     monkeypatch.setattr(json_lines, "SAMPLE_RECORDS", 1)
-    assert "fill_nulls" in str(rows_then_error(dataset(*files))[1])
+    assert read(dataset(*files, as_is=True)) == [value for (value,) in files]
     assert values(dataset(*files, fill_nulls={"x": ""})) == [value or "" for (value,) in files]
 
 

@@ -115,22 +115,31 @@ def test_a_null_float_is_nan(dataset):
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "message"),
+    ("column", "expected"),
     [
-        (1, None, "has a null"),
-        ("a", None, "has a null"),
-        (SECOND_DAY, None, "has a null"),
-        ([1], None, "has a null"),
-        ([1], [None], "has a null"),
-        ({"a": 1}, None, "has a null"),
-        ([[1]], [[1], [2, 3]], "different lengths"),
+        (pa.array([SECOND_DAY, None]), [86_400_000_000, None]),
+        (pa.array([[SECOND_DAY, None]]), [[86_400_000_000, None]]),
+        (pa.array([b"a", None]), [[97], None]),
+        (pa.array([[b"a\0", b"bcd"]]), [[b"a\0", b"bcd"]]),
+        (pa.array(["a", None]).dictionary_encode(), ["a", None]),
+        (
+            pa.array([[("k", None)], None], pa.map_(pa.string(), pa.int8())),
+            [{"key": ["k"], "value": [None]}, None],
+        ),
     ],
 )
-def test_a_value_with_no_array_comes_after_the_good_rows(dataset, good, bad, message):
-    delivered, error = rows_then_error(dataset({"x": [good] * 5 + [bad, good]}))
-    assert (len(delivered), error.row) == (5, 5)
-    assert "'x'" in str(error)
-    assert message in str(error)
+def test_values_with_no_array_keep_the_conversions_of_their_type(dataset, column, expected):
+    assert plain(row["x"] for row in rows(dataset({"x": column}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [(pa.int8(), [[1, 2], [3, None]]), (pa.string(), [["a", "b"], ["c\0", ""]])],
+)
+def test_a_tensor_that_no_plain_array_holds_keeps_its_shape(dataset, kind, stored):
+    storage = pa.array(stored, pa.list_(kind, 2))
+    column = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(kind, [1, 2]), storage)
+    assert plain(row["x"] for row in rows(dataset({"x": column}))) == [[row] for row in stored]
 
 
 def test_columns_list_picks_and_orders(dataset):

@@ -8,20 +8,22 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamds.core.cells import MAX_DICT_DEPTH, Array, Cell, map_arrays
+from streamds.core.cells import MAX_DICT_DEPTH, Array, Boxed, Cell
 from streamds.core.columns import Column, cells_of, stack_if_alike
 from streamds.formats import nulls
 from streamds.formats.errors import FormatError
+from streamds.formats.exact_cells import KEEP_AS_IS, folded, nested, text_column, texts_cell
 from streamds.formats.nulls import LEAVE_OUT, Fills
 
 _MAX_DEPTH = MAX_DICT_DEPTH - 2  # NumPy 1 has 32 dimensions, and a block and a batch take two.
-_EXAMPLE_FILLS: tuple[Any, ...] = ([], "", b"", False, -1, 0)
 
 
 def type_name(name: str, kind: Any, depth: int = 0) -> str:
     """A type in words, the same for all the ways in which Arrow can store the same values."""
     if depth > _MAX_DEPTH:
-        raise FormatError(f"column {name!r} is nested more than {_MAX_DEPTH} levels deep")
+        raise FormatError(
+            f"column {name!r} is nested more than {_MAX_DEPTH} levels deep; {KEEP_AS_IS}"
+        )
     if isinstance(kind, pa.FixedShapeTensorType):
         if kind.permutation in (None, list(range(len(kind.shape)))):
             return f"tensor<{type_name(name, kind.value_type, depth + 1)}, {kind.shape}>"
@@ -43,7 +45,9 @@ def type_name(name: str, kind: Any, depth: int = 0) -> str:
         return "binary"
     elif _is_number(kind) or _is_time(kind) or types.is_decimal(kind) or types.is_null(kind):
         return str(kind)
-    raise FormatError(f"column {name!r} has the unsupported type {kind}; {LEAVE_OUT}")
+    raise FormatError(
+        f"column {name!r} has the unsupported type {kind}; {LEAVE_OUT}, or {KEEP_AS_IS}"
+    )
 
 
 def check_fills(kinds: dict[str, Any], fills: Fills) -> None:
@@ -69,27 +73,35 @@ def filled_type(kind: Any, fill: Any) -> Any:
 def to_column(name: str, array: Any, fills: Fills) -> Column:
     """One cell for each of an array's values, in memory of our own."""
     array = _filled(name, _plain(array), fills)
+    if _has_nulls(array):
+        return [Boxed(None) if cell is None else cell for cell in _entries(name, array, fills)]
     if _is_text(array.type):
-        return list(map(np.array, array.to_pylist()))
+        return text_column(array.to_pylist())
     if _is_binary(array.type):
         return list(map(_bytes, array.to_pylist()))
     if types.is_struct(array.type):
         fields = {key: _entries(f"{name}.{key}", field, fills) for key, field in _fields(array)}
         return [{key: cells[row] for key, cells in fields.items()} for row in range(len(array))]
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        if isinstance(block := _cell(name, array, fills), np.ndarray):
+            return block
+        shape = tuple(array.type.shape)
+        return [folded(_cell(name, row.values, fills), shape) for row in array.storage]
     if not _is_list(array.type):
         return _cell(name, array, fills)
-    if not _is_number(array.type.value_type):
+    items = _filled(name, array.flatten(), fills) if _is_number(array.type.value_type) else None
+    if items is None or _has_nulls(items):
         return stack_if_alike([_cell(name, row.values, fills) for row in array])
-    lengths, flat = _lengths(array), _cell(name, array.flatten(), fills)
+    lengths, flat = _lengths(array), _cell(name, items, fills)
     if len(set(lengths)) == 1:
         return flat.reshape(len(array), lengths[0])
     return [piece.copy() for piece in np.split(flat, np.cumsum(lengths[:-1], dtype=np.int64))]
 
 
 def _entries(name: str, array: Any, fills: Fills) -> list[Cell]:
-    """The values of one key of dict cells, which unlike whole cells may be None."""
-    array = _plain(array)
-    if name in fills or not array.null_count or types.is_floating(array.type):
+    """Cells, with a bare None for a null, as the values of one key of dict cells are."""
+    array = _filled(name, _plain(array), fills)
+    if not _has_nulls(array):
         return list(cells_of(to_column(name, array, fills)))
     cells: list[Cell] = []
     # Run by run, because pyarrow can slice every type but cannot filter them all.
@@ -103,25 +115,46 @@ def _cell(name: str, array: Any, fills: Fills) -> Cell:
     """A whole array as one cell, with its values along the first axis."""
     array = _filled(name, _plain(array), fills)
     kind = array.type
+    if _has_nulls(array):
+        return Boxed(_objects(name, array, fills))
     if types.is_struct(kind):
         return {key: _cell(f"{name}.{key}", field, fills) for key, field in _fields(array)}
     if _is_text(kind):
-        return np.array(array.to_pylist(), np.str_)
+        return texts_cell(array.to_pylist(), (len(array),))
     if isinstance(kind, pa.FixedShapeTensorType):
-        return _cell(name, array.storage, fills).reshape(len(array), *kind.shape)
-    if _is_binary(kind):
-        values = array.to_pylist()
-        return _folded(name, _bytes(b"".join(values)), list(map(len, values)))
-    if _is_list(kind):
-        return _folded(name, _cell(name, array.flatten(), fills), _lengths(array))
+        return folded(_cell(name, array.storage.flatten(), fills), (len(array), *kind.shape))
+    if (is_binary := _is_binary(kind)) or _is_list(kind):
+        values = array.to_pylist() if is_binary else []
+        lengths = set(map(len, values) if is_binary else _lengths(array))
+        if len(lengths) > 1:
+            return Boxed(_objects(name, array, fills))
+        flat = _bytes(b"".join(values)) if is_binary else _cell(name, array.flatten(), fills)
+        return folded(flat, (len(array), max(lengths, default=0)))
     return np.empty(0) if types.is_null(kind) else np.array(array.to_numpy(zero_copy_only=False))
 
 
-def _folded(name: str, flat: Cell, lengths: list[int]) -> Cell:
-    if len(set(lengths)) > 1:
-        raise FormatError(f"column {name!r} has items of different lengths in a row; {LEAVE_OUT}")
-    shape = len(lengths), max(lengths, default=0)
-    return map_arrays(lambda array: array.reshape(shape + array.shape[1:]), flat)
+def _objects(name: str, array: Any, fills: Fills) -> list[Any]:
+    """Python's values for what no array can hold. Fills apply, and times are still counts."""
+    array = _filled(name, _plain(array), fills)
+    kind = array.type
+    if isinstance(kind, pa.FixedShapeTensorType):
+        rows = _objects(name, array.storage, fills)
+        return [row and nested(row, tuple(kind.shape)) for row in rows]
+    if _is_list(kind):
+        items = iter(_objects(name, array.flatten(), fills))
+        return [None if n is None else list(itertools.islice(items, n)) for n in _lengths(array)]
+    if types.is_struct(kind):
+        fields = {key: _objects(f"{name}.{key}", field, fills) for key, field in _fields(array)}
+        return [
+            {key: values[row] for key, values in fields.items()} if is_valid else None
+            for row, is_valid in enumerate(array.is_valid().to_pylist())
+        ]
+    return array.to_pylist()
+
+
+def _has_nulls(array: Any) -> bool:
+    """Those among floats do not count, since they become NaN."""
+    return array.null_count > 0 and not types.is_floating(array.type)
 
 
 def _plain(array: Any) -> Any:
@@ -141,7 +174,7 @@ def _plain(array: Any) -> Any:
 
 
 def _filled(name: str, array: Any, fills: Fills) -> Any:
-    """A plain array with no null at its top level, except among floats that have no fill."""
+    """A plain array whose nulls at the top level are replaced, if there is a fill for them."""
     kind = array.type
     if not (array.null_count or types.is_null(kind)):
         return array
@@ -152,9 +185,6 @@ def _filled(name: str, array: Any, fills: Fills) -> Any:
             return pa.LargeListArray.from_arrays(offsets, array.flatten())
         rows = np.where(array.is_valid(), np.arange(len(array)), len(array))
         return pa.concat_arrays([array.cast(stand_in.type), stand_in]).take(rows)
-    if array.null_count and not types.is_floating(kind):
-        example = next((fill for fill in _EXAMPLE_FILLS if _stand_in(kind, fill) is not None), None)
-        raise FormatError(f"column {name!r} {nulls.remedy(name, example)}")
     return array
 
 

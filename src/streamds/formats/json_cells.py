@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import Array, Cell
-from streamds.core.columns import Column, stack_if_alike
+from streamds.core.cells import Array, Boxed, Cell
+from streamds.core.columns import Column, cells_of, stack_if_alike
 from streamds.formats import nulls
 from streamds.formats.errors import FormatError
-from streamds.formats.nulls import LEAVE_OUT, Fills
+from streamds.formats.exact_cells import KEEP_AS_IS, nested, text_column, texts_cell
+from streamds.formats.nulls import Fills
 
 _NULL = type(None)
 _WORDS = {bool: "booleans", int: "integers", float: "floats", str: "text", dict: "objects"}
 _EXACT_IN_FLOAT64 = 2**53
-_EXAMPLE_FILLS: dict[type, Any] = {bool: False, int: -1, str: ""}
 
 
 class JsonType:
@@ -60,10 +60,15 @@ class JsonType:
 
     def column(self, values: list[Any]) -> Column:
         values = self._filled(values, 0)
-        if self.kind in (bool, int, float) and list not in map(type, values):
+        kinds = set(map(type, values))
+        if _NULL in kinds and self.kind is not float:
+            present = [value for value in values if value is not None]
+            cells = iter(cells_of(self.column(present)) if present else ())
+            return [Boxed(None) if value is None else next(cells) for value in values]
+        if self.kind in (bool, int, float) and list not in kinds:
             return self._cell(values, (len(values),))
-        if self.kind is str and set(map(type, values)) == {str}:
-            return list(map(np.array, values))
+        if self.kind is str and kinds == {str}:
+            return text_column(values)
         return stack_if_alike([self._cell([value], ()) for value in values])
 
     def _member(self, key: str) -> "JsonType":
@@ -77,25 +82,35 @@ class JsonType:
         return [stand_in if item is None else item for item in items]
 
     def _cell(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
-        """One cell from its items in row-major order. Items that are lists add dimensions."""
+        """One cell from its items in row-major order. What no array can hold is an object."""
+        cell = self._regular(items, shape)
+        return Boxed(nested(self._deeply_filled(items, 0), shape)) if cell is None else cell
+
+    def _deeply_filled(self, items: list[Any], depth: int) -> list[Any]:
+        def filled(item: Any) -> Any:
+            if type(item) is dict:
+                return {k: self._member(k)._deeply_filled([v], 0)[0] for k, v in item.items()}
+            return self._deeply_filled(item, depth + 1) if type(item) is list else item
+
+        return list(map(filled, self._filled(items, depth)))
+
+    def _regular(self, items: list[Any], shape: tuple[int, ...]) -> Cell | None:
+        """Items that are lists add dimensions. None if they are ragged, or a null is left."""
         depth, items = 0, self._filled(items, 0)
         while list in (kinds := set(map(type, items))):
-            if _NULL in kinds:
-                raise self._fault(nulls.remedy(self.name, []))
             if len(kinds) > 1 or len(set(map(len, items))) > 1:
-                raise self._fault(f"has lists of different lengths in one value; {LEAVE_OUT}")
+                return None
             shape, depth = (*shape, len(items[0])), depth + 1
             items = self._filled(list(itertools.chain.from_iterable(items)), depth)
         kind = self.kind or self._kind_of(items)
         allowed = {int: {int, float}, float: {int, float, _NULL}}.get(kind, {kind})
         if _NULL in kinds - allowed:
-            example = [] if depth < self.rank else _EXAMPLE_FILLS.get(kind)
-            raise self._fault(nulls.remedy(self.name, example))
+            return None
         if not kinds <= allowed:
             misfit = next(item for item in items if type(item) not in allowed)
             raise self._fault(
                 f"holds {_WORDS[kind]}, but has {reprlib.repr(misfit)} here; "
-                "a key's values must all be of the same kind as its first"
+                f"a key's values must all be of the same kind as its first, or {KEEP_AS_IS}"
             )
         if kind is dict:
             return self._objects(items, shape)
@@ -103,7 +118,7 @@ class JsonType:
             return self._integers(items, kinds).reshape(shape)
         if kind is float:
             return self._floats(items, kinds).reshape(shape)
-        return np.array(items, kind).reshape(shape)
+        return texts_cell(items, shape) if kind is str else np.array(items, kind).reshape(shape)
 
     def _kind_of(self, items: list[Any]) -> type:
         """For a key that the first records did not show, or showed only as null or []."""
@@ -111,11 +126,11 @@ class JsonType:
         own.learn(items)
         return own.kind or (str if items else float)
 
-    def _objects(self, items: list[dict[str, Any]], shape: tuple[int, ...]) -> dict[str, Cell]:
-        """A list of objects becomes one dict of arrays, as a batch of them would."""
+    def _objects(self, items: list[dict[str, Any]], shape: tuple[int, ...]) -> Cell | None:
+        """A list of objects becomes one dict of arrays, or None if their keys differ."""
         keys = items[0].keys() if items else self.members.keys()
         if any(item.keys() != keys for item in items):
-            raise self._fault(f"has a list of objects with different keys; {LEAVE_OUT}")
+            return None
         return {key: self._member(key)._entry([item[key] for item in items], shape) for key in keys}
 
     def _entry(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
@@ -129,7 +144,8 @@ class JsonType:
             if type(item) is float and not (item.is_integer() and abs(item) < _EXACT_IN_FLOAT64):
                 raise self._fault(
                     f"has only integers in the first records, but {item} here; "
-                    "to make it a float column, write its first value with a point, as in 1.0"
+                    "to make it a float column, write its first value with a point, as in 1.0, "
+                    f"or {KEEP_AS_IS}"
                 )
         try:
             return np.array(items, np.int64)
@@ -145,7 +161,7 @@ class JsonType:
     def _too_large(self, number: int, dtype: str) -> FormatError:
         return self._fault(
             f"has {reprlib.repr(number)}, which {dtype} cannot hold exactly; "
-            f"write it as a string, or {LEAVE_OUT}"
+            f"write it as a string, or {KEEP_AS_IS}"
         )
 
     def _fault(self, problem: str) -> FormatError:

@@ -3,15 +3,16 @@
 import json
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamds.core.cells import MAX_DICT_DEPTH
+from streamds.core.cells import MAX_DICT_DEPTH, AsIs
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.errors import FormatError
+from streamds.formats.exact_cells import KEEP_AS_IS
 from streamds.formats.json_cells import JsonType
 from streamds.formats.json_objects import strict_object
 from streamds.formats.line_groups import line_groups
@@ -39,15 +40,39 @@ def json_groups(
     path: str, place: Place, types: dict[str, JsonType], *, allow_others: bool
 ) -> Groups:
     """The columns in `types`. Other keys are an error unless they are allowed."""
+
+    def columns_of(rows: list[dict[str, Any]]) -> Columns:
+        for row in rows:
+            if row.keys() != types.keys():
+                _check_keys(list(row), list(types), allow_others)
+        return {name: kind.column([row[name] for row in rows]) for name, kind in types.items()}
+
+    return _groups(path, place, columns_of)
+
+
+def as_is_groups(path: str, place: Place, names: Sequence[str], *, allow_others: bool) -> Groups:
+    """As `json_groups`, with each value as it is parsed, and None for a key that a line lacks."""
+
+    def columns_of(rows: list[dict[str, Any]]) -> Columns:
+        if not allow_others and (extra := set().union(*rows).difference(names)):
+            raise FormatError(
+                f"the key {min(extra)!r} is not in the first records, which name the columns; "
+                "pass columns_list to say which keys to read"
+            )
+        return {name: [AsIs(row.get(name)) for row in rows] for name in names}
+
+    return _groups(path, place, columns_of)
+
+
+def _groups(
+    path: str, place: Place, columns_of: Callable[[list[dict[str, Any]]], Columns]
+) -> Groups:
     decoder = _decoder()
 
     def convert(numbers: list[int], lines: list[str]) -> Columns:
         rows = list(map(_parse, repeat(decoder), numbers, lines))
         try:
-            for row in rows:
-                if row.keys() != types.keys():
-                    _check_keys(list(row), list(types), allow_others)
-            return {name: kind.column([row[name] for row in rows]) for name, kind in types.items()}
+            return columns_of(rows)
         except FormatError as error:
             raise FormatError(f"line {numbers[0]}: {error}") from None
 
@@ -82,7 +107,7 @@ def _parse(decoder: json.JSONDecoder, number: int, line: str) -> dict[str, Any]:
 
 
 def _check_keys(keys: Sequence[str], names: Sequence[str], allow_others: bool) -> None:
-    advice = "pass columns_list to read only keys that every line has"
+    advice = f"pass columns_list to read only keys that every line has, or {KEEP_AS_IS}"
     if missing := set(names).difference(keys):
         raise FormatError(
             f"the key {min(missing)!r} is missing from {reprlib.repr(keys)}; {advice}"

@@ -1,4 +1,4 @@
-"""``fill_nulls``: what the user wants in place of a null, which only a float array can hold."""
+"""``fill_nulls``: what the user wants in place of a null."""
 
 import math
 import reprlib
@@ -16,13 +16,18 @@ Fills: TypeAlias = Mapping[str, Any]
 LEAVE_OUT = "pass columns_list to leave the column out"
 
 
-def checked_fills(given: Any) -> dict[str, Any] | None:
+def checked_fills(given: Any, as_is: bool) -> dict[str, Any] | None:
     if given is None:
         return None
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         allowed = "a dict from column names to values, such as {'text': ''}"
         raise checks.wrong_type("fill_nulls", allowed, given)
     fills = {name: _checked_fill(f"fill_nulls[{name!r}]", fill) for name, fill in given.items()}
+    if fills and as_is:
+        raise ValueError(
+            "fill_nulls cannot be combined with as_is=True, which reads a null as None; "
+            "replace those with map_rows"
+        )
     return fills or None
 
 
@@ -47,16 +52,6 @@ def fits(fill: Any, dtype: DType) -> bool:
 
 def unfit(name: str, fill: Any, holds: object) -> FormatError:
     return FormatError(f"fill_nulls has {reprlib.repr(fill)} for {name!r}, which holds {holds}")
-
-
-def remedy(name: str, example: Any) -> str:
-    """The end of a message about a null. `example` is a fill that would do, if there is any."""
-    if example is None:
-        return f"has a null that fill_nulls cannot replace; {LEAVE_OUT}"
-    return (
-        "has a null, which only floats can hold (as NaN); say what to put in its place, "
-        f"as in fill_nulls={ {name: example} }, or {LEAVE_OUT}"
-    )
 
 
 def _checked_fill(name: str, fill: Any) -> Any:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamds import storage
+from streamds.core.cells import AsIs
 from streamds.core.columns import Column, pick
 from streamds.formats.arrow_cells import check_fills, filled_type, to_column, type_name
 from streamds.formats.blocks import (
@@ -25,13 +26,18 @@ from streamds.formats.blocks import (
     starting_at,
 )
 from streamds.formats.errors import FormatError
+from streamds.formats.exact_cells import KEEP_AS_IS
 from streamds.formats.nulls import LEAVE_OUT, Fills
 
+_ANY_TYPE = "present"  # Stands for every column's type under `as_is`.
 
-def column_types(path: str, wanted: Sequence[str] | None, fills: Fills) -> dict[str, str]:
+
+def column_types(
+    path: str, wanted: Sequence[str] | None, fills: Fills, *, as_is: bool = False
+) -> dict[str, str]:
     """The name and the type of each wanted column, or of all."""
     with _opened(path) as file:
-        types = _types(file, wanted, fills)
+        types = _types(file, wanted, fills, as_is)
         if fills:
             check_fills({name: file.schema_arrow.field(name).type for name in types}, fills)
         return types
@@ -43,7 +49,13 @@ def count_parquet_rows(path: str) -> int:
 
 
 def parquet_groups(
-    path: str, place: Place, types: dict[str, str], fills: Fills, *, allow_others: bool
+    path: str,
+    place: Place,
+    types: dict[str, str],
+    fills: Fills,
+    *,
+    allow_others: bool,
+    as_is: bool = False,
 ) -> Groups:
     """The columns in `types`. Other columns are an error unless they are allowed."""
     # A place is the index of a row group, and how many of its rows come before the batch.
@@ -52,17 +64,21 @@ def parquet_groups(
 
     def group(place: Place, first: int, batch: Any) -> Group:
         def convert(rows: Sequence[int]) -> Columns:
+            if as_is:
+                return {n: _as_is_column(n, batch.column(n), rows) for n in names}
             return {n: _column(n, types[n], batch.column(n), rows, fills) for n in names}
 
         return group_of(place, first, len(batch), convert)
 
     with _opened(path) as file:
-        found = _types(file, names if allow_others else None, fills)
+        found = _types(file, names if allow_others else None, fills, as_is)
         for name in {**types, **found}:
             if found.get(name) != types.get(name):
                 remedy = "pass columns_list to read only columns that all files agree on"
                 if name not in fills and "null" in (found.get(name), types.get(name)):
                     remedy = f"name it in fill_nulls to give its nulls a type, or {LEAVE_OUT}"
+                if name in found and name in types:
+                    remedy += f", or {KEEP_AS_IS}"
                 raise FormatError(
                     f"column {name!r} is {found.get(name, 'absent')} here, but "
                     f"{types.get(name, 'absent')} in the first file; {remedy}"
@@ -80,15 +96,29 @@ def _column(name: str, kind: str, array: Any, rows: Sequence[int], fills: Fills)
     # The cells of a tensor of strings are as wide as the batch's longest text.
     if is_cheap or re.search("tensor<.*string", kind):
         return pick(to_column(name, array, fills), np.array(rows))
+    return to_column(name, _taken(array, rows), fills)
+
+
+def _as_is_column(name: str, array: Any, rows: Sequence[int]) -> Column:
+    array = array[rows.start : rows.stop] if isinstance(rows, range) else _taken(array, rows)
+    try:
+        return list(map(AsIs, array.to_pylist()))
+    except (ValueError, OverflowError, KeyError, pa.ArrowException) as error:
+        raise FormatError(
+            f"column {name!r} has a {array.type} that pyarrow cannot give as a Python value: "
+            f"{error}; read it without as_is, or {LEAVE_OUT}"
+        ) from error
+
+
+def _taken(array: Any, rows: Sequence[int]) -> Any:
     # From a list, pyarrow would look for pandas each time.
     indices = pa.Array.from_buffers(
         pa.int64(), len(rows), [None, pa.py_buffer(np.array(rows, "q"))]
     )
     try:
-        array = array.take(indices)
+        return array.take(indices)
     except pa.ArrowNotImplementedError:  # For views.
-        array = pa.concat_arrays([array.slice(row, 1) for row in rows])
-    return to_column(name, array, fills)
+        return pa.concat_arrays([array.slice(row, 1) for row in rows])
 
 
 @contextmanager
@@ -106,7 +136,7 @@ def _opened(path: str) -> Iterator[Any]:
         yield file
 
 
-def _types(file: Any, wanted: Sequence[str] | None, fills: Fills) -> dict[str, str]:
+def _types(file: Any, wanted: Sequence[str] | None, fills: Fills, as_is: bool) -> dict[str, str]:
     with _as_format_error("the schema is damaged"):
         schema = file.schema_arrow
         names = schema.names
@@ -117,6 +147,8 @@ def _types(file: Any, wanted: Sequence[str] | None, fills: Fills) -> dict[str, s
                 raise FormatError(f"there is no column {name!r}; the columns are {names}")
             if names.count(name) > 1:
                 raise FormatError(f"{names.count(name)} columns are named {name!r}")
+        if as_is:
+            return dict.fromkeys(wanted or names, _ANY_TYPE)
         return {
             name: type_name(name, filled_type(schema.field(name).type, fills.get(name)))
             for name in wanted or names

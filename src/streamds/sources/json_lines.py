@@ -1,16 +1,24 @@
 """JsonLinesDataset: one row for each line's JSON object."""
 
+import warnings
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
 from streamds.core import checks
 from streamds.core.failures import Fault
+from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType, set_fills
-from streamds.formats.json_lines import SAVE_AS_UTF8, Record, json_groups, parse_records
+from streamds.formats.json_lines import (
+    SAVE_AS_UTF8,
+    Record,
+    as_is_groups,
+    json_groups,
+    parse_records,
+)
 from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
 from streamds.graph.node import Names
@@ -26,15 +34,15 @@ SAMPLE_CHARACTERS = 2**22
 class JsonLinesDataset(Dataset):
     """The objects in JSON Lines files, with one column for each key of the first object.
 
-    Values become bool, int64, float64 or text. Lists become arrays and must be rectangular. An
-    object becomes a dict, and a list of objects becomes a dict of arrays.
+    Values become bool, int64, float64 or text, and lists become arrays. An object becomes a dict,
+    and a list of objects becomes a dict of arrays. A ragged list, a list of objects with different
+    keys, and a list with a null that is not among floats stay Python lists.
 
     A key's type comes from the first 10,000 records or 2**22 characters: it is float64 if any
     number there has a point or an exponent. A null that ``fill_nulls`` does not replace is NaN
-    among floats, None as another value of a nested object, and an error elsewhere. These are errors
-    too: a value that its key's type cannot hold exactly, a missing or extra column, a key given
-    twice, nesting more than 32 deep, and a line of more than 2**26 characters. NumPy drops NULs
-    from the end of a text.
+    in an array of floats, and None elsewhere. Without ``as_is``, a missing key and a value that its
+    key's type cannot hold exactly are errors. These always are: an extra key, a key given twice, a
+    float beyond float64, nesting more than 32 deep, and a line of more than 2**26 characters.
 
     Files are UTF-8, UTF-16 or UTF-32. Line breaks and compression are as for `TextFileDataset`,
     and blank lines are skipped.
@@ -47,6 +55,9 @@ class JsonLinesDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        as_is: Give each value as ``json.loads`` does, with no types. The columns are all the keys
+            of the first 10,000 records or 2**22 characters, and a key that a line lacks is None.
+            It cannot be combined with ``fill_nulls``.
         fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
             field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
             inside lists. A null list becomes empty; ``[]`` asks for only that.
@@ -69,6 +80,7 @@ class JsonLinesDataset(Dataset):
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
         *,
+        as_is: bool = False,
         fill_nulls: Mapping[str, Any] | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
@@ -82,7 +94,9 @@ class JsonLinesDataset(Dataset):
             storage_options,
         )
         super().__init__(
-            JsonLines(selection, columns_list, num_parallel_workers, fill_nulls=fill_nulls)
+            JsonLines(
+                selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
+            )
         )
 
 
@@ -95,24 +109,43 @@ class JsonLines(FileSource):
         columns_list: Any,
         num_parallel_workers: Any,
         *,
+        as_is: Any = False,
         fill_nulls: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self.names = self.columns_list or ()
-        self.fill_nulls = checked_fills(fill_nulls)
+        self.as_is = checks.flag("as_is", as_is)
+        self.fill_nulls = checked_fills(fill_nulls, self.as_is)
         self._types: dict[str, JsonType] | None = None
 
     def find_columns(self) -> Names:
-        return self.columns_list or tuple(self._column_types())
+        return self.columns_list or (self._keys if self.as_is else tuple(self._column_types()))
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         allow_others = self.columns_list is not None
-        yield from json_groups(path, place, self._column_types(), allow_others=allow_others)
+        if self.as_is:
+            yield from as_is_groups(path, place, self._keys, allow_others=allow_others)
+        else:
+            yield from json_groups(path, place, self._column_types(), allow_others=allow_others)
 
     def count_rows(self, path: str) -> int:
         with open_lines(path, None, SAVE_AS_UTF8) as lines:
             return sum(not line.isspace() for _, _, line in lines)
+
+    @unlocked_cached_property
+    def _keys(self) -> Names:
+        """The columns under `as_is`."""
+        found = tuple(dict.fromkeys(key for row in self._sample() for key in row))
+        if unseen := [name for name in self.columns_list or () if name not in found]:
+            warnings.warn(
+                f"columns_list names {unseen}, which none of the first records has, so that will "
+                f"be None there; they have the keys {list(found[:50])}",
+                stacklevel=1,
+            )
+        if not (self.columns_list or found):
+            raise FormatError("the first records are all {}, so they name no columns")
+        return self.columns_list or found
 
     def _column_types(self) -> dict[str, JsonType]:
         if self._types is None:

@@ -20,13 +20,14 @@ class ParquetDataset(Dataset):
     Numbers and booleans keep their types. Strings and decimals become text, and binary becomes
     1-d uint8. Timestamps, dates, times and durations become int64 counts of the column's own unit,
     from 1970 for the first two. Dictionary columns give their values. Lists and tensors become
-    arrays and must be rectangular within a row. A struct becomes a dict, and a list of structs
-    becomes a dict of arrays, as does a map, under ``key`` and ``value``.
+    arrays. A struct becomes a dict, and a list of structs becomes a dict of arrays, as does a map,
+    under ``key`` and ``value``. A ragged list, and a list with a null that is not among floats,
+    stay Python lists.
 
-    A null that ``fill_nulls`` does not replace is NaN among floats, None as another field of a
-    struct, and an error elsewhere. All files must agree on the columns' types, which may nest 30
-    deep. Page checksums are verified where a file has them; without them, damage that still
-    decodes goes unnoticed. A file that is cut short gives no rows, since its index is at its end.
+    A null that ``fill_nulls`` does not replace is NaN in an array of floats, and None elsewhere.
+    Without ``as_is``, all files must agree on the columns' types, which may nest 30 deep. Page
+    checksums are verified where a file has them; without them, damage that still decodes goes
+    unnoticed. A file that is cut short gives no rows, since its index is at its end.
 
     Args:
         dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
@@ -36,6 +37,8 @@ class ParquetDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        as_is: Give each value as pyarrow's ``to_pylist`` does. Files need agree only on the
+            columns' names. It cannot be combined with ``fill_nulls``.
         fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
             field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
             inside lists. A null list becomes empty; ``[]`` asks for only that.
@@ -59,6 +62,7 @@ class ParquetDataset(Dataset):
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
         *,
+        as_is: bool = False,
         fill_nulls: Mapping[str, Any] | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
@@ -72,7 +76,9 @@ class ParquetDataset(Dataset):
             storage_options,
         )
         super().__init__(
-            Parquet(selection, columns_list, num_parallel_workers, fill_nulls=fill_nulls)
+            Parquet(
+                selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
+            )
         )
 
 
@@ -86,12 +92,14 @@ class Parquet(FileSource):
         columns_list: Any,
         num_parallel_workers: Any,
         *,
+        as_is: Any = False,
         fill_nulls: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self.names = self.columns_list or ()
-        self.fill_nulls = checked_fills(fill_nulls)
+        self.as_is = checks.flag("as_is", as_is)
+        self.fill_nulls = checked_fills(fill_nulls, self.as_is)
         self._types: dict[str, str] | None = None
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
@@ -104,7 +112,12 @@ class Parquet(FileSource):
 
         allow_others = self.columns_list is not None
         yield from parquet_groups(
-            path, place, self._column_types(), self.fill_nulls or {}, allow_others=allow_others
+            path,
+            place,
+            self._column_types(),
+            self.fill_nulls or {},
+            allow_others=allow_others,
+            as_is=self.as_is,
         )
 
     def count_rows(self, path: str) -> int:
@@ -118,6 +131,9 @@ class Parquet(FileSource):
         if self._types is None:
             with blaming(self.selection.files[0]):
                 self._types = column_types(
-                    self.selection.files[0], self.columns_list, self.fill_nulls or {}
+                    self.selection.files[0],
+                    self.columns_list,
+                    self.fill_nulls or {},
+                    as_is=self.as_is,
                 )
         return self._types
