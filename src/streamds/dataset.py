@@ -552,7 +552,8 @@ class Dataset:
         """Write one epoch as TFRecord files, which appear only once every row is written.
 
         ``<file_name>.schema.json`` is written too. With that as its schema, `TFRecordDataset`
-        gives back the columns' order, types and shapes.
+        gives back the columns' order, types and shapes. A value that no array holds exactly, such
+        as None, a dict or a ragged nested list, is an error that names its row and column.
 
         Args:
             num_files: Several are named ``<file_name>-00000-of-00003`` and take rows in turn.

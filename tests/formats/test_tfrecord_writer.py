@@ -115,13 +115,13 @@ def test_several_files_take_rows_in_turn(tmp_path, count, order):
     ("cells", "message"),
     [
         ([], "no rows"),
-        ([{"a": np.array(1)}], "row 0 .* 'x' is a dict"),
+        ([{"a": np.array(1)}], "row 0:.* 'x' is a dict"),
         ([np.array(1j)], "'x' is complex128"),
         ([np.array("\ud800")], "'x' has text with no UTF-8"),
-        ([np.array(1), np.array(1.5)], "row 1 .* float64 of rank 0, after rows of int64"),
-        ([np.array(1), np.array([1])], "row 1 .* rank 1, after rows of int64 of rank 0"),
-        ([np.ones((1, 2)), np.ones((2, 2)), np.ones((2, 1))], r"row 2 .* \[2, 1\]"),
-        ([np.ones((0, 2)), np.ones((0, 3))], r"row 1 .* \[0, 3\]"),
+        ([np.array(1), np.array(1.5)], "row 1:.* float64 of rank 0, after rows of int64"),
+        ([np.array(1), np.array([1])], "row 1:.* rank 1, after rows of int64 of rank 0"),
+        ([np.ones((1, 2)), np.ones((2, 2)), np.ones((2, 1))], r"row 2:.* \[2, 1\]"),
+        ([np.ones((0, 2)), np.ones((0, 3))], r"row 1:.* \[0, 3\]"),
         ([np.ones(200)], "limit of 1000"),
     ],
 )
@@ -133,7 +133,7 @@ def test_what_would_be_lost_is_refused(tmp_path, monkeypatch, cells, message):
 
 
 def test_rows_must_have_the_same_columns(tmp_path):
-    with pytest.raises(InputError, match=r"row 1 .* \['y'\], after rows with \['x'\]"):
+    with pytest.raises(InputError, match=r"row 1:.* \['y'\], after rows with \['x'\]"):
         write_tfrecords(tmp_path / "a", [{"x": np.array(1)}, {"y": np.array(1)}])
 
 

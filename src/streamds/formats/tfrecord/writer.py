@@ -1,7 +1,9 @@
 """From rows to TFRecord files, and the schema that restores their types and shapes."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -9,7 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, Cell, dtype_name
+from streamds.core.cells import Array, cells_bytes, dtype_name
+from streamds.core.conversion import as_array, is_text, type_name
 from streamds.core.errors import InputError
 from streamds.core.files import write_atomically
 from streamds.formats.schema import MAX_RANK, TYPES, Field, Layout
@@ -18,10 +21,12 @@ from streamds.formats.tfrecord.framing import frame
 
 SCHEMA_SUFFIX = ".schema.json"
 MAX_FILES = 1000
+LOOK_AHEAD_BYTES = 64 * 2**20
+"""How many rows may wait for a column that starts with empty lists to show its type."""
 
 
 def write_tfrecords(
-    file_name: str | os.PathLike[str], rows: Iterable[Mapping[str, Cell]], num_files: int = 1
+    file_name: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]], num_files: int = 1
 ) -> list[str]:
     """Save each row as a ``tf.train.Example``, with nothing lost, and return the files' paths.
 
@@ -42,9 +47,12 @@ def write_tfrecords(
     text, bytes             bytes_list of one string for each element. Text is UTF-8.
     ======================  ==================================================================
 
+    A value that is no array is saved as the array that holds it exactly. An empty list takes the
+    type of the other rows.
+
     Raises:
-        InputError: There are no rows, or the files could not hold them: a column is a dict, its
-            type or rank changes, more than one of its axes varies, or a row is over 1 GiB.
+        InputError: There are no rows, or the files could not hold them: no array holds a value, a
+            column's type or rank changes, more than one of its axes varies, or a row is over 1 GiB.
     """
     path = os.path.abspath(checks.path("file_name", file_name))
     count = checks.integer("num_files", num_files, 1, MAX_FILES)
@@ -69,40 +77,97 @@ def _check_targets(file_name: str, paths: list[str]) -> None:
     checks.folder("the folder of file_name", os.path.dirname(paths[0]))
 
 
-def _write_rows(rows: Iterable[Mapping[str, Cell]], files: Sequence[BinaryIO]) -> tuple[Field, ...]:
+def _write_rows(rows: Iterable[Mapping[str, Any]], files: Sequence[BinaryIO]) -> tuple[Field, ...]:
     fields: dict[str, Field] = {}
-    for number, row in enumerate(rows):
+    for number, row in enumerate(_with_typed_empties(_as_arrays(rows))):
         try:
             if number and row.keys() != fields.keys():
                 raise InputError(f"its columns are {list(row)}, after rows with {list(fields)}")
             fields = {name: _field_for(name, cell, fields.get(name)) for name, cell in row.items()}
-            features = {name: _feature(name, cell) for name, cell in row.items()}
+            features = {name: _feature(fields[name], cell) for name, cell in row.items()}
             record = frame(encode_example(features))
         except InputError as error:
-            raise InputError(f"row {number} cannot be saved: {error}") from None
+            raise _failure(number, error) from None
         files[number % len(files)].write(record)
     if not fields:
         raise InputError("there are no rows to save")
     return tuple(fields.values())
 
 
-def _field_for(name: str, cell: Any, earlier: Field | None) -> Field:
+def _failure(row: int, error: InputError) -> InputError:
+    return InputError(f"save failed on row {row}: {error}")
+
+
+def _as_arrays(rows: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Array]]:
+    for number, row in enumerate(rows):
+        try:
+            arrays = {name: _as_array(name, value) for name, value in row.items()}
+        except InputError as error:
+            raise _failure(number, error) from None
+        yield arrays
+
+
+def _as_array(name: str, value: Any) -> Array:
+    if type(value) is np.ndarray and (not value.dtype.hasobject or is_text(value)):
+        return value
+    if type(value) is np.ndarray:
+        value = value.tolist()
+    is_array = hasattr(value, "__array__") or isinstance(value, bytearray)
+    array = None if np.ma.is_masked(value) else as_array(value, only_plain=not is_array)
+    if array is not None:
+        return array
+    if value is None:
+        problem, remedy = "None", "replace it, or filter such rows out"
+    elif isinstance(value, Mapping):
+        problem, remedy = "a dict", "map its values to columns of their own first"
+    else:
+        problem = f"a {type(value).__name__}, {reprlib.repr(value)}"
+        remedy = "map it to such an array or to text first, as json.dumps or str does"
+    raise InputError(
+        f"column {name!r} is {problem}, and a feature can only hold a rectangular array of "
+        f"numbers or text of one type; {remedy}"
+    )
+
+
+def _with_typed_empties(rows: Iterator[dict[str, Array]]) -> Iterator[dict[str, Array]]:
+    """Give each empty list the type, and the later axes, of its column's first other value."""
+    firsts: dict[str, Array] = {}
+    held, nbytes = [], 0
+    for row in rows:
+        held.append(row)
+        nbytes += cells_bytes(row.values())
+        firsts = {name: cell for name, cell in row.items() if not _is_untyped(cell)} | firsts
+        if len(firsts) >= len(row) or nbytes > LOOK_AHEAD_BYTES:
+            break
+    empties = {
+        name: np.empty((0, *cell.shape[1:]), TYPES[type_name(cell)])
+        for name, cell in firsts.items()
+        if cell.ndim and type_name(cell) in TYPES
+    }
+    for row in itertools.chain(held, rows):
+        yield {
+            name: empties.get(name, cell) if _is_untyped(cell) else cell
+            for name, cell in row.items()
+        }
+
+
+def _is_untyped(cell: Array) -> bool:
+    """Whether it is what NumPy makes of ``[]``."""
+    return cell.shape == (0,) and cell.dtype == np.float64
+
+
+def _field_for(name: str, cell: Array, earlier: Field | None) -> Field:
     """The field that describes this cell and all the earlier ones of its column."""
-    if not isinstance(cell, np.ndarray):
-        raise InputError(
-            f"column {name!r} is a {type(cell).__name__}, and a feature can only hold an array; "
-            "map its values to columns of their own first"
-        )
     if earlier and (earlier.dtype, earlier.shape) == (cell.dtype, cell.shape):
         return earlier
-    type_name = dtype_name(cell.dtype)
-    if type_name not in TYPES or cell.ndim > MAX_RANK:
-        raise InputError(f"column {name!r} is {type_name} of rank {cell.ndim}, which no schema has")
+    kind = type_name(cell)
+    if kind not in TYPES or cell.ndim > MAX_RANK:
+        raise InputError(f"column {name!r} is {kind} of rank {cell.ndim}, which no schema has")
     if earlier is None or earlier.shape is None:
-        return Field(name, TYPES[type_name], cell.shape, raw=type_name == "float64")
-    if (earlier.dtype, len(earlier.shape)) != (TYPES[type_name], cell.ndim):
+        return Field(name, TYPES[kind], cell.shape, raw=kind == "float64")
+    if (earlier.dtype, len(earlier.shape)) != (TYPES[kind], cell.ndim):
         raise InputError(
-            f"column {name!r} is {type_name} of rank {cell.ndim}, after rows of "
+            f"column {name!r} is {kind} of rank {cell.ndim}, after rows of "
             f"{dtype_name(earlier.dtype)} of rank {len(earlier.shape)}"
         )
     shape = tuple(a if a == b else -1 for a, b in zip(earlier.shape, cell.shape, strict=True))
@@ -115,18 +180,18 @@ def _field_for(name: str, cell: Any, earlier: Field | None) -> Field:
     return replace(earlier, shape=shape)
 
 
-def _feature(name: str, cell: Array) -> bytes:
-    values, type_name = cell.ravel(), dtype_name(cell.dtype)
-    if type_name == "string":
+def _feature(field: Field, cell: Array) -> bytes:
+    name, values = field.name, cell.ravel()
+    if field.dtype.kind == "U":
         try:
             return encode_feature(Kind.BYTES, [text.encode() for text in values.tolist()])
         except UnicodeEncodeError as error:
             raise InputError(f"column {name!r} has text with no UTF-8 form: {error}") from None
-    if type_name == "bytes":
+    if field.dtype.kind == "S":
         return encode_feature(Kind.BYTES, values.tolist())
-    if type_name == "float64":
+    if field.raw:
         return encode_feature(Kind.BYTES, [values.astype("<f8").tobytes()])
-    if type_name == "uint8" and cell.ndim:
+    if field.dtype == np.uint8 and cell.ndim:
         return encode_feature(Kind.BYTES, [values.tobytes()])
     if cell.dtype.kind == "f":
         return encode_feature(Kind.FLOAT, values.tolist())
