@@ -89,10 +89,15 @@ def to_column(name: str, array: Any, fills: Fills) -> Column:
         return [folded(_cell(name, row.values, fills), shape) for row in array.storage]
     if not _is_list(array.type):
         return _cell(name, array, fills)
-    items = _filled(name, array.flatten(), fills) if _is_number(array.type.value_type) else None
-    if items is None or _has_nulls(items):
+    is_text = _is_text(array.type.value_type)
+    is_flat = is_text or _is_number(array.type.value_type)
+    if not is_flat or _has_nulls(items := _filled(name, array.flatten(), fills)):
         return stack_if_alike([_cell(name, row.values, fills) for row in array])
-    lengths, flat = _lengths(array), _cell(name, items, fills)
+    lengths = _lengths(array)
+    if is_text:
+        texts = iter(items.to_pylist())
+        return stack_if_alike([texts_cell([*itertools.islice(texts, n)], (n,)) for n in lengths])
+    flat = _cell(name, items, fills)
     if len(set(lengths)) == 1:
         return flat.reshape(len(array), lengths[0])
     return [piece.copy() for piece in np.split(flat, np.cumsum(lengths[:-1], dtype=np.int64))]
