@@ -39,6 +39,9 @@ class Stream:
     def enqueue(self, work):
         self._work.append(work)
 
+    def wait_stream(self, other):
+        self.enqueue(other.run_until)
+
     def run_until(self, last=None):
         with self._lock:
             while self._work and (last is None or last in self._work):
@@ -57,7 +60,34 @@ class Event:
         self._stream.run_until(self._mark)
 
 
-class GpuTensor:
+class HostTensor:
+    layout = "strided"
+    is_cuda = is_nested = is_quantized = False
+
+    def __init__(self, torch, array):
+        self._torch, self._array = torch, array
+
+    def is_contiguous(self):
+        return True
+
+    def pin_memory(self):
+        self._torch.gpus_touched.add(self._torch.cuda.current_device())
+        self._torch.pinned.append(self._array.copy())
+        return HostTensor(self._torch, self._torch.pinned[-1])
+
+    def to(self, device, non_blocking):
+        assert non_blocking
+        stream = self._torch.cuda.current_stream(device)
+        assert stream not in self._torch.default_streams
+        tensor = GpuTensor(stream, self._array)
+        memory = tensor.memory
+        stream.enqueue(lambda: np.copyto(memory, self._array))
+        return tensor
+
+
+class GpuTensor(HostTensor):
+    is_cuda = True
+
     def __init__(self, stream, like):
         self.device, self._users = stream.device, set()
         self.memory = np.zeros_like(like)
@@ -69,6 +99,10 @@ class GpuTensor:
                     user.run_until()
         weakref.finalize(self, stream.free.append, (self.memory, self._users))
 
+    def to(self, device, non_blocking):
+        assert device == self.device
+        return self
+
     def record_stream(self, stream):
         self._users.add(stream)
 
@@ -76,6 +110,8 @@ class GpuTensor:
 class FakeTorch:
     device = FakeDevice
     uint8 = np.uint8
+    strided = "strided"
+    Tensor = HostTensor
 
     def __init__(self, gpus=2):
         self.pinned = []
@@ -91,6 +127,7 @@ class FakeTorch:
             current_device=lambda: vars(self._thread).get("gpu", 0),
             set_device=lambda device: setattr(self._thread, "gpu", device.index),
             current_stream=self._current_stream,
+            default_stream=lambda device: self.default_streams[device.index],
             stream=self._on_stream,
         )
 
@@ -101,17 +138,8 @@ class FakeTorch:
         return SimpleNamespace(numpy=lambda: memory)
 
     def from_numpy(self, array):
-        def to(device, non_blocking):
-            assert non_blocking
-            assert not array.size or any(np.may_share_memory(array, p) for p in self.pinned)
-            stream = self._current_stream(device)
-            assert stream not in self.default_streams
-            tensor = GpuTensor(stream, array)
-            memory = tensor.memory
-            stream.enqueue(lambda: np.copyto(memory, array))
-            return tensor
-
-        return SimpleNamespace(to=to)
+        assert not array.size or any(np.may_share_memory(array, p) for p in self.pinned)
+        return HostTensor(self, array)
 
     def _current_stream(self, device):
         return vars(self._thread).get(str(device), self.default_streams[device.index])

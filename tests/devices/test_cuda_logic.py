@@ -7,7 +7,8 @@ import pytest
 
 import streamds as ds
 from streamds.devices.torch_tensors import CudaDevice
-from tests.devices.fake_cuda import FakeTorch
+from tests.devices.fake_cuda import FakeTorch, GpuTensor, HostTensor
+from tests.devices.rows import one_row
 from tests.sinks import (
     assert_blocks_match_labels,
     awkward_arrays,
@@ -110,3 +111,46 @@ async def test_a_row_that_a_helper_held_is_registered_with_the_networks_stream(t
                 network()
     stream.run_until()
     assert seen == list(range(30))
+
+
+def tensors_in_lists(kind, count):
+    rows = [{"x": [{"t": kind(np.array(n))}]} for n in range(count)]
+    return ds.GeneratorDataset(rows, shuffle=False, as_is=True)
+
+
+class Subclass(HostTensor):
+    pass
+
+
+def read_tensors_late(torch, kind):
+    stream, seen = torch.cuda.Stream(torch.device("cuda:0")), []
+    with torch.cuda.stream(stream):
+        for ([held],) in on_gpu(tensors_in_lists(kind, 30)):
+            stream.enqueue(lambda memory=held["t"].memory: seen.append(int(memory)))
+    stream.run_until()
+    return seen
+
+
+@pytest.mark.parametrize("kind", [HostTensor, Subclass])
+def test_tensors_in_containers_are_waited_for_and_registered(torch, kind):
+    assert read_tensors_late(torch, lambda array: kind(torch, array)) == list(range(30))
+    assert bool(torch.pinned) == (kind is HostTensor)
+
+
+@pytest.mark.parametrize("step", ["wait", "hand_over"])
+def test_the_model_notices_a_missing_step_for_tensors(torch, monkeypatch, step):
+    monkeypatch.setattr(CudaDevice, step, lambda *_: None)
+    assert read_tensors_late(torch, lambda array: HostTensor(torch, array)) != list(range(30))
+
+
+def test_a_tensor_that_is_on_the_gpu_already_is_complete_when_it_arrives(torch):
+    tensor = GpuTensor(stream := torch.default_streams[0], np.array(0))
+    stream.enqueue(lambda: tensor.memory.fill(7))
+    assert next(on_gpu(one_row(tensor)))[0].memory == 7
+
+
+def test_a_sparse_tensor_is_refused_with_its_column(torch):
+    tensor = HostTensor(torch, np.array(0))
+    tensor.layout = "sparse"
+    with pytest.raises(ds.PipelineError, match=r"column 'x' on row 0.*make it dense"):
+        next(on_gpu(one_row(tensor)))

@@ -3,6 +3,7 @@ import pytest
 
 import streamds as ds
 from streamds.devices.choosing import device_for
+from tests.devices.rows import one_row
 from tests.sinks import (
     assert_blocks_match_labels,
     awkward_arrays,
@@ -61,3 +62,43 @@ def test_cuda_means_the_gpu_that_is_current_at_creation():
     assert {x.device.index for (x,) in helper} == {last}
     with pytest.raises(RuntimeError, match="not available"):
         numbers(3).create_tuple_iterator(device=f"cuda:{last + 1}")
+
+
+class Marked(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: x,
+        lambda x: x.bfloat16(),
+        lambda x: x.T,
+        lambda x: x[:1].expand(3, -1),
+        lambda x: x.as_subclass(Marked),
+        lambda x: x.cuda() + 1,
+    ],
+)
+def test_tensors_inside_containers_arrive(make):
+    given = make(torch.arange(6.0).reshape(2, 3))
+    ([got],) = next(one_row([{"a": given}]).create_tuple_iterator(device="cuda"))
+    assert (type(got["a"]), got["a"].dtype, got["a"].is_cuda) == (type(given), given.dtype, True)
+    assert got["a"].tolist() == given.tolist()
+
+
+def test_a_tensors_memory_is_not_reused_under_the_consumers_kernels():
+    data = numbers(40).map_rows(lambda row: {"x": [torch.full((512, 512), row["x"])]})
+    copies = []
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for ([tensor],) in data.create_tuple_iterator(num_epochs=1, device="cuda"):
+            torch.cuda._sleep(20_000_000)
+            copies.append(tensor.clone())
+    torch.cuda.synchronize()
+    assert [each.unique().item() for each in copies] == list(range(40))
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "complex64"])
+def test_other_number_types_arrive(name):
+    pytest.importorskip("ml_dtypes")
+    (got,) = next(one_row(np.array([1.5, -2]).astype(name)).create_tuple_iterator(device="cuda"))
+    assert (got.dtype, got.is_cuda, got.tolist()) == (getattr(torch, name), True, [1.5, -2])

@@ -12,7 +12,8 @@ class Device(ABC):
 
     For each row, one thread of the pipeline calls `put` on every array of numbers, and then `wait`.
     The arrays stay alive and unchanged until `wait` returns, and after that for as long as anything
-    refers to them. Text stays on the host, and a dict keeps its structure.
+    refers to them. Arrays inside lists, tuples and mappings count too, and a torch tensor is given
+    as an array. Text and other objects stay on the host.
 
     Example:
         >>> class Lists(ds.Device):

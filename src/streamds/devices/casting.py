@@ -7,12 +7,13 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.devices.numbers import is_extension
 
 
 class Caster:
     """Replaces types, each given by kind and width, as in ``{"u4": "i8"}``.
 
-    A float wider than 8 bytes counts as "f8", since no device has one.
+    A float wider than 8 bytes counts as "f8", since no device has one, and a pair as "c16".
     """
 
     def __init__(self, replacements: Mapping[str, str], device: str, remedy: str) -> None:
@@ -23,7 +24,10 @@ class Caster:
 
     def cast(self, array: Array) -> Array:
         """The same values in native byte order, not copied where that is avoidable."""
-        code = f"{array.dtype.kind}{min(array.dtype.itemsize, 8)}"
+        if is_extension(array.dtype):
+            return array
+        kind = array.dtype.kind
+        code = f"{kind}{min(array.dtype.itemsize, 16 if kind == 'c' else 8)}"
         dtype = np.dtype(self._replacements.get(code, code))
         if array.dtype == dtype:
             # Equal types can differ in name, as long and long long do, and torch goes by name.
@@ -31,7 +35,7 @@ class Caster:
         with np.errstate(all="ignore"):
             result = array.astype(dtype, order="C")
         if array.size and not np.can_cast(array.dtype, dtype):
-            (self._check_floats if dtype.kind == "f" else self._check_integers)(array, result)
+            (self._check_floats if kind in "fc" else self._check_integers)(array, result)
         return result
 
     def _check_integers(self, array: Array, result: Array) -> None:

@@ -7,6 +7,7 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.tensor import Tensor
 from streamds.devices.base import Device
+from streamds.devices.torch_tensors import torch_device
 
 _ALLOWED = (
     '"cpu", "cuda", "cuda:N" or a torch.device (with the extra streamds[torch]), a JAX device or '
@@ -31,8 +32,6 @@ def device_for(given: Any) -> Device:
     if isinstance(given, Device):
         return given
     if isinstance(given, str) or (torch is not None and isinstance(given, torch.device)):
-        from streamds.devices.torch_tensors import torch_device
-
         return torch_device(given, _ALLOWED)
     if jax is not None and isinstance(given, (jax.Device, jax.sharding.Sharding)):
         from streamds.devices.jax_arrays import JaxDevice

@@ -12,7 +12,7 @@ from streamds.core.errors import InputError
 from streamds.devices.base import Device
 from streamds.devices.casting import Caster
 
-_NARROWED = {"i8": "i4", "u8": "u4", "f8": "f4"}
+_NARROWED = {"i8": "i4", "u8": "u4", "f8": "f4", "c16": "c8"}
 _EVEN_BATCHES = "use a batch size that divides, with drop_remainder=True"
 
 
@@ -33,7 +33,7 @@ class JaxDevice(Device):
 
     def put(self, array: Array) -> Any:
         # On the CPU the result may share the array's memory. JAX then keeps the array alive, and
-        # nothing else refers to that memory, so it never changes.
+        # the pipeline does not write to that memory again.
         array, target = self._caster.cast(array), self._target_for(array.shape)
         with self._jax.enable_x64(self._x64):
             if self._spans_processes:

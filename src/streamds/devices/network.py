@@ -9,6 +9,8 @@ from streamds.core.tensor import Tensor
 from streamds.devices.device_iterator import DeviceIterator
 from streamds.devices.device_queue import DeviceQueue
 from streamds.devices.helper import DatasetHelper
+from streamds.devices.nested import map_nested
+from streamds.devices.numbers import is_array_of_numbers
 
 _NEEDS_DEVICE = (
     "With no device, the network gets streamds Tensors. For torch tensors or JAX arrays, give "
@@ -128,11 +130,9 @@ def _inputs_for(network: Any, row: list[Any]) -> list[Any]:
         return row
 
     def convert(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: convert(each) for key, each in value.items()}
-        if not isinstance(value, Tensor):
+        array = value.asnumpy() if isinstance(value, Tensor) else value
+        if not is_array_of_numbers(array):
             return value
-        array = value.asnumpy()
         return mindspore.Tensor(array.astype(array.dtype.newbyteorder("="), "C", copy=False))
 
-    return list(map(convert, row))
+    return map_nested(convert, row)

@@ -23,8 +23,19 @@ _TEXT_CODES = {"string": "U", "bytes": "S"}
 
 def shape_of(cell: Cell) -> Shape:
     """A dict has (0,), and another object its own ``shape`` or else ()."""
-    value = _delivered(cell)
-    return (0,) if isinstance(cell, dict) else tuple(getattr(value, "shape", ()))
+    return (0,) if isinstance(cell, dict) else _own_shape(cell) or ()
+
+
+def _own_shape(cell: Cell) -> Shape | None:
+    """An object's ``shape`` may be anything, such as "circle"."""
+    if isinstance(value := _delivered(cell), np.ndarray):
+        return value.shape
+    try:
+        shape = value.shape
+    except Exception:  # A nested tensor raises RuntimeError.
+        return None
+    is_shape = isinstance(shape, tuple) and all(map(checks.is_integer, shape))
+    return tuple(map(int, shape)) if is_shape else None
 
 
 def type_of(cell: Cell) -> DType:
@@ -115,7 +126,7 @@ class CheckShapes(Node):
         for index, cell in enumerate(
             [column[0, ...]] if isinstance(column, np.ndarray) else column
         ):
-            shape = getattr(_delivered(cell), "shape", None)
+            shape = _own_shape(cell)
             if shape is None or not _matches(shape, wanted):
                 actual = kind_of(cell) if shape is None else f"the shape {list(shape)}"
                 return index, f"column {name!r} is declared as {wanted}, but this row has {actual}"

@@ -10,6 +10,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
 from streamds.devices.base import Device
 from streamds.devices.casting import Caster
+from streamds.devices.numbers import tensor_of
 
 # torch has these unsigned types, but its losses, embeddings and indexing reject them.
 _SIGNED = {"u2": "i8", "u4": "i8", "u8": "i8"}
@@ -46,7 +47,10 @@ class TorchDevice(Device):
         odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
         if odd_strides or not array.flags.carray:  # Contiguous, aligned and writeable.
             array = array.copy()
-        return self._torch.from_numpy(array).to(self._device)
+        return tensor_of(self._torch, array).to(self._device)
+
+    def put_tensor(self, tensor: Any) -> Any:
+        return tensor.to(self._device)
 
     def __str__(self) -> str:
         return f"torch's {self._device}"
@@ -69,6 +73,7 @@ class CudaDevice(Device):
         self._stream = torch.cuda.Stream(self._device)
         self._buffers: dict[int, Array] = {}  # For a row's first array, its second, and so on.
         self._buffers_in_use = 0
+        self._is_copying = False
 
     def put(self, array: Array) -> Any:
         array = self._caster.cast(array)
@@ -76,16 +81,36 @@ class CudaDevice(Device):
         self._torch.cuda.set_device(self._device)
         staged = self._buffer(array.nbytes).view(array.dtype).reshape(array.shape)
         np.copyto(staged, array)
+        return self._copy(tensor_of(self._torch, staged))
+
+    def put_tensor(self, tensor: Any) -> Any:
+        torch = self._torch
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+            raise InputError(
+                "a sparse, nested or quantized tensor cannot be registered with a CUDA stream; "
+                "make it dense, or hold it in an object of your own and move it in your loop"
+            )
+        torch.cuda.set_device(self._device)
+        if tensor.is_cuda:  # The kernels that make it may still be running.
+            self._stream.wait_stream(torch.cuda.default_stream(tensor.device))
+        elif type(tensor) is torch.Tensor and tensor.is_contiguous():
+            # Any other is left for the driver to stage, since pinning may drop a subclass, and
+            # fails on overlapping elements. torch reuses this memory only once it has been copied.
+            tensor = tensor.pin_memory()
+        return self._copy(tensor)
+
+    def _copy(self, tensor: Any) -> Any:
+        self._is_copying = True
         with self._torch.cuda.stream(self._stream):
-            return self._torch.from_numpy(staged).to(self._device, non_blocking=True)
+            return tensor.to(self._device, non_blocking=True)
 
     def wait(self, values: Sequence[Any]) -> None:
         """After this, the buffers are free and any stream may read the tensors."""
-        if self._buffers_in_use:
+        if self._is_copying:
             copied = self._torch.cuda.Event(blocking=True)  # It sleeps where the default spins.
             copied.record(self._stream)
             copied.synchronize()
-            self._buffers_in_use = 0
+        self._buffers_in_use, self._is_copying = 0, False
 
     def hand_over(self, values: Sequence[Any]) -> None:
         # Otherwise a dropped tensor's memory could take a new row while kernels still read it.
@@ -107,5 +132,5 @@ class CudaDevice(Device):
 
 
 def _caster_for(device: Any) -> Caster:
-    replacements = _SIGNED | {"f8": "f4"} if device.type == "mps" else _SIGNED
+    replacements = _SIGNED | {"f8": "f4", "c16": "c8"} if device.type == "mps" else _SIGNED
     return Caster(replacements, f"torch's {device}", "cast the column in a map")

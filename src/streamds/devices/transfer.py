@@ -3,19 +3,27 @@
 import functools
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamds.core import checks
-from streamds.core.cells import TEXT_KINDS, Array, Cell, map_arrays
+from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, copy_cell, map_leaves, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
+from streamds.core.conversion import settled
 from streamds.core.errors import PipelineError, describe
 from streamds.core.failures import StepError, unwrap_step
 from streamds.core.settings import Settings
+from streamds.core.tensor import Tensor
 from streamds.devices.base import Device
 from streamds.devices.channel import Channel, Receipt
-from streamds.devices.choosing import name_of
+from streamds.devices.choosing import Host, name_of
+from streamds.devices.nested import map_nested
+from streamds.devices.numbers import array_of, is_array_of_numbers, is_torch_tensor
 from streamds.devices.shapes import shape_of, type_of
+from streamds.devices.torch_tensors import CudaDevice, TorchDevice
 from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import WorkerSpec
 from streamds.graph.row_maps import OneToOne
@@ -102,31 +110,57 @@ class Transfer(Node):
     def _send(self, row: Chunk, names: Names, waited: float, feeding: Occupancy) -> _SentRow:
         began = time.perf_counter()
         on_host = [first_cell(row.columns[name]) for name in names]
-        in_flight: list[Array] = []  # A device may read these without holding them.
-        values: list[Any] = []
-
-        def put(name: str, array: Array) -> Any:
-            array = array.copy() if self._do_copy else array
-            if array.dtype.kind in TEXT_KINDS:
-                return array
-            in_flight.append(array)
-            try:
-                values.append(self.device.put(array))
-            except Exception as error:
-                raise StepError(f"the transfer of column {name!r}", error) from None
-            return values[-1]
-
+        on_host = [map_leaves(settled, copy_cell(c) if self._do_copy else c) for c in on_host]
+        sending = _Sending(self.device)
         with self._using_device:
             try:
-                cells = [
-                    map_arrays(functools.partial(put, name), cell)
-                    for name, cell in zip(names, on_host, strict=True)
-                ]
+                cells = list(map(sending.cell, names, on_host))
             finally:
-                self.device.wait(values)
+                self.device.wait(sending.values)
         types, shapes = list(map(type_of, on_host)), [list(shape_of(cell)) for cell in on_host]
         receipt = Receipt(types, shapes, waited, time.perf_counter() - began, feeding)
-        return _SentRow(cells, values, row.nbytes, receipt)
+        return _SentRow(cells, sending.values, row.nbytes, receipt)
+
+
+class _Sending:
+    """The copies of one row.
+
+    Attributes:
+        values: What the device has given for them.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self.values: list[Any] = []
+        self._device = device
+        self._in_flight: list[Any] = []  # A device may read these without holding them.
+
+    def cell(self, name: str, cell: Cell) -> Any:
+        """A settled cell as the consumer is to get it."""
+        try:
+            return map_leaves(self._leaf, cell)
+        except Exception as error:
+            raise StepError(f"the transfer of column {name!r}", error) from None
+
+    def _leaf(self, leaf: Cell) -> Any:
+        is_boxed = isinstance(leaf, Boxed)
+        if isinstance(self._device, Host) and (is_boxed or leaf.dtype.kind not in NUMERIC_KINDS):
+            return unboxed(leaf)  # As from an iterator with no device.
+        return map_nested(self._put, leaf.value) if is_boxed else self._put(leaf)
+
+    def _put(self, value: Any) -> Any:
+        source = value.asnumpy() if isinstance(value, Tensor) else value
+        put: Callable[[Any], Any] = self._device.put
+        if is_array_of_numbers(source):
+            source = np.asarray(source)
+        elif is_torch_tensor(source) and isinstance(self._device, TorchDevice | CudaDevice):
+            put = self._device.put_tensor
+        elif is_torch_tensor(source):
+            source = array_of(source)
+        else:
+            return value
+        self._in_flight.append(source)
+        self.values.append(put(source))
+        return self.values[-1]
 
 
 def _feeding(stage: Stage, rows_in_hand: int) -> Occupancy:
