@@ -1,14 +1,15 @@
 """What built-in transforms have in common, and the faster forms that one may offer to a map."""
 
 import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Array, DType, dtype_name
-from streamds.core.conversion import to_array
+from streamds.core.cells import NUMERIC_KINDS, Array, DType
+from streamds.core.conversion import to_array, type_name
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 
@@ -80,8 +81,18 @@ def as_result(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def plain_array(value: Any) -> Array:
+    """An array of numbers or text. It refuses torchvision's tensors, which mean more."""
+    if isinstance(value, getattr(sys.modules.get("torchvision.tv_tensors"), "TVTensor", ())):
+        raise InputError(
+            f"a tv_tensors.{type(value).__name__} would lose its layout and meaning here; use "
+            "torchvision's transforms on it, or convert it to a NumPy array first"
+        )
+    return to_array(value)
+
+
 def numeric_array(value: Any) -> Array:
-    array = value if type(value) is np.ndarray else to_array(value)
+    array = value if type(value) is np.ndarray else plain_array(value)
     if array.dtype.kind not in NUMERIC_KINDS:
-        raise InputError(f"expected numbers, got {dtype_name(array.dtype)}")
+        raise InputError(f"expected numbers, got {type_name(array)}")
     return array

@@ -1,14 +1,16 @@
 """Concatenate and Duplicate, which change the number of columns."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import TEXT_KINDS, Array, Cell, dtype_name
-from streamds.core.conversion import to_array, to_cell
+from streamds.core.cells import Array
+from streamds.core.conversion import as_array, type_name
 from streamds.core.errors import InputError
-from streamds.transforms.base import MultiColumnTransform, Transform
+from streamds.transforms.base import MultiColumnTransform, Transform, plain_array
+from streamds.transforms.text import as_objects, from_objects, is_irregular
 
 
 class Concatenate(MultiColumnTransform):
@@ -31,20 +33,17 @@ class Concatenate(MultiColumnTransform):
     def __call__(self, *values: Any) -> Array:
         if not values:
             raise InputError("Concatenate takes one or more columns, got 0")
-        given = (self.prepend, *map(to_array, values), self.append)
+        given = (self.prepend, *map(plain_array, values), self.append)
         parts = [part for part in given if part is not None]
         for part in parts:
             if part.ndim != 1:
                 raise InputError(f"only 1-d values can be joined, got shape {part.shape}")
-        if len({_type_of(part) for part in parts}) > 1:
-            types = ", ".join(dtype_name(part.dtype) for part in parts)
+        if len(set(map(type_name, parts))) > 1:
+            types = ", ".join(map(type_name, parts))
             raise InputError(f"prepend, the columns and append must have one type, got {types}")
+        if any(map(is_irregular, parts)):
+            return from_objects(np.concatenate(list(map(as_objects, parts))))
         return np.concatenate(parts)
-
-
-def _type_of(array: Array) -> tuple[str, int]:
-    """Text of any width is one type."""
-    return array.dtype.kind, 0 if array.dtype.kind in TEXT_KINDS else array.itemsize
 
 
 def _checked_vector(name: str, value: Any) -> Array | None:
@@ -54,7 +53,7 @@ def _checked_vector(name: str, value: Any) -> Array | None:
         raise checks.wrong_type(name, "a 1-d NumPy array or None", value)
     if value.ndim != 1:
         raise ValueError(f"{name} must be a 1-d array, got shape {value.shape}")
-    return to_array(value).copy()
+    return plain_array(value).copy()
 
 
 class Duplicate(Transform):
@@ -66,5 +65,8 @@ class Duplicate(Transform):
         {'x': array(7), 'y': array(7)}
     """
 
-    def apply(self, value: Any) -> tuple[Cell, Cell]:
-        return to_cell(value), to_cell(value)
+    def apply(self, value: Any) -> tuple[Any, Any]:
+        array = as_array(value, only_plain=True)
+        if array is None or array.dtype.hasobject:
+            return copy.deepcopy(value), copy.deepcopy(value)
+        return array.copy(), array.copy()

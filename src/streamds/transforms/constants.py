@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import NUMERIC_KINDS, Array, dtype_name
+from streamds.core.cells import NUMERIC_KINDS, Array
+from streamds.core.conversion import is_text, to_array, type_name
 from streamds.core.errors import InputError
 
 Constant: TypeAlias = str | bytes | int | float | bool
@@ -23,9 +24,9 @@ def checked_constant(name: str, value: Any) -> Constant:
 
 def cast_like(array: Array, name: str, value: Constant) -> Array:
     """The value as a 0-d array of `array`'s type. Floats truncate and ints wrap; text is whole."""
-    given = np.array(value)
+    given = to_array(value)
     if given.dtype.kind in NUMERIC_KINDS and array.dtype.kind in NUMERIC_KINDS:
         return given.astype(array.dtype)
-    if given.dtype.kind != array.dtype.kind:
-        raise InputError(f"{name} {value!r} does not suit a column of {dtype_name(array.dtype)}")
+    if not is_text(array) or type_name(given) != type_name(array):
+        raise InputError(f"{name} {value!r} does not suit a column of {type_name(array)}")
     return given

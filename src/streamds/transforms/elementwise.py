@@ -9,11 +9,12 @@ import numpy as np
 from streamds import dtype as dtypes
 from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array, dtype_name, to_dtype
-from streamds.core.conversion import to_array
+from streamds.core.conversion import type_name
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
-from streamds.transforms.base import Transform
+from streamds.transforms.base import Transform, plain_array
 from streamds.transforms.constants import Constant, cast_like, checked_constant
+from streamds.transforms.text import as_objects, is_irregular, regular
 
 
 class Fill(Transform):
@@ -32,11 +33,11 @@ class Fill(Transform):
         self.fill_value = checked_constant("fill_value", fill_value)
 
     def apply(self, value: Any) -> Array:
-        array = to_array(value)
+        array = plain_array(value)
         return np.full(array.shape, cast_like(array, "fill_value", self.fill_value))
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        return self.apply(rows)
+        return regular(self.apply(rows))
 
 
 class Relational(IntEnum):
@@ -86,13 +87,15 @@ class Mask(Transform):
             raise InputError(f"dtype must be bool or a number type, got {dtype_name(self.dtype)}")
 
     def apply(self, value: Any) -> Array:
-        array, constant = to_array(value), self.constant
-        if array.dtype.kind == "S" and isinstance(constant, str):
+        array, constant = plain_array(value), self.constant
+        if isinstance(constant, str) and type_name(array) == "bytes":
             constant = constant.encode()
-        elif array.dtype.kind == "U" and isinstance(constant, bytes):
+        elif isinstance(constant, bytes) and type_name(array) == "string":
             constant = constant.decode()
-        compare = _COMPARISONS[self.operator]
-        return np.asarray(compare(array, cast_like(array, "constant", constant)), self.dtype)
+        other = cast_like(array, "constant", constant)
+        if is_irregular(array) or is_irregular(other):
+            array, other = as_objects(array), as_objects(other)
+        return np.asarray(_COMPARISONS[self.operator](array, other), self.dtype)
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         return self.apply(rows)

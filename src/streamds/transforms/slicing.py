@@ -8,11 +8,12 @@ import numpy as np
 
 from streamds.core import checks
 from streamds.core.cells import Array
-from streamds.core.conversion import to_array
+from streamds.core.conversion import type_name
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
-from streamds.transforms.base import Transform
+from streamds.transforms.base import Transform, plain_array
 from streamds.transforms.constants import Constant, cast_like, checked_constant
+from streamds.transforms.text import as_objects, from_objects, is_irregular, regular
 
 Selector: TypeAlias = int | list[int] | slice | EllipsisType | None
 
@@ -35,7 +36,7 @@ class Slice(Transform):
         self.slices = tuple(map(_checked_selector, slices))
 
     def apply(self, value: Any) -> Array:
-        return self._select(to_array(value)[np.newaxis])[0, ...]
+        return self._select(plain_array(value)[np.newaxis])[0, ...]
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         return self._select(rows)
@@ -95,10 +96,10 @@ class PadEnd(Transform):
         self.pad_value = None if pad_value is None else checked_constant("pad_value", pad_value)
 
     def apply(self, value: Any) -> Array:
-        return self._pad(to_array(value)[np.newaxis])[0, ...]
+        return self._pad(plain_array(value)[np.newaxis])[0, ...]
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        return self._pad(rows)
+        return regular(self._pad(regular(rows)))
 
     def _pad(self, rows: Array) -> Array:
         shape = rows.shape[1:]
@@ -107,12 +108,18 @@ class PadEnd(Transform):
         if len(shape) != len(self.pad_shape):
             raise InputError(f"pad_shape {self.pad_shape} needs one length per axis of {shape}")
         wanted = [new or old for new, old in zip(self.pad_shape, shape, strict=True)]
-        if self.pad_value is None:
-            padded = np.zeros((len(rows), *wanted), rows.dtype)
-        else:
+        if self.pad_value is not None:
             filler = cast_like(rows, "pad_value", self.pad_value)
-            dtype = np.promote_types(rows.dtype, filler.dtype)  # Text may need to be wider.
-            padded = np.full((len(rows), *wanted), filler, dtype)
+        elif is_irregular(rows):
+            filler = np.array("" if type_name(rows) == "string" else b"")
+        else:
+            filler = np.zeros((), rows.dtype)
+        if in_objects := is_irregular(rows) or is_irregular(filler):
+            rows, filler = as_objects(rows), as_objects(filler)
+        dtype = rows.dtype
+        if self.pad_value is not None:
+            dtype = np.promote_types(dtype, filler.dtype)  # Text may need to be wider.
+        padded = np.full((len(rows), *wanted), filler, dtype)
         kept = (slice(None), *map(slice, map(min, wanted, shape)))
         padded[kept] = rows[kept]
-        return padded
+        return from_objects(padded) if in_objects else padded

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from streamds.core.cells import NUMERIC_KINDS, Array, dtype_name, to_dtype
+from streamds.core.conversion import type_name
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
-from streamds.transforms.base import Transform, numeric_array
+from streamds.transforms.base import Transform, numeric_array, plain_array
 
 
 class TypeCast(Transform):
@@ -25,8 +24,8 @@ class TypeCast(Transform):
 
     def apply(self, value: Any) -> Array:
         if self.data_type.kind not in NUMERIC_KINDS:
-            text = np.asarray(value)
-            if text.dtype.kind != self.data_type.kind:
+            text = plain_array(value)
+            if type_name(text) != dtype_name(self.data_type):
                 raise InputError(f"cannot cast {text.dtype} to {dtype_name(self.data_type)}")
             return text.copy()
         return numeric_array(value).astype(self.data_type, order="C")

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamds.core.cells import Array
-from streamds.core.conversion import to_array
 from streamds.core.lazy import PIL
 from streamds.core.randomness import ChunkRandom
+from streamds.transforms.base import plain_array
 from streamds.transforms.type_cast import TypeCast
 from streamds.vision.base import ImageTransform
 from streamds.vision.image import Image, is_pil, single_image
@@ -48,7 +48,7 @@ class ToNumpy(ImageTransform):
     has_stacked_form = True
 
     def apply(self, value: Any) -> Array:
-        return np.array(to_array(value), order="C")
+        return np.array(plain_array(value), order="C")
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         return self.apply(rows)

@@ -6,7 +6,7 @@ from streamds.core import checks
 from streamds.formats.images import EncodedImage, decode_to_pil
 from streamds.transforms.base import Transform
 from streamds.vision.base import ImageTransform
-from streamds.vision.image import Image
+from streamds.vision.image import Image, encoded_image
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop
 
 
@@ -30,6 +30,7 @@ class Decode(ImageTransform):
         self.apply_exif = checks.flag("apply_exif", apply_exif)
 
     def apply(self, value: Any) -> Image:
+        value = encoded_image(value)
         if self.to_pil:
             return decode_to_pil(value, self.apply_exif)
         return EncodedImage(value, self.apply_exif).pixels()

@@ -13,7 +13,7 @@ from streamds.vision import arguments
 from streamds.vision.base import ImageTransform, JointTransform, MultiImageTransform, common_size
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, inside
-from streamds.vision.image import Image, image_array
+from streamds.vision.image import Image, encoded_image, image_array
 
 
 class ResizedCrop(ImageTransform):
@@ -121,7 +121,7 @@ class RandomCropDecodeResize(MultiImageTransform):
         self.apply_exif = checks.flag("apply_exif", apply_exif)
 
     def __call__(self, *values: Any) -> Any:
-        images = [EncodedImage(value, self.apply_exif) for value in values]
+        images = [EncodedImage(encoded_image(value), self.apply_exif) for value in values]
         box = self._crop.choose(*common_size([(image.height, image.width) for image in images]))
         decoded = (image.pixels(rows=box.top + box.height) for image in images)
         return as_result(tuple(self._crop.apply_choice(pixels, box) for pixels in decoded))
