@@ -170,3 +170,17 @@ def test_a_graph_that_doubles_at_every_op_stays_small():
 def test_it_is_imported_only_on_use():
     code = "import sys, streamds; sys.exit('streamds.display' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_ops_on_plain_rows_are_shown_without_running():
+    def never(*_):
+        raise AssertionError
+        yield
+
+    data = ds.GeneratorDataset(never).map_rows(double, batch_size=2).pipe(never).flat_map(never)
+    assert Page(data.batch(2, collate_fn=double).unbatch()).texts == [
+        *("GeneratorDataset", "never", "MapRows", "double", "batch_size=2"),
+        *("Pipe", "never", "FlatMapRows", "never"),
+        *("Batch", "batch_size=2, collate_fn=double", "Unbatch"),
+        *("get_col_names()", "finds the columns in the data"),
+    ]

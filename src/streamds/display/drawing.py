@@ -99,7 +99,7 @@ def _code(text: str) -> str:
 def _columns(root: Node) -> str:
     @functools.cache
     def known(node: Node) -> Names:
-        """Empty if only the files can tell."""
+        """Empty if only the files, or a row, can tell."""
         if isinstance(node, Source):
             return node.names
         inputs = list(map(known, node.inputs))
@@ -110,7 +110,7 @@ def _columns(root: Node) -> str:
     except InputError as error:
         return f"<div><b>⚠</b> {_code(clipped(str(error), 5 * MOST_CHARACTERS))}</div>"
     if not names:
-        return f"<div>{_code('get_col_names()')} finds the columns in the files</div>"
+        return f"<div>{_code('get_col_names()')} finds the columns in the data</div>"
     shown = abridged(map(clipped, names), len(names), MOST_COLUMNS)
     chips = " ".join(f'<span style="{_CHIP}">{_code(name)}</span>' for name in shown)
     return f'<div style="margin:auto;max-width:40em">columns {chips}</div>'

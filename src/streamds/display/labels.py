@@ -22,9 +22,18 @@ MOST_ITEMS = 8
 MOST_CHARACTERS = 60
 
 _SECRET = ("executor_options", "storage_options")
-_UNSHOWN = ("column_names", "column_types", "data", "graph_of", "names", "padded_samples", "parts")
+_UNSHOWN = (
+    "column_names",
+    "column_types",
+    "data",
+    "graph_of",
+    "is_async",
+    "names",
+    "padded_samples",
+    "parts",
+)
 _LOCATIONS = ("dataset_dir", "dataset_files")
-_STEPS = ("operations", "predicate", "func", "source")
+_STEPS = ("operations", "predicate", "func", "function", "stage", "source")
 
 
 def argument_lines(node: Node) -> Iterator[str]:
