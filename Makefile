@@ -3,9 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 ORACLE_VENV ?= .venv-oracle
 ALL_VENV ?= .venv-all
+VISION_VENV ?= .venv-torchvision
 LOWEST_VENV ?= .venv-lowest
 # For a smaller download, add the index of PyTorch's CPU builds to pip's configuration.
 TORCH ?= torch==2.13.0
+TORCHVISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
@@ -13,7 +15,7 @@ PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-integration test-mindspore test-oracle test-lowest lint
-.PHONY: docs api dist bench bench-profiler soak
+.PHONY: test-torchvision docs api dist bench bench-profiler soak
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
@@ -25,7 +27,11 @@ test-all: test test-integration test-mindspore
 
 test-integration: $(ALL_VENV)/.installed-all
 	$(ALL_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration \
-		--ignore-glob="*/test_mindspore*"
+		--ignore-glob="*/test_mindspore*" --ignore=tests/integration/test_torchvision.py
+
+# Not in test-all: PyPI's torchvision needs PyPI's torch, which is several GB with its CUDA libraries.
+test-torchvision: $(VISION_VENV)/.installed-torchvision
+	$(VISION_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration/test_torchvision.py
 
 test-mindspore: $(ORACLE_VENV)/.installed-oracle
 	$(ORACLE_VENV)/bin/python -m pytest -q -W default -p tests.no_skips \
@@ -78,12 +84,19 @@ $(VENV)/.installed-%: $(VENV)/.installed
 	touch $@
 
 # In steps, and with the boto3 that suits s3fs, or pip searches old releases for many minutes.
-$(ALL_VENV)/.installed-all: pyproject.toml
+$(ALL_VENV)/.installed-all: pyproject.toml Makefile
 	$(PYTHON) -m venv $(ALL_VENV)
 	$(ALL_VENV)/bin/python -m pip install -q $(TORCH)
 	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,notebooks,ray,s3]" build jedi mypy
 	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
 		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
+	$(ALL_VENV)/bin/python -m pip install -q transformers datasets
+	touch $@
+
+$(VISION_VENV)/.installed-torchvision: pyproject.toml Makefile
+	$(PYTHON) -m venv $(VISION_VENV)
+	$(VISION_VENV)/bin/python -m pip install -q $(TORCHVISION)
+	$(VISION_VENV)/bin/python -m pip install -q -e ".[test]"
 	touch $@
 
 $(ORACLE_VENV)/.installed-oracle: pyproject.toml

@@ -400,3 +400,18 @@ def test_with_no_cluster_there_is_an_error_and_none_is_started(ray, cluster, mon
         assert "call ray.init() first" in str(rows_then_error(data)[1])
     ray_cluster.join(cluster)
     assert values(data.take(3)) == [0, 1, 2]
+
+
+def test_objects_and_tensors_travel_unchanged():
+    torch = pytest.importorskip("torch")
+    held = [Path("a"), b"a\0", [[1], [2, 3]], {"role": None}, 2**70]
+    rows = [{"x": held, "t": torch.full((2,), n, dtype=torch.bfloat16)} for n in range(4)]
+    data = ds.GeneratorDataset(rows, shuffle=False, as_is=True)
+    data = data.map(lambda t: t + 1, "t", executor="ray").map_rows(dict, executor="ray")
+    data = data.batch(
+        4,
+        collate_fn=lambda rows: {"x": rows[3]["x"], "t": torch.stack([r["t"] for r in rows])},
+        executor="ray",
+    )
+    ((x, t),) = data.create_tuple_iterator(num_epochs=1, device="cpu")
+    assert (x, t.dtype, t[:, 0].tolist()) == (held, torch.bfloat16, [1, 2, 3, 4])
