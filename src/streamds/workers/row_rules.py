@@ -10,6 +10,7 @@ from streamds.core.cells import AsIs, Boxed, Cell
 from streamds.core.errors import InputError
 from streamds.transforms.base import as_arguments
 
+_TV_TENSORS = "torchvision.tv_tensors"
 _NO_RESULT = "a column's value is None; is a return statement missing?"
 
 
@@ -28,6 +29,13 @@ class RowRule:
 
     def inspect(self, row: Any) -> None:
         """Look at the first row of a chunk."""
+        if _TV_TENSORS in sys.modules and (kind := _loses_meaning(row, images=False)):
+            warnings.warn(
+                f"map turns a {kind} into a plain array, which later transforms of torchvision's "
+                "would misread; pass as_is=True to the source, or apply them all in this map",
+                RuntimeWarning,
+                stacklevel=1,
+            )
 
     def _split(self, row: Any, names: Sequence[str]) -> Sequence[Any]:
         values: Sequence[Any] = row if isinstance(row, self.splits) else (row,)  # type: ignore[assignment]
@@ -70,7 +78,7 @@ class SourceRule(RowRule):
         return list(map(AsIs, values)) if self.as_is else values
 
     def inspect(self, row: Any) -> None:
-        if not (self.as_is or self.has_warned) and (kind := _loses_meaning(row)):
+        if not (self.as_is or self.has_warned) and (kind := _loses_meaning(row, images=True)):
             self.has_warned = True
             warnings.warn(
                 f"GeneratorDataset turns a {kind} into a plain array, which torchvision's "
@@ -87,15 +95,17 @@ class SourceRule(RowRule):
         return {key: AsIs(value) for key, value in row.items()} if self.as_is else row
 
 
-def _loses_meaning(value: Any, depth: int = 0) -> str | None:
+def _loses_meaning(value: Any, depth: int = 0, *, images: bool) -> str | None:
     """The name of a type in a row that says more than its array does."""
     if isinstance(value, tuple | list | dict):
         parts = list(value.values() if isinstance(value, dict) else value[:16]) if depth < 2 else []
-        return next(filter(None, (_loses_meaning(part, depth + 1) for part in parts)), None)
-    for module, name in (("PIL.Image", "Image"), ("torchvision.tv_tensors", "TVTensor")):
-        if isinstance(value, getattr(sys.modules.get(module), name, ())):
-            return "PIL image" if name == "Image" else f"tv_tensors.{type(value).__name__}"
-    return None
+        found = (_loses_meaning(part, depth + 1, images=images) for part in parts)
+        return next(filter(None, found), None)
+    if images and isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        return "PIL image"
+    name = type(value).__name__
+    is_tv_tensor = isinstance(value, getattr(sys.modules.get(_TV_TENSORS), "TVTensor", ()))
+    return f"tv_tensors.{name}" if is_tv_tensor and (images or name != "Image") else None
 
 
 def boxed_like(cells: Sequence[Cell], result: Any) -> Any:
