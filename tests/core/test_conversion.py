@@ -84,7 +84,9 @@ def test_a_ragged_column_is_sliced_picked_and_joined_like_a_list(rows, data):
     def listed(column):
         return [row.tolist() for row in column]
 
-    column = Ragged.of_bytes([np.array(row, "i2").tobytes() for row in rows], np.dtype("i2"))
+    column = Ragged.of_lengths(
+        np.array([x for row in rows for x in row]), np.array(list(map(len, rows)))
+    )
     start, stop = (data.draw(st.integers(0, len(rows))) for _ in "ab")
     picks = data.draw(st.lists(st.integers(0, len(rows) - 1)))
     assert listed(column[start:stop]) == rows[start:stop]

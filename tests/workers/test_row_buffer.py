@@ -53,3 +53,20 @@ def test_a_row_that_fails_halfway_leaves_nothing_for_its_next_try(kinds, random)
         rows.append((kind(number), number))
     expected = [kind(number) for number, kind in enumerate(kinds)]
     assert described(cells_of(rows.take()[1]["x"])) == described(expected)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("longest", [50, 3000, 9000])
+def test_ragged_rows_survive_the_ends_of_their_blocks(width, longest):
+    lengths = np.random.default_rng(0).integers(0, longest, 600).tolist()
+    vectors = [np.arange(number, number + length) for number, length in enumerate(lengths)]
+    coming, columns, more = (
+        iter(vectors if width == 1 else zip(vectors, lengths, strict=True)),
+        [],
+        True,
+    )
+    while more:
+        rows = RowBuffer(["x", "y"][:width], 999, 2**24)
+        more = rows.extend(coming)
+        columns.append(rows.take()[1]["x"])
+    assert described(cell for column in columns for cell in cells_of(column)) == described(vectors)

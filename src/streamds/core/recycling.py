@@ -18,8 +18,9 @@ _MOST_SPARE_BYTES = 64 * 2**20
 class Recycler:
     """Safe from any thread. It keeps one spare piece of any size, or several up to a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int = _MOST_SPARE_BYTES) -> None:
         self._spare: deque[Array] = deque()
+        self._most_bytes = most_bytes
 
     def __reduce__(self) -> Any:
         return type(self), ()
@@ -29,7 +30,7 @@ class Recycler:
         if size < _WORTH_REUSING_BYTES:
             return np.empty(shape, dtype)
         memory = self._take_spare(size)
-        return np.asarray(_Loan(memory, memory[:size].view(dtype).reshape(shape), self._spare))
+        return np.asarray(_Loan(memory, memory[:size].view(dtype).reshape(shape), self))
 
     def _take_spare(self, size: int) -> Array:
         for _ in range(len(self._spare)):
@@ -46,16 +47,16 @@ class Recycler:
 class _Loan:
     """The base of an array, and so of all its views: it dies only once none of them is left."""
 
-    def __init__(self, memory: Array, array: Array, spare: deque[Array]) -> None:
+    def __init__(self, memory: Array, array: Array, owner: Recycler) -> None:
         self.__array_interface__ = array.__array_interface__
         self._memory = memory
-        self._spare = spare
+        self._spare, self._most_bytes = owner._spare, owner._most_bytes
 
     def __del__(self) -> None:
         spare = self._spare
         spare.append(self._memory)
         try:
-            while len(spare) > 1 and sum(map(len, list(spare))) > _MOST_SPARE_BYTES:
+            while len(spare) > 1 and sum(map(len, list(spare))) > self._most_bytes:
                 spare.popleft()
         except IndexError:
             pass

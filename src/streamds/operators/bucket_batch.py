@@ -4,6 +4,7 @@ import bisect
 import functools
 import itertools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array, Boxed, Cell, cells_bytes, kind_of
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, copied, first_cell
+from streamds.core.columns import Column, cells_of, copied, first_cell
 from streamds.core.errors import InputError
 from streamds.core.ragged import Ragged
 from streamds.core.settings import Settings
@@ -20,7 +21,7 @@ from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import WorkerSpec
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent
-from streamds.operators.shared.padding import Padding, Side, collate
+from streamds.operators.shared.padding import Padding, Side, collate, pad_chunk
 from streamds.operators.shared.per_row import PerRow
 from streamds.runtime.passes import Pass
 from streamds.workers.steps import Steps
@@ -94,7 +95,7 @@ class BucketBatch(PerRow):
         numbers = itertools.count(made + 1)
 
         def empty(index: int) -> _Batch:
-            return collate(buckets[index].take(), names, self._padding_for(index))
+            return buckets[index].take(names, self._padding_for(index))
 
         def sort(chunk: Chunk, lengths: Array) -> Iterator[_Batch]:
             chosen = np.searchsorted(self.bucket_boundaries, lengths, "right")
@@ -105,7 +106,9 @@ class BucketBatch(PerRow):
             ]
             for position, index in sorted(filled_by):
                 batch = empty(index)
-                held = [each for bucket in buckets for each in bucket.held_before(position)]
+                held = functools.reduce(
+                    operator.add, (each.held_before(position) for each in buckets)
+                )
                 current.note(RestartPoint(next(numbers), [position + 1], held))
                 yield batch
 
@@ -163,6 +166,7 @@ class _Bucket:
         self.positions: list[int] = []
         self._size = size
         self._pieces: list[Chunk] = []
+        self._padded: deque[_Batch] = deque()
 
     def put(self, rows: Chunk) -> list[int]:
         """Gives the position of each row that fills a batch."""
@@ -172,14 +176,21 @@ class _Bucket:
         self.positions += rows.positions.tolist()
         return self.positions[self._size - 1 :: self._size]
 
-    def take(self) -> Chunk:
-        """A batch, or all the rows if they are fewer."""
-        rows = Chunk.join(self._pieces)
+    def take(self, names: Names, padding: Padding) -> _Batch:
+        """The next batch, or all the rows if they are fewer."""
         del self.positions[: self._size]
-        self._pieces = [rows[self._size :]] if self.positions else []
-        if 0 < len(self.positions) < self._size:
-            self._pieces = [self._pieces[0].copy()]
-        return rows[: self._size]
+        if self._padded:
+            return self._padded.popleft()
+        rows = Chunk.join(self._pieces)
+        whole = len(rows) - len(rows) % self._size
+        columns = pad_chunk(rows[:whole], names, self._size, padding) if whole else None
+        rest = rows[self._size if columns is None else whole :]
+        self._pieces = [rest.copy() if len(rest) < self._size else rest] if len(rest) else []
+        if columns is None:
+            return collate(rows[: self._size], names, padding)
+        batches = zip(*map(cells_of, columns.values()), strict=True)
+        self._padded += (dict(zip(columns, cells, strict=True)) for cells in batches)
+        return self._padded.popleft()
 
     def held_before(self, position: int) -> list[int]:
         return self.positions[: bisect.bisect(self.positions, position)]

@@ -16,7 +16,7 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of
 from streamds.core.conversion import as_array, to_cell
 from streamds.core.failures import unwrap_step
-from streamds.core.ragged import Ragged
+from streamds.core.ragged import GrowingRagged
 from streamds.core.recycling import Recycler
 from streamds.graph.node import Names
 from streamds.graph.request import Hints
@@ -64,8 +64,8 @@ class BatchBlocks:
 
 # Up to this size, copying a cell through `bytes` beats NumPy's assignment.
 _SMALL_CELL = 2048
-# Vectors with more items than this are not worth copying into one array.
-_LONGEST_VECTOR = 4096
+# Larger vectors gain nothing from lying in one array.
+_LARGEST_VECTOR = 32 * 1024
 # From this size, an array that nothing else refers to is kept in place of a copy.
 _HUGE_CELL = 32 * 2**20
 
@@ -139,11 +139,10 @@ class RowBuffer:
 
         With a `function`, append what that makes of each.
         """
-        only, ndarray = self._only, np.ndarray
+        only, ndarray, rows = self._only, np.ndarray, iter(rows)
         memory: Any = None
-        shape = dtype = ragged = None
-        vectors: list[bytes] = []
-        index = limit = size = offset = room = 0
+        shape = dtype = None
+        index = limit = size = offset = 0
         for row in rows:
             if function is not None:
                 row = function(row)
@@ -152,11 +151,6 @@ class RowBuffer:
                 memory[offset : (offset := offset + size)] = row.tobytes()
                 self.count = index = index + 1
                 if index >= limit:
-                    return True
-            elif type(row) is ndarray and row.dtype is ragged and row.ndim == 1 and row.size < size:
-                vectors.append(vector := row.tobytes())
-                self.count = index = index + 1
-                if index >= limit or (room := room - len(vector)) <= 0:
                     return True
             elif (
                 not self.count
@@ -168,18 +162,48 @@ class RowBuffer:
                 return True
             else:
                 self.append(row)
-                shape = ragged = None
-                if only is None or type(row) is not ndarray:
+                shape = None
+                if only is None or type(row) is not ndarray or self.full:
                     pass
-                elif type(cells := only.cells) is _Vectors:
-                    index, limit, size = self.count, self._room.rows, _LONGEST_VECTOR
-                    ragged, vectors = cells.dtype, cells.rows
-                    room = self._room.column_bytes - sum(map(len, vectors))
+                elif type(only.cells) is GrowingRagged:
+                    return self._extend_vectors(rows, function, only.cells)
                 elif only.shape is not None:
                     index, limit, size = self.count, self._room.rows, row.nbytes
                     if 0 < size <= _SMALL_CELL:
                         shape, dtype, memory = only.shape, only.dtype, only.memory()
                         offset = index * size
+            if self.full:
+                return True
+        return False
+
+    def _extend_vectors(
+        self, rows: Iterable[Any], function: Callable[[Any], Any] | None, vectors: GrowingRagged
+    ) -> bool:
+        """The same, once the only column has turned out to be ragged."""
+        ndarray, dtype = np.ndarray, vectors.dtype
+        write, add = vectors.memory.write, vectors.sizes.append
+        index, limit = self.count, self._room.rows
+        room = min(self._room.column_bytes, vectors.room - _LARGEST_VECTOR)
+        for row in rows:
+            if function is not None:
+                row = function(row)
+            if not (type(row) is ndarray and row.dtype is dtype and row.ndim == 1):
+                break
+            try:
+                add(size := write(row))  # type: ignore[arg-type]
+            except (ValueError, BufferError):  # It has strides, or does not fit.
+                break
+            self.count = index = index + 1
+            if index >= limit or (room := room - size) <= 0 or self.full:
+                return True
+        else:
+            return False
+        self.append(row)
+        return self.full or self._append_each(rows, function)
+
+    def _append_each(self, rows: Iterable[Any], function: Callable[[Any], Any] | None) -> bool:
+        for row in rows:
+            self.append(row if function is None else function(row))
             if self.full:
                 return True
         return False
@@ -214,17 +238,6 @@ class _Room:
         self.column_bytes = column_bytes
 
 
-class _Vectors:
-    """The rows of a ragged column, while it grows."""
-
-    def __init__(self, dtype: DType, rows: list[bytes]) -> None:
-        self.dtype = dtype
-        self.rows = rows
-
-    def __getitem__(self, rows: slice) -> Ragged:
-        return Ragged.of_bytes(self.rows[rows], self.dtype)
-
-
 class _ColumnBuilder:
     """Copies cells into one block while they are alike, then into a ragged column or a list."""
 
@@ -232,7 +245,7 @@ class _ColumnBuilder:
 
     def __init__(self, name: str, room: _Room, blocks: BlockSource) -> None:
         self.name = name
-        self.cells: Any = []  # A Column, or _Vectors.
+        self.cells: Any = []  # A Column, or GrowingRagged.
         self._room = room
         self._blocks = blocks
         self.shape: Shape | None = None  # None unless there is a block.
@@ -275,9 +288,10 @@ class _ColumnBuilder:
                 if isinstance(value, int | float | np.number) and array.dtype == type(value):
                     self._scalar = type(value)
                 return
-            if self._suits_vectors(index, array):
-                self.cells.rows[index:] = [array.tobytes()]
+            if self._suits_vectors(index, array) and self.cells.put(index, array):
                 self._count_bytes(array.nbytes)
+                if self.cells.room < _LARGEST_VECTOR:
+                    self._room.rows = 0
                 return
             value = array
         cell = to_cell(value)
@@ -288,14 +302,15 @@ class _ColumnBuilder:
         self._list(index, cell)
 
     def _suits_vectors(self, index: int, array: Array) -> bool:
-        if array.ndim != 1 or array.size >= _LONGEST_VECTOR or not index:
+        if array.ndim != 1 or array.nbytes > _LARGEST_VECTOR or not index:
             return False
         if array.dtype != self.dtype or type(self.cells) is list:
             return False
         if self.shape is not None and len(self.shape) == 1:
-            self._bytes, self.shape = self.cells[:index].nbytes, None
-            self.cells = _Vectors(array.dtype, [row.tobytes() for row in self.cells[:index]])
-        return type(self.cells) is _Vectors
+            vectors = GrowingRagged(array.dtype)
+            if all(map(vectors.put, range(index), self.cells)):
+                self._bytes, self.shape, self.cells = vectors.memory.tell(), None, vectors
+        return type(self.cells) is GrowingRagged
 
     def _list(self, index: int, cell: Cell) -> None:
         assert isinstance(self.cells, list)

@@ -1,5 +1,6 @@
 """Batches of one size, made a whole chunk at a time."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from streamds.core.cells import Cell
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column
+from streamds.core.columns import Column, column_bytes
 from streamds.core.errors import InputError
 from streamds.core.failures import Failed, Fault
+from streamds.core.ragged import Ragged
 from streamds.graph.node import Chunks
 from streamds.graph.request import Hints
-from streamds.operators.shared.padding import Padding, collate
+from streamds.operators.shared.padding import Padding, collate, pad_chunk
 from streamds.operators.shared.stacking import Unstackable, stack
 from streamds.runtime.passes import Pass
 
@@ -22,6 +24,13 @@ _WORTH_SPARING = 512 * 1024
 
 def _needs_copying(parts: Sequence[Chunk]) -> bool:
     return len(parts) > 1 or not all(isinstance(c, np.ndarray) for c in parts[0].columns.values())
+
+
+def _padding_cost(column: Column) -> int:
+    """As the bytes that are copied in that time. Ragged rows are padded in a few quick passes."""
+    if isinstance(column, Ragged):
+        return len(column) * int(column.lengths.max()) * column.flat.itemsize // 8
+    return column_bytes(column)
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,11 @@ class FixedBatches:
             ):
                 yield batch
             parts = [last[cut:]]
-        nbytes = sum(part.nbytes for part in parts) if self.padding or _needs_copying(parts) else 0
+        nbytes = sum(part.nbytes for part in parts) if _needs_copying(parts) else 0
+        if self.padding is not None:
+            nbytes = sum(
+                _padding_cost(column) for part in parts for column in part.columns.values()
+            )
         batches, failure = await current.compute(nbytes, self._stack, current, parts, size)
         if batches is not None:
             yield batches
@@ -98,6 +111,11 @@ class FixedBatches:
 
     def _pad(self, current: Pass, rows: Chunk, size: int) -> tuple[Chunk | None, Failed | None]:
         stage, failure = current.stage, None
+        assert self.padding is not None
+        positions = rows.positions[::size] // self.batch_size
+        with contextlib.suppress(InputError):  # Batch by batch, it is met again with its row.
+            if at_once := pad_chunk(rows, stage.inputs[0].columns, size, self.padding):
+                return Chunk(at_once, positions), None
         padded: list[dict[str, Cell]] = []
         try:
             for start in range(0, len(rows), size):
@@ -107,5 +125,4 @@ class FixedBatches:
         except (Fault, InputError) as error:
             failure = current.row_failure(error, rows, len(padded) * size)
         columns: dict[str, Column] = {name: [row[name] for row in padded] for name in stage.columns}
-        positions = rows.positions[::size][: len(padded)] // self.batch_size
-        return (Chunk(columns, positions) if padded else None), failure
+        return (Chunk(columns, positions[: len(padded)]) if padded else None), failure

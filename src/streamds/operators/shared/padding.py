@@ -1,6 +1,7 @@
 """Making one row of a batch of rows that differ in size."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
@@ -14,7 +15,7 @@ from streamds.core.columns import Column, cells_of
 from streamds.core.conversion import array_cell, as_array, is_text, text_array, type_name
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
-from streamds.core.ragged import Ragged
+from streamds.core.ragged import Ragged, flat_array
 from streamds.graph.node import Names, require_columns
 from streamds.operators.shared.stacking import Unstackable, check_layouts, stack
 
@@ -106,6 +107,53 @@ def collate(rows: Chunk, names: Iterable[str], padding: Padding | None = None) -
         return cells | batch.masks()
     except Unstackable as error:
         raise Fault(error, *rows.whereabouts(error.index)) from None
+
+
+def pad_chunk(rows: Chunk, names: Names, size: int, padding: Padding) -> dict[str, Column] | None:
+    """Every `size` rows as a batch, at once. None unless all columns are numbers in one array."""
+    columns: dict[str, Column] = {}
+    masks: dict[str, list[Array]] = {}
+    for name in names:
+        column, entry = (
+            rows.columns[name],
+            padding.info.get(name, None if padding.info else (None, None)),
+        )
+        if isinstance(column, Ragged) and entry is not None and entry[0] in (None, (None,)):
+            fill = _fill(name, entry[1], column.flat.dtype)
+            columns[name], masks[name] = _pad_vectors(column, size, fill, padding.side)
+        elif isinstance(column, np.ndarray) and (
+            entry is None or not (entry[0] or column.ndim > 1)
+        ):
+            columns[name] = stack(name, column).reshape(-1, size, *column.shape[1:])
+        else:
+            return None
+    if not (padding.info.keys() <= columns.keys() and padding.masks.keys() <= masks.keys()):
+        return None
+    return columns | {mask: masks[name] for name, mask in padding.masks.items()}
+
+
+def _pad_vectors(
+    rows: Ragged, size: int, fill: Array, side: Side
+) -> tuple[list[Array], list[Array]]:
+    """Batches of tokens and their masks, with no Python for each row. They lie end to end."""
+    lengths = rows.lengths
+    widths = lengths.reshape(-1, size).max(axis=1)
+    runs = np.empty((len(lengths), 2), np.int64)
+    is_token = np.zeros(runs.shape, bool)
+    tokens = 0 if side == "right" else 1
+    runs[:, tokens], runs[:, 1 - tokens] = lengths, widths.repeat(size) - lengths
+    is_token[:, tokens] = True
+    mask = is_token.repeat(runs.ravel())
+    padded = flat_array(len(mask), fill.dtype)
+    padded.fill(fill)
+    padded[mask] = rows.flat
+    ends = (widths.cumsum() * size).tolist()
+    spans = list(itertools.pairwise([0, *ends]))
+
+    def batches(flat: Array) -> list[Array]:
+        return [flat[start:end].reshape(size, (end - start) // size) for start, end in spans]
+
+    return batches(padded), batches(mask)
 
 
 class _PaddedBatch:
