@@ -6,25 +6,22 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Array, Boxed, Cell, DType, cell_bytes
+from streamds.core.cells import NUMERIC_KINDS, Array, DType
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, cells_of
-from streamds.core.conversion import as_array, to_cell
+from streamds.core.columns import Column
 from streamds.core.failures import unwrap_step
 from streamds.core.ragged import GrowingRagged
 from streamds.core.recycling import Recycler
 from streamds.graph.node import Names
 from streamds.graph.request import Hints
 from streamds.runtime.passes import Pass
+from streamds.workers.column_builder import LARGEST_VECTOR, BlockSource, ColumnBuilder, Room, Shape
 from streamds.workers.row_rules import RESULTS, RowRule
-
-Shape: TypeAlias = tuple[int, ...]
-BlockSource: TypeAlias = Callable[[str, int, Shape, DType], Array]
 
 
 def fresh_block(name: str, rows: int, shape: Shape, dtype: DType) -> Array:
@@ -64,8 +61,6 @@ class BatchBlocks:
 
 # Up to this size, copying a cell through `bytes` beats NumPy's assignment.
 _SMALL_CELL = 2048
-# Larger vectors gain nothing from lying in one array.
-_LARGEST_VECTOR = 32 * 1024
 # From this size, an array that nothing else refers to is kept in place of a copy.
 _HUGE_CELL = 32 * 2**20
 
@@ -103,9 +98,9 @@ class RowBuffer:
         self._needs_rule = not rule.takes_arrays
         self._rule = rule
         self._taken = 0
-        room = _Room(max_rows, max_bytes // max(len(names), 1))
+        room = Room(max_rows, max_bytes // max(len(names), 1))
         self._room = room
-        self._builders = [_ColumnBuilder(name, room, blocks) for name in names]
+        self._builders = [ColumnBuilder(name, room, blocks) for name in names]
         self._only = self._builders[0] if len(names) == 1 and not self._needs_rule else None
 
     @property
@@ -183,7 +178,7 @@ class RowBuffer:
         ndarray, dtype = np.ndarray, vectors.dtype
         write, add = vectors.memory.write, vectors.sizes.append
         index, limit = self.count, self._room.rows
-        room = min(self._room.column_bytes, vectors.room - _LARGEST_VECTOR)
+        room = min(self._room.column_bytes, vectors.room - LARGEST_VECTOR)
         for row in rows:
             if function is not None:
                 row = function(row)
@@ -226,110 +221,6 @@ class RowBuffer:
         rows = slice(self._taken, self.count)
         self._taken = rows.stop
         return rows, {builder.name: builder.cells[rows] for builder in self._builders}
-
-
-class _Room:
-    """How many rows a buffer accepts. Columns lower it as they learn the size of their cells."""
-
-    __slots__ = ("column_bytes", "rows")
-
-    def __init__(self, rows: int, column_bytes: int) -> None:
-        self.rows = rows
-        self.column_bytes = column_bytes
-
-
-class _ColumnBuilder:
-    """Copies cells into one block while they are alike, then into a ragged column or a list."""
-
-    __slots__ = ("_blocks", "_bytes", "_room", "_scalar", "cells", "dtype", "name", "shape")
-
-    def __init__(self, name: str, room: _Room, blocks: BlockSource) -> None:
-        self.name = name
-        self.cells: Any = []  # A Column, or GrowingRagged.
-        self._room = room
-        self._blocks = blocks
-        self.shape: Shape | None = None  # None unless there is a block.
-        self.dtype: DType | None = None
-        self._scalar: type | None = None  # A scalar type known to suit the block.
-        self._bytes = 0
-
-    def put(self, index: int, value: Any) -> None:
-        kind = type(value)
-        if kind is np.ndarray:
-            if value.shape == self.shape and value.dtype is self.dtype:
-                self.cells[index] = value
-                return
-        elif kind is self._scalar:
-            try:
-                self.cells[index] = value
-                return
-            except OverflowError:  # An int that needs another dtype.
-                pass
-        if index and type(self.cells) is list:
-            self._list(index, to_cell(value))
-        else:
-            self._put_slowly(index, value)
-
-    def slot(self, index: int, shape: Shape, dtype: DType) -> Array:
-        if self._suits_block(index, shape, dtype):
-            assert isinstance(self.cells, np.ndarray)
-            return self.cells[index, ...]
-        return np.empty(shape, dtype)
-
-    def memory(self) -> memoryview:
-        """The block's bytes."""
-        assert isinstance(self.cells, np.ndarray)
-        return self.cells.reshape(-1).view(np.uint8).data
-
-    def _put_slowly(self, index: int, value: Any) -> None:
-        if not isinstance(value, Mapping | Boxed) and (array := as_array(value)) is not None:
-            if self._suits_block(index, array.shape, array.dtype):
-                self.cells[index] = array
-                if isinstance(value, int | float | np.number) and array.dtype == type(value):
-                    self._scalar = type(value)
-                return
-            if self._suits_vectors(index, array) and self.cells.put(index, array):
-                self._count_bytes(array.nbytes)
-                if self.cells.room < _LARGEST_VECTOR:
-                    self._room.rows = 0
-                return
-            value = array
-        cell = to_cell(value)
-        if type(self.cells) is not list:
-            self._bytes = self.cells[:index].nbytes
-            self.shape = self._scalar = None
-            self.cells = [each.copy() for each in cells_of(self.cells[:index])]
-        self._list(index, cell)
-
-    def _suits_vectors(self, index: int, array: Array) -> bool:
-        if array.ndim != 1 or array.nbytes > _LARGEST_VECTOR or not index:
-            return False
-        if array.dtype != self.dtype or type(self.cells) is list:
-            return False
-        if self.shape is not None and len(self.shape) == 1:
-            vectors = GrowingRagged(array.dtype)
-            if all(map(vectors.put, range(index), self.cells)):
-                self._bytes, self.shape, self.cells = vectors.memory.tell(), None, vectors
-        return type(self.cells) is GrowingRagged
-
-    def _list(self, index: int, cell: Cell) -> None:
-        assert isinstance(self.cells, list)
-        self.cells[index:] = [cell]  # An earlier try at this row may have left one.
-        self._count_bytes(cell_bytes(cell))
-
-    def _count_bytes(self, nbytes: int) -> None:
-        self._bytes += nbytes
-        if self._bytes >= self._room.column_bytes:
-            self._room.rows = 0
-
-    def _suits_block(self, index: int, shape: Shape, dtype: DType) -> bool:
-        if index == 0 and self.shape is None and dtype.kind in NUMERIC_KINDS:
-            cell_size = max(dtype.itemsize * math.prod(shape), 1)
-            room = self._room
-            room.rows = max(min(room.rows, room.column_bytes // cell_size), 1)
-            self.cells = self._blocks(self.name, room.rows, shape, dtype)
-            self.shape, self.dtype = shape, dtype
-        return shape == self.shape and dtype == self.dtype
 
 
 @dataclass(frozen=True)
