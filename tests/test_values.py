@@ -267,3 +267,11 @@ def test_dict_rows_become_columns_unless_one_name_is_given(make):
 
 def test_rows_that_are_no_dicts_need_column_names():
     assert "column_names" in str(rows_then_error(ds.GeneratorDataset([(1, 2)]))[1])
+
+
+@pytest.mark.parametrize("length", [200, 2000])
+def test_a_batch_of_lists_of_text_stays_near_its_size(length):
+    texts = ["x" * length, *"a" * 999]
+    (row,) = rows(ds.GeneratorDataset([(texts,)] * 32, "x").batch(32))
+    assert row["x"].tolist() == [texts] * 32
+    assert row["x"].nbytes < 10**6

@@ -1,5 +1,8 @@
+import enum
 import pathlib
 import sys
+from collections import deque
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -49,10 +52,18 @@ def test_bytes_that_end_in_nul_are_exact_by_item_and_by_tobytes():
         [{"a": 1}],
         [1, None],
         pathlib.Path("a"),
+        deque([1, "a"]),
+        ElementTree.fromstring("<a><b>1</b></a>"),
+        np.ma.array([1, 2], mask=[0, 1]),
     ],
 )
 def test_a_value_that_no_array_holds_stays_itself(value):
     assert to_cell(value).value is value
+
+
+def test_a_member_of_an_enum_of_strings_gives_its_value():
+    cat = enum.Enum("Kind", {"CAT": "cat"}, type=str).CAT
+    assert (to_cell(cat).item(), to_cell([cat]).tolist()) == ("cat", ["cat"])
 
 
 def test_one_long_item_does_not_widen_the_others():

@@ -122,3 +122,11 @@ def test_a_collate_fn_gets_plain_rows_and_must_return_a_mapping():
         {"all": [{"x": 0}, {"x": 1}]}
     ]
     assert "got a list" in str(rows_then_error(numbers(2).batch(2, collate_fn=list))[1])
+
+
+def test_columns_keep_their_order_after_a_resume():
+    data = ds.GeneratorDataset([{"a": 1, "b": 2}, {"b": 4, "a": 3}], shuffle=False)
+    with iter(data) as first, iter(data) as second:
+        next(first)
+        second.load_state_dict(first.state_dict())
+        assert list(map(int, next(second))) == [3, 4]

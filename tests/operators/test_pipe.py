@@ -8,7 +8,7 @@ import pytest
 import streamds as ds
 from streamds.testing import check_resume
 from tests.checkpoint.test_states import restored, state_after
-from tests.support import async_values, numbers, rows_then_error, stream, values
+from tests.support import async_values, numbers, rows, rows_then_error, stream, values
 
 
 class Totals:
@@ -43,7 +43,8 @@ each_kind = pytest.mark.parametrize("kind", [Totals, AwaitedTotals])
 
 @each_kind
 @pytest.mark.parametrize(
-    "then", [lambda d: d, lambda d: d.take(4), lambda d: d.repeat(2).shuffle(5).batch(2)]
+    "then",
+    [lambda d: d, lambda d: d + d, lambda d: d.take(4), lambda d: d.repeat(2).shuffle(5).batch(2)],
 )
 def test_a_stage_with_a_state_resumes_in_any_epoch(kind, then):
     check_resume(lambda: then(stream(9).pipe(kind())), epochs=3)
@@ -192,3 +193,29 @@ def test_unbatch_names_a_row_that_it_cannot_take_apart():
     assert (len(delivered), error.row) == (1, 1)
     assert "{'a': 2, 'b': 1}" in str(error)
     assert "no rows to take apart" in str(rows_then_error(numbers(1).unbatch())[1])
+
+
+async def test_a_read_that_times_out_loses_no_row():
+    timed_out = asyncio.Event()
+
+    async def stalling():
+        yield 0
+        await timed_out.wait()
+        yield 1
+
+    async def impatient(rows):
+        while True:
+            try:
+                yield await asyncio.wait_for(anext(rows), 0.01)
+            except TimeoutError:
+                if rows.position:
+                    timed_out.set()
+            except StopAsyncIteration:
+                return
+
+    assert await async_values(ds.GeneratorDataset(stalling, "x").pipe(impatient)) == [0, 1]
+
+
+def test_unbatch_takes_a_dict_of_lists_apart():
+    data = numbers(1).map_rows(lambda row: {"x": {"a": [1, 2]}}).unbatch()
+    assert [int(row["x"]["a"]) for row in rows(data)] == [1, 2]

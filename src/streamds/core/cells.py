@@ -1,7 +1,7 @@
 """Cells: what one row holds in one column."""
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -64,6 +64,13 @@ def unboxed(cell: Cell) -> Any:
     if isinstance(cell, Boxed):
         return cell.value
     return {key: unboxed(each) for key, each in cell.items()} if type(cell) is dict else cell
+
+
+def as_dict_cell(cell: Cell) -> Cell:
+    """A boxed mapping as a dict of boxes. Any other cell is left as it is."""
+    if not (isinstance(cell, Boxed) and isinstance(cell.value, Mapping)):
+        return cell
+    return {key: type(cell)(value) for key, value in cell.value.items()}
 
 
 def map_leaves(function: Callable[[Any], Any], cell: Cell) -> Any:

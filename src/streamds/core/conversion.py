@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import UserList, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from streamds.core.errors import InputError
 MOST_PADDING_BYTES = 8 * 2**20
 """Text that an array of one width would pad by more than this is an array of objects."""
 
+_MOST_IN_A_ROW = 2**20  # Less, since a batch's rows are all held at once.
 _EXACT_IN_FLOAT64 = 2**53
 _LISTS = frozenset({list, tuple})
 _PLAIN = (int, float, str, bytes, np.generic)
@@ -62,29 +64,39 @@ def as_array(value: Any, *, only_plain: bool = False) -> Array | None:
     With `only_plain`, what is not a number, text, a NumPy array or a list of those has none.
     """
     if isinstance(value, str | bytes):
-        return text_array([value]).reshape(()) if _ends_in_nul(value) else np.array(value)
+        is_simple = type(value) in (str, bytes) and not _ends_in_nul(value)
+        return np.array(value) if is_simple else text_array([value]).reshape(())
     if isinstance(value, list | tuple) and (type(value) in _LISTS or not only_plain):
         return _list_as_array(value, only_plain)
     if only_plain and not (isinstance(value, _PLAIN) or type(value) is np.ndarray):
         return None
-    if (array := _tried(value)) is None or array.dtype.kind in NUMERIC_KINDS + "US":
+    if isinstance(value, deque | UserList):
+        return _list_as_array(list(value), only_plain)
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        return None
+    array = _tried(value)
+    if array is not None and not array.size and _only_has_items(value):
+        return None  # NumPy sees a tree, such as XML's, as lists that hold nothing.
+    if array is None or array.dtype.kind in NUMERIC_KINDS + "US":
         return array
     if array.dtype.kind in "OT" and array.size:
         items = array.ravel().tolist()
         if all(isinstance(item, str) for item in items):  # As pandas stores text.
-            return text_array(items).reshape(array.shape)
+            return text_array(items, _MOST_IN_A_ROW).reshape(array.shape)
     refuse_coroutine(value)
     return array if isinstance(value, np.ndarray | np.generic) else None
 
 
-def text_array(items: Sequence[Any]) -> Array:
+def text_array(items: Sequence[Any], most_padding: int = MOST_PADDING_BYTES) -> Array:
     """One or more strings, or else bytes, in one dimension.
 
     NumPy's text types drop NULs at an item's end, and pad every item to the longest.
     """
     is_string, lengths = isinstance(items[0], str), list(map(len, items))
     padding = (max(lengths) * len(items) - sum(lengths)) * (4 if is_string else 1)
-    if padding <= MOST_PADDING_BYTES:
+    if is_string and set(map(type, items)) != {str}:  # NumPy would take an Enum by its name.
+        items = list(map(str.__str__, items))
+    if padding <= most_padding:
         array = np.array(items)
         if np.char.str_len(array).sum() == sum(lengths):
             return array
@@ -151,7 +163,9 @@ def _list_as_array(value: Sequence[Any], only_plain: bool) -> Array | None:
         shape.append(len(items[0]))
         items = list(itertools.chain.from_iterable(items))
     if kinds and _is_one_kind_of_text(kinds):
-        return text_array(items).reshape(shape)
+        return text_array(items, MOST_PADDING_BYTES if only_plain else _MOST_IN_A_ROW).reshape(
+            shape
+        )
     if np.ndarray in kinds and any(type(each) is np.ndarray and is_text(each) for each in items):
         return _texts_as_array(items, shape)
     if any(issubclass(kind, str | bytes) for kind in kinds):
@@ -160,6 +174,8 @@ def _list_as_array(value: Sequence[Any], only_plain: bool) -> Array | None:
         return None
     if (array := _tried(items)) is None or array.dtype.kind not in NUMERIC_KINDS:
         return None
+    if items and not array.size and _only_has_items(items[0]):
+        return None
     if array.dtype.kind == "f" and kinds != {float} and (abs(array) >= _EXACT_IN_FLOAT64).any():
         array = _without_rounding(items, array)
     return None if array is None else array.reshape((*shape, *array.shape[1:]))
@@ -167,7 +183,7 @@ def _list_as_array(value: Sequence[Any], only_plain: bool) -> Array | None:
 
 def _texts_as_array(items: Sequence[Any], shape: list[int]) -> Array | None:
     """Some of the items are arrays of text."""
-    arrays = list(map(as_array, items))
+    arrays = [item if type(item) is np.ndarray else as_array(item) for item in items]
     texts = [each for each in arrays if each is not None and (is_text(each) or not each.size)]
     if len(texts) < len(items) or len({each.shape for each in texts}) > 1:
         return None
@@ -195,6 +211,11 @@ def _numbers_in(item: Any) -> list[Any]:
     if isinstance(item, list | tuple):
         return [number for each in item for number in _numbers_in(each)]
     return np.asarray(item).ravel().tolist()
+
+
+def _only_has_items(value: Any) -> bool:
+    protocols = "__array__", "__array_interface__"
+    return not (isinstance(value, Sequence) or any(hasattr(value, name) for name in protocols))
 
 
 def _tried(value: Any) -> Array | None:

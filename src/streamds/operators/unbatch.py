@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamds.core.cells import AsIs, Boxed, Cell, kind_of, unboxed
+from streamds.core.cells import AsIs, Boxed, Cell, as_dict_cell, kind_of, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, join
 from streamds.core.conversion import from_plain, to_cell
@@ -59,7 +59,7 @@ def _taken_apart(chunk: Chunk) -> tuple[Chunk | None, InputError | None, int]:
 def _rows_of(cell: Cell, count: int) -> Column:
     if cell is None:
         return [None] * count
-    if isinstance(cell, dict):
+    if isinstance(cell := as_dict_cell(cell), dict):
         columns = {key: list(cells_of(_rows_of(each, count))) for key, each in cell.items()}
         return [{key: column[row] for key, column in columns.items()} for row in range(count)]
     if type(cell) is AsIs:
@@ -78,7 +78,7 @@ def _common_length(cells: dict[str, Cell]) -> int:
 
 def _lengths(name: str, cell: Cell) -> Iterator[tuple[str, int]]:
     """A key that is None in a whole batch has no length of its own."""
-    if isinstance(cell, dict):
+    if isinstance(cell := as_dict_cell(cell), dict):
         for key, each in cell.items():
             yield from () if each is None else _lengths(f"{name}.{key}", each)
     elif isinstance(value := unboxed(cell), list | tuple) or len(getattr(value, "shape", ())):

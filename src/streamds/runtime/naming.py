@@ -22,10 +22,12 @@ async def _into_columns(current: Pass, chunks: Chunks) -> Chunks:
     async for chunk in chunks:
         rows = chunk.columns[WHOLE_ROW]
         try:
-            stage.columns = stage.columns or checks.column_names("a row's keys", list(rows[0]))
+            # A resumed run begins at another row, whose keys may have another order.
+            keys = stage.columns or current.log.own.get("columns") or list(rows[0])
+            stage.columns = checks.column_names("a row's keys", keys)
         except (TypeError, ValueError) as error:
             raise current.row_failure(error, chunk, 0) from None
-        names = set(stage.columns)
+        names, current.log.own["columns"] = set(stage.columns), list(stage.columns)
         # It is no bad row to skip: after a resume, the odd one out might be the first.
         good = next((index for index, row in enumerate(rows) if row.keys() != names), len(rows))
         if good:

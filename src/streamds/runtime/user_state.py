@@ -47,6 +47,7 @@ class _Loads:
     """
 
     original: Any = None
+    passes_ended = 0
     pending: _Left | None = None
     resumed_with: tuple[int | None, Any] | None = None
 
@@ -60,6 +61,7 @@ class UserState(OnDemand):
         self.is_behind = False
         """Whether `left` is from a saved state, and the object has yet to get that far."""
         self.loads = memo_for(owner, _Loads)
+        self._loaded_after = 0
         self.is_idle = False
         """Whether an epoch has ended, and no pass has begun since."""
 
@@ -81,6 +83,7 @@ class UserState(OnDemand):
         """A pass has ended, and the next will find the object as it is now."""
         state = self.take()
         self.left, self.is_behind = state and _Left(state, True), False
+        self.loads.passes_ended += 1
 
     def catch_up(self) -> None:
         if self.is_behind and self.left is not None:
@@ -88,6 +91,8 @@ class UserState(OnDemand):
             self.is_behind, self.loads.pending = False, self.left
 
     async def end_epoch(self, stage: Any, epoch: int) -> None:
+        # Where the object serves twice, the other place may have taken it further since.
+        self.is_behind = self.is_behind and self._loaded_after == self.loads.passes_ended
         if self.is_behind:
             await stage.workers.call(self.catch_up)
         self.is_idle = True
@@ -99,6 +104,7 @@ class UserState(OnDemand):
 
     def load(self, epoch: int, saved: Any, *, is_in_pass: bool) -> None:
         self.left, self.is_behind = _Left(*saved), True
+        self._loaded_after = self.loads.passes_ended
         if not is_in_pass:  # At once, since the user may set the object up for the epoch next.
             self.catch_up()
 

@@ -101,7 +101,8 @@ def _loses_meaning(value: Any, depth: int = 0, *, images: bool) -> str | None:
         parts = list(value.values() if isinstance(value, dict) else value[:16]) if depth < 2 else []
         found = (_loses_meaning(part, depth + 1, images=images) for part in parts)
         return next(filter(None, found), None)
-    if images and isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+    has_v2 = "torchvision.transforms.v2" in sys.modules
+    if (images or has_v2) and isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
         return "PIL image"
     name = type(value).__name__
     is_tv_tensor = isinstance(value, getattr(sys.modules.get(_TV_TENSORS), "TVTensor", ()))

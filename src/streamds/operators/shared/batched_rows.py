@@ -11,6 +11,7 @@ import numpy as np
 from streamds.core.callables import name_of
 from streamds.core.cells import Boxed, Cell
 from streamds.core.chunk import Chunk
+from streamds.core.conversion import to_cell
 from streamds.core.errors import InputError
 from streamds.core.failures import Failed, unwrap_step
 from streamds.graph.node import Chunks, Names
@@ -126,7 +127,7 @@ class _BatchStep:
         tries = 0
         while True:
             try:
-                return (await self._together(row, context))[0]
+                return to_cell((await self._together(row, context))[0])  # It may be a buffer.
             except Exception as error:
                 if (tries := tries + 1) > context.tries.count:
                     return Boxed(PackedError.of(error))

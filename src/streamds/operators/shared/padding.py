@@ -9,7 +9,16 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, Boxed, Cell, DType, dtype_name, kind_of, unboxed
+from streamds.core.cells import (
+    Array,
+    Boxed,
+    Cell,
+    DType,
+    as_dict_cell,
+    dtype_name,
+    kind_of,
+    unboxed,
+)
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of
 from streamds.core.conversion import array_cell, as_array, is_text, text_array, type_name
@@ -175,20 +184,25 @@ class _PaddedBatch:
         values = [cell.value if isinstance(cell, Boxed) else cell for cell in cells]
         if all(isinstance(each, Mapping) for each in values):
             if any(isinstance(cell, Boxed) for cell in cells):
-                values = [_boxed_keys(cell) for cell in cells]
+                values = [as_dict_cell(cell) for cell in cells]
             check_layouts(name, values)
             return {k: self.cell(f"{name}.{k}", [v[k] for v in values], entry) for k in values[0]}
         if entry is None:
             return stack(name, column)
         arrays = [_array_of(each) for each in values]
         for index, array in enumerate(arrays):
-            if array is None and name in (*info, *self._padding.masks):
+            is_wanted = name in (*info, *self._padding.masks) or hasattr(
+                values[index], "__dlpack__"
+            )
+            if array is None and is_wanted:
                 problem = f"column {name!r} has {kind_of(cells[index])}, which cannot be padded"
                 raise Unstackable(problem, index)
         found = [array for array in arrays if array is not None]
         has_axes = shape or any(array.ndim for array in found)
         if len(found) < len(arrays) or not (has_axes or name in self._padding.masks):
             return stack(name, cells)
+        if value is not None and all(_is_untyped(cell, value) for cell in cells):
+            found = [np.empty(0, np.array(value).dtype)] * len(cells)
         return self._arrays(name, _alike(name, found, shape, cells), shape, value)
 
     def masks(self) -> dict[str, Cell]:
@@ -240,10 +254,11 @@ def _is_within(name: str, columns: Iterable[str]) -> bool:
     return any(name.startswith(f"{column}.") for column in columns)
 
 
-def _boxed_keys(cell: Cell) -> dict[Any, Cell]:
-    if not isinstance(cell, Boxed):
-        return cell
-    return {key: type(cell)(value) for key, value in cell.value.items()}
+def _is_untyped(cell: Cell, pad: Any) -> bool:
+    """Whether it is an empty list. One that has been converted looks like float64."""
+    if isinstance(cell, Boxed):
+        return type(cell.value) is list and not cell.value
+    return isinstance(pad, str | bytes) and (cell.shape, cell.dtype) == ((0,), np.float64)
 
 
 def _array_of(value: Any) -> Array | None:

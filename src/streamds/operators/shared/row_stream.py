@@ -23,8 +23,8 @@ from streamds.workers.row_rules import RESULTS
 from streamds.workers.streams import stream_rows
 
 
-class _Stopped(BaseException):
-    """Unwinds a plain generator that is waiting for input when the pass ends."""
+class _Stopped(asyncio.CancelledError):
+    """Unwinds a generator that is waiting for input when the pass ends."""
 
 
 class InputRows:
@@ -49,10 +49,11 @@ class InputRows:
         self._rows: Iterator[tuple[int, Any]] = iter(())
         self._has_ended = False
         self._loop, self._loop_thread = asyncio.get_running_loop(), threading.get_ident()
-        self._wanted, self._taking = asyncio.Event(), asyncio.Lock()
+        self._wanted, self._arrived = asyncio.Event(), asyncio.Event()
+        self._reading = threading.Lock()
         self._fetched: queue.SimpleQueue[Chunk | BaseException | None] = queue.SimpleQueue()
-        feeder = current.spawn(self._feed_thread())
-        feeder.add_done_callback(self._end_thread)
+        feeder = current.spawn(self._feed())
+        feeder.add_done_callback(self._end)
 
     def __iter__(self) -> Self:
         return self
@@ -61,32 +62,38 @@ class InputRows:
         return self
 
     def __next__(self) -> Any:
-        self._on_ask()
-        while (found := next(self._rows, None)) is None:
-            if threading.get_ident() == self._loop_thread:
-                raise InputError("an async stage must read its rows with `async for`")
-            if self._is_over():
-                raise StopIteration
-            began = time.perf_counter()
-            with self._paused:
-                self._loop.call_soon_threadsafe(self._wanted.set)
-                self._take(self._fetched.get(), began)
-        self.position, row = found
+        if threading.get_ident() == self._loop_thread:
+            raise InputError("an async stage must read its rows with `async for`")
+        with self._reading:  # A stage may read from several threads.
+            self._on_ask()
+            while (found := next(self._rows, None)) is None:
+                if self._is_over():
+                    raise StopIteration
+                began = time.perf_counter()
+                with self._paused:
+                    self._loop.call_soon_threadsafe(self._wanted.set)
+                    self._take(self._fetched.get())
+                self.waited += time.perf_counter() - began
+            self.position, row = found
         return row
 
     async def __anext__(self) -> Any:
+        """The stage may cancel this, as a timeout does, so another task does the fetching."""
         self._on_ask()
         while (found := next(self._rows, None)) is None:
             if self._is_over():
                 raise StopAsyncIteration
-            began, had = time.perf_counter(), self._in_hand
-            async with self._taking:  # A stage may read from several tasks.
-                if self._in_hand is had and not self._has_ended:
-                    with self._paused:
-                        try:
-                            self._take(await anext(self._chunks, None), began)
-                        except Failed as failed:
-                            self._take(failed, began)
+            if not self._fetched.empty():
+                self._take(self._fetched.get())
+                continue
+            began = time.perf_counter()
+            self._arrived.clear()
+            self._wanted.set()
+            try:
+                with self._paused:
+                    await self._arrived.wait()
+            finally:
+                self.waited += time.perf_counter() - began
         self.position, row = found
         return row
 
@@ -101,22 +108,25 @@ class InputRows:
             raise self.failure
         return self._has_ended
 
-    def _take(self, fetched: Chunk | BaseException | None, began: float) -> None:
-        self.waited += time.perf_counter() - began
+    def _take(self, fetched: Chunk | BaseException | None) -> None:
         if isinstance(fetched, Chunk):
             self._in_hand, self.as_is = fetched.with_columns({}), as_is_columns(fetched)
             self._rows = zip((fetched.positions + 1).tolist(), self._rows_of(fetched), strict=True)
         else:
             self._has_ended, self.failure = True, fetched
 
-    async def _feed_thread(self) -> None:
+    async def _feed(self) -> None:
         while True:
             await self._wanted.wait()
-            self._wanted.clear()
-            self._fetched.put(await anext(self._chunks, None))
+            self._hand_over(await anext(self._chunks, None))
 
-    def _end_thread(self, feeder: asyncio.Task[None]) -> None:
-        self._fetched.put(_Stopped() if feeder.cancelled() else error_of(feeder))
+    def _hand_over(self, fetched: Chunk | BaseException | None) -> None:
+        self._wanted.clear()
+        self._fetched.put(fetched)
+        self._arrived.set()
+
+    def _end(self, feeder: asyncio.Task[None]) -> None:
+        self._hand_over(_Stopped() if feeder.cancelled() else error_of(feeder))
 
 
 class RowStream:

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamds.core.cells import (
     NUMERIC_KINDS,
+    TEXT_KINDS,
     Array,
     AsIs,
     Boxed,
@@ -13,7 +14,14 @@ from streamds.core.cells import (
     unboxed,
 )
 from streamds.core.columns import Column, are_alike
-from streamds.core.conversion import array_cell, as_array, is_text, to_plain, type_name
+from streamds.core.conversion import (
+    MOST_PADDING_BYTES,
+    array_cell,
+    as_array,
+    is_text,
+    to_plain,
+    type_name,
+)
 from streamds.core.errors import InputError
 
 
@@ -33,7 +41,7 @@ def stack(name: str, column: Column) -> Cell:
     if isinstance(column, np.ndarray):
         return column if column.dtype.isnative else column.astype(column.dtype.newbyteorder())
     cells = list(column)
-    if are_alike(cells):
+    if are_alike(cells) and not _may_be_mostly_padding(cells):
         return stack(name, np.array(cells))
     if any(isinstance(cell, AsIs) for cell in cells):
         return _stack_as_is(name, [unboxed(cell) for cell in cells])
@@ -61,6 +69,10 @@ def _stack_as_is(name: str, values: list[Any]) -> Cell:
     if array is None or array.dtype.kind not in NUMERIC_KINDS:
         return AsIs(values)
     return stack(name, array)
+
+
+def _may_be_mostly_padding(cells: list[Array]) -> bool:
+    return cells[0].dtype.kind in TEXT_KINDS and cells[0].nbytes * len(cells) > MOST_PADDING_BYTES
 
 
 def _is_text(value: Any) -> bool:
