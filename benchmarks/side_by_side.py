@@ -1,6 +1,7 @@
 """This checkout's speed on each workload, as a ratio to that of another checkout.
 
 Each side has one process for a set-up. They take short turns, so that both meet the same noise.
+A turn should span several epochs, so raise --seconds for a slow workload such as python.
 """
 
 import argparse

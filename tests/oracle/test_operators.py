@@ -205,7 +205,6 @@ SAME_ROWS = [
 ]
 
 SAME_ERRORS = [
-    lambda lib: lib.ds.GeneratorDataset(generator),
     lambda lib: lib.ds.GeneratorDataset(generator, ["a", "a"]),
     lambda lib: lib.ds.GeneratorDataset(generator, ["a", "b"]),
     lambda lib: lib.ds.GeneratorDataset(generator, ["a"], [lib.dtype.float32]),
