@@ -64,8 +64,7 @@ def as_array(value: Any, *, only_plain: bool = False) -> Array | None:
     With `only_plain`, what is not a number, text, a NumPy array or a list of those has none.
     """
     if isinstance(value, str | bytes):
-        is_simple = type(value) in (str, bytes) and not _ends_in_nul(value)
-        return np.array(value) if is_simple else text_array([value]).reshape(())
+        return _text_scalar(value)
     if isinstance(value, list | tuple) and (type(value) in _LISTS or not only_plain):
         return _list_as_array(value, only_plain)
     if only_plain and not (isinstance(value, _PLAIN) or type(value) is np.ndarray):
@@ -106,7 +105,7 @@ def text_array(items: Sequence[Any], most_padding: int = MOST_PADDING_BYTES) -> 
 
 
 def text_cell(text: str | bytes) -> Cell:
-    return array_cell(text_array([text]).reshape(())) if _ends_in_nul(text) else np.array(text)
+    return array_cell(_text_scalar(text))
 
 
 def is_text(array: Array) -> bool:
@@ -229,5 +228,6 @@ def _is_one_kind_of_text(kinds: set[type]) -> bool:
     return any(all(issubclass(kind, text) for kind in kinds) for text in (str, bytes))
 
 
-def _ends_in_nul(text: str | bytes) -> bool:
-    return text[-1:] == ("\0" if isinstance(text, str) else b"\0")
+def _text_scalar(text: str | bytes) -> Array:
+    is_simple = type(text) in (str, bytes) and text[-1:] != ("\0" if type(text) is str else b"\0")
+    return np.array(text) if is_simple else text_array([text]).reshape(())

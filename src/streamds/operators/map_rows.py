@@ -6,7 +6,7 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.callables import is_async, name_of
-from streamds.core.cells import AsIs, Cell, copy_cell
+from streamds.core.cells import AsIs, Cell
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of
 from streamds.core.conversion import to_plain
@@ -18,7 +18,6 @@ from streamds.operators.shared.per_row import Forgiving
 from streamds.operators.shared.plain_rows import row_cell
 from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
-from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice
 from streamds.workers.groups import GROUP
 from streamds.workers.row_buffer import Outputs
@@ -62,7 +61,7 @@ class MapRows(Forgiving):
 
     def chunks(self, current: Pass) -> Chunks:
         if self.batch_size is not None:
-            calls = self._calls(_groups_in, GROUP, BatchOutputs.of(self.steps.name))
+            calls = self.calls((GROUP,), BatchOutputs.of(self.steps.name))
             return into_columns(current, in_batches(current, calls, self.batch_size))
 
         def whole_rows(piece: Chunk) -> list[Column]:
@@ -71,19 +70,8 @@ class MapRows(Forgiving):
             return [[dict(zip(names, cells, strict=True)) for cells in rows]]
 
         outputs = Outputs((WHOLE_ROW,), step=self.steps.name)
-        calls = self._calls(whole_rows, WHOLE_ROW, outputs)
+        calls = replace(self.calls((WHOLE_ROW,), outputs), arguments=whole_rows)
         return into_columns(current, calls.over(current, current.read()))
-
-    def _calls(
-        self, arguments: Callable[[Chunk], list[Column]], name: str, outputs: Outputs
-    ) -> Calls:
-        copier = copy_cell if self.tries.count else None
-        calls = Calls(self.steps, self.spec, arguments, outputs, copier, inputs=(name,))
-        return replace(calls, retries=self.tries, timeout=self.timeout)
-
-
-def _groups_in(piece: Chunk) -> list[Column]:
-    return [piece.columns[GROUP]]
 
 
 class _OnRow:

@@ -18,10 +18,7 @@ from streamds.graph.row_maps import ByContent, RowMap
 from streamds.operators.shared.plain_rows import plain_rows
 from streamds.operators.shared.row_stream import RowStream
 from streamds.runtime.passes import Pass
-from streamds.runtime.user_state import UserState, has_state
-
-_ROWS_TO_STATES = 100  # The time that rows must take, for each unit that taking states does.
-_FREE_SECONDS = 0.005  # At first, states are taken more often than that.
+from streamds.runtime.user_state import FREE_SECONDS, ROWS_TO_STATES, UserState, has_state
 
 
 class Pipe(Node):
@@ -126,9 +123,9 @@ class _Resumed(_Piped):
             )
             cost = 2 * (time.perf_counter() - began)  # Noting the point takes about as long again.
             # The lesser of two, since a wait for the GIL says nothing about the next state.
-            pause = _ROWS_TO_STATES * min(cost, self._cost)
+            pause = ROWS_TO_STATES * min(cost, self._cost)
             self._cost, self._spent = cost, self._spent + cost
-            self._due = began + (pause if self._spent > _FREE_SECONDS else 0)
+            self._due = began + (pause if self._spent > FREE_SECONDS else 0)
 
     def accepts(self, row: Any) -> bool:
         if self._loaded is not None:  # What comes before its first input, such as a header.

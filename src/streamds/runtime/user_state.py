@@ -18,8 +18,8 @@ from streamds.core.memos import memo_for
 from streamds.graph.parts import OnDemand
 from streamds.graph.restart_points import RestartPoint
 
-_ROWS_TO_STATES = 100  # The time that rows must take, for each unit that taking states does.
-_FREE_SECONDS = 0.005  # At first, states are taken more often than that.
+ROWS_TO_STATES = 100  # The time that rows must take, for each unit that taking states does.
+FREE_SECONDS = 0.005  # At first, states are taken more often than that.
 _END = object()
 _TOP = "top"
 
@@ -293,9 +293,9 @@ class Reading:
         cost = 2 * (time.perf_counter() - began)  # Noting the point takes about as long again.
         row_seconds = (began - self._began) / (self.position - self._began_at)
         # The lesser of two, since a wait for the GIL says nothing about the next state.
-        rows = int(_ROWS_TO_STATES * min(cost, self._cost) / max(row_seconds, 1e-9))
+        rows = int(ROWS_TO_STATES * min(cost, self._cost) / max(row_seconds, 1e-9))
         self._cost, self._spent = cost, self._spent + cost
-        if self._spent < _FREE_SECONDS:
+        if self._spent < FREE_SECONDS:
             rows = min(rows, (self.position - self._began_at) // 16)
         self._due = self.position + 1 + rows
         if self._end is not None and self.position < self._end - 1:

@@ -55,19 +55,22 @@ class PerRow(Node):
         self, current: Pass, pieces: Chunks, taken: Names, made: Names, kept: Names
     ) -> Chunks:
         """Give the `taken` columns to the steps, and yield the `made` ones beside the `kept`."""
+        return self.calls(taken, Outputs(made, kept, step=self.steps.name)).over(current, pieces)
+
+    def calls(self, taken: Names, outputs: Outputs) -> Calls:
+        """Its steps on the `taken` columns, with its executor, retries and timeout."""
         # A function that only judges a column may still write into it, as may a try that fails.
-        needs_copies = self.tries.count or not set(taken).isdisjoint(kept)
-        calls = Calls(
+        needs_copies = self.tries.count or not set(taken).isdisjoint(outputs.kept)
+        return Calls(
             self.steps,
             self.spec,
             lambda piece: [piece.columns[name] for name in taken],
-            Outputs(made, kept, step=self.steps.name),
+            outputs,
             copier=copy_cell if needs_copies else None,
             retries=self.tries,
             timeout=self.timeout,
             inputs=taken,
         )
-        return calls.over(current, pieces)
 
 
 class Forgiving(PerRow):
