@@ -40,7 +40,9 @@ def page(token):
 def test_a_bad_reply_is_described(words, server):
     server.reply = lambda exchange: BAD_REPLIES[words]
     message = str(refusal("s3://data/a", server.options))
-    assert words in message and "'s3://data/a'" in message
+    # aiobotocore follows redirects only before 3.11.
+    accepted = [words, "answered 302 Found"] if "redirects" in words else [words]
+    assert any(each in message for each in accepted) and "'s3://data/a'" in message
 
 
 @pytest.mark.parametrize(
