@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds.core import settings as configuration
+from streamds.core.errors import InputError
 from streamds.core.twister import blocks_of_outputs, one_by_one
 from streamds.runtime import chunk_sizer, pass_log, run
 from tests.support import async_values, numbers, values
@@ -662,6 +663,25 @@ def split(graph, n, flag):
     if flag:
         return held.then(step, Unordered, row_by_row=True)
     return held.then(step, half)
+
+
+def cached_if_possible(data, folder=None, max_bytes=None):
+    try:
+        return data.cache(folder, max_bytes=max_bytes)
+    except InputError as error:
+        assert "put cache() before" in str(error)
+        return data
+
+
+@operator
+def cache(graph, n, flag):
+    if "random_" in graph.text:
+        return graph
+    return graph.then(
+        lambda d, w: cached_if_possible(d, tempfile.mkdtemp(dir=scratch()) if flag else None),
+        list,
+        row_by_row=True,
+    )
 
 
 MODELLED = list(OPERATORS)

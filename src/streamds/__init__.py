@@ -28,6 +28,7 @@ from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
     from streamds import testing, transforms, vision
+    from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.devices.helper import DatasetHelper
     from streamds.devices.network import connect_network_with_dataset
@@ -57,6 +58,7 @@ __all__ = [
     "Cifar100Dataset",
     "DSCallback",
     "Dataset",
+    "DatasetCache",
     "DatasetHelper",
     "Device",
     "DistributedSampler",
@@ -108,6 +110,7 @@ _HOMES = {
     "CSVDataset": "sources.csv",
     "Cifar100Dataset": "sources.cifar",
     "Cifar10Dataset": "sources.cifar",
+    "DatasetCache": "caching.dataset_cache",
     "DatasetHelper": "devices.helper",
     "FashionMnistDataset": "sources.mnist",
     "ImageFolderDataset": "sources.image_folder",
@@ -139,7 +142,7 @@ if not TYPE_CHECKING:
         __name__,
         """AGNewsDataset AmazonReviewDataset CLUEDataset CMUArcticDataset Caltech101Dataset
         Caltech256Dataset CelebADataset CityscapesDataset CoNLL2000Dataset CocoDataset
-        DBpediaDataset DIV2KDataset DatasetCache EMnistDataset EnWik9Dataset
+        DBpediaDataset DIV2KDataset EMnistDataset EnWik9Dataset
         FakeImageDataset FlickrDataset Flowers102Dataset Food101Dataset GTZANDataset IMDBDataset
         IWSLT2016Dataset IWSLT2017Dataset KITTIDataset KMnistDataset LFWDataset LJSpeechDataset
         LSUNDataset LibriTTSDataset ManifestDataset Multi30kDataset OBSMindDataset OmniglotDataset

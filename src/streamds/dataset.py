@@ -22,6 +22,7 @@ from streamds.graph import facts
 from streamds.graph.node import Node
 from streamds.graph.parts import Sampled
 from streamds.graph.request import Epoch
+from streamds.graph.row_maps import Unchanged
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
@@ -48,6 +49,9 @@ from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
 from streamds.workers.executor import ExecutorChoice
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 Columns = str | Sequence[str]
 
@@ -87,7 +91,7 @@ class Dataset:
         python_multiprocessing: bool = False,
         max_rowsize: int | Sequence[int] | None = None,
         offload: bool | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
     ) -> "Dataset":
         """Apply functions or transforms, in order, to every row. The rows keep their order.
 
@@ -111,11 +115,10 @@ class Dataset:
             python_multiprocessing: Use processes if you ask for several workers, and the
                 operations include your own code.
             max_rowsize, offload: No effect.
-            cache: Must be None.
+            cache: Keep the results in this, as a `cache` after the map would.
         """
         checks.max_rowsize(max_rowsize)
         checks.flag("offload", False if offload is None else offload)
-        checks.unsupported("cache", cache, "there is no cache server")
         mapped = self._then(
             Map(
                 self._node,
@@ -134,6 +137,7 @@ class Dataset:
                 timeout=timeout,
             )
         )
+        mapped._use_cache(cache)
         kept = checks.optional_column_names("column_order", column_order)
         return mapped if kept is None else mapped.project(kept)
 
@@ -370,6 +374,24 @@ class Dataset:
                 mask_columns=mask_columns,
             )
         )
+
+    def cache(
+        self, folder: str | os.PathLike[str] | None = None, *, max_bytes: int | None = None
+    ) -> "Dataset":
+        """Keep each row once it has been made, so that later epochs need not make it again.
+
+        The rows and their order are those that you would get without it, so epochs are still
+        shuffled and sharded anew. Put it after decoding and before any random transform.
+
+        Args:
+            folder: A local folder to keep them in, which later runs and other ranks then share.
+                By default they are kept in memory, for as long as this dataset lives.
+            max_bytes: The most to take. By default, a quarter of the free memory or half of the
+                free disk. A full cache serves the rows that it has, and warns once.
+        """
+        from streamds.operators.cache import Cache
+
+        return self._then(Cache(self._node, folder, max_bytes))
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Give rows at random from a buffer of `buffer_size`, in a new order on every pass."""
@@ -657,6 +679,13 @@ class Dataset:
     def _then(self, node: Node) -> "Dataset":
         return Dataset(node, [self])
 
+    def _use_cache(self, cache: Any) -> None:
+        """While it is being built: honour the ``cache`` argument of its op."""
+        if cache is not None:
+            from streamds.operators.cache import cached_in
+
+            self._node = cached_in(cache, self._node)
+
     def _iterator(
         self,
         row_format: RowFormat,
@@ -719,6 +748,8 @@ class NotSampleable(TypeError, AttributeError):
 
 
 def _sampled(node: Node) -> Sampled:
+    if isinstance(node.row_map(), Unchanged):
+        return _sampled(node.inputs[0])
     if not isinstance(node, Sampled):
         raise NotSampleable(
             f"a sampler needs a source with random access or a concat, and this is a {node.name}"

@@ -122,6 +122,7 @@ def _source_classes() -> dict[str, type]:
 
 
 def operator_classes() -> list[type[Node]]:
+    importlib.import_module("streamds.operators.cache")  # It is imported only on use.
     return [kind for kind in _subclasses(Node, "streamds.operators.") if "name" in vars(kind)]
 
 

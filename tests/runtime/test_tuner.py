@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import streamds as ds
-from streamds.core.cores import cgroup_quota, share_of, usable_cores
+from streamds.core.machine import cgroup_quota, share_of, usable_cores
 from streamds.profiler.profile import NOTHING
 from streamds.runtime.tuner import MOST_WORKERS, Climber, Period
 from tests.support import numbers

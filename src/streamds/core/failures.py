@@ -16,7 +16,8 @@ class Fault(Exception):
 class Failed(Exception):
     """Carries an op's failure to the consumer, past the handlers of the ops in between."""
 
-    def __init__(self, error: PipelineError, origin: Origin) -> None:
+    def __init__(self, error: PipelineError, origin: Origin, op_id: int) -> None:
+        self.op_id = op_id
         self.error = error
         self.origin = origin
 
@@ -35,7 +36,7 @@ def failure_of(
     message += f"{place_in_data(row, origin)}: {describe(cause)}"
     error = PipelineError(message, op, row, origin.file)
     error.__cause__ = cause
-    return Failed(error, origin)
+    return Failed(error, origin, op_id)
 
 
 def place_in_data(row: int | None, origin: Origin) -> str:

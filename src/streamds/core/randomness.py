@@ -25,6 +25,16 @@ _MULTIPLIER_1 = 0xBF58476D1CE4E5B9
 _MULTIPLIER_2 = 0x94D049BB133111EB
 _TO_UNIT = 2.0**-53
 
+NO_DRAWS = 0
+"""The key of rows below a cache, which must not draw."""
+FROZEN_DRAWS = (
+    "a cache would freeze its random draws, so that every epoch had the same; put cache() before it"
+)
+
+
+class DrawBelowCache(BaseException):
+    """No fault of one row, so no retry or error policy, nor a user's handler, takes it."""
+
 
 def derive_key(*parts: int | str | tuple[int, ...]) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
@@ -103,6 +113,7 @@ class RowRandom:
         # Done on first use, so that rows which draw nothing pay nothing.
         position = self.position()
         if position != self._keyed_position:
+            _check_may_draw(self._key)
             self._keyed_position = position
             self._row_key = bits(self._key, position)
             self._drawn = 0
@@ -127,8 +138,14 @@ class ChunkRandom:
         return unit_floats(self._next()) < probability
 
     def _next(self) -> Array:
+        _check_may_draw(self._key)
         self._drawn += 1
         return many_bits(many_bits(self._key, self._positions), np.array([self._drawn - 1]))
+
+
+def _check_may_draw(key: int) -> None:
+    if key == NO_DRAWS:
+        raise DrawBelowCache(FROZEN_DRAWS)
 
 
 row_in_hand: ContextVar[RowRandom | None] = ContextVar("row_in_hand", default=None)

@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from streamds.core.cores import usable_cores
 from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
+from streamds.core.machine import usable_cores
 
 # Threads share one interpreter lock; past this many they mostly wait for it.
 _MOST_DEFAULT_THREADS = 16

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from streamds.core.arguments import Supplied, arguments_of
 from streamds.core.callables import unwrapped
 from streamds.core.members import Members
 from streamds.core.order import Order
 from streamds.graph.node import Node
 from streamds.graph.source import Source
 from streamds.samplers.base import BuiltinSampler
-from streamds.serialization.arguments import Supplied, arguments_of
 from streamds.transforms.base import is_builtin
 
 MOST_ITEMS = 8

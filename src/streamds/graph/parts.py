@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 Role: TypeAlias = Literal[
-    "map", "map_rows", "pipe", "batch", "filter", "flat_map", "source", "transfer"
+    "map", "map_rows", "pipe", "batch", "filter", "flat_map", "source", "cache", "transfer"
 ]
 
 

@@ -1,7 +1,7 @@
 """What a consumer asks of an op: which pass, which rows, and how it would like them."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from streamds.graph.selection import Selection
 
@@ -34,11 +34,13 @@ class Hints(NamedTuple):
     Attributes:
         unread: Columns whose cells may be left `Unread`.
         batched: Columns that will be stacked as they are, `batch_size` rows at a time.
+        only_read: Columns whose arrays will be neither changed nor passed on, and so may be shared.
     """
 
     unread: frozenset[str] = frozenset()
     batched: frozenset[str] = frozenset()
     batch_size: int = 1
+    only_read: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Request:
         one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
         dealt: How many items of the source's order went to other ranks before this pass began.
         is_last: Whether it is the op's last pass in this epoch.
+        cache: The ``caching.CachedPass`` of the nearest cache above the op, if there is one.
     """
 
     epoch: Epoch
@@ -66,6 +69,7 @@ class Request:
     one_lap: bool = False
     dealt: int = 0
     is_last: bool = True
+    cache: Any = None
 
     @property
     def order_laps(self) -> tuple[int, ...]:

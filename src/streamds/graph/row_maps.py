@@ -43,6 +43,10 @@ class RowMap:
     """Whether it can seek only if it knows how many rows its inputs have."""
     carries_gaps = False
     """Whether a row that is missing from its input is just missing from its output."""
+    keeps_items = False
+    """Whether each row comes from one item alone, and can pass as a cache's hit."""
+    varies_by_epoch = False
+    """Whether the same input may give other rows, or another order, in another epoch."""
 
     def size(self, inputs: list[Size]) -> Size | None:
         """The output's size, given the inputs', or None if only reading tells."""
@@ -66,8 +70,8 @@ class ByContent(RowMap):
 
     can_restart = True
 
-    def __init__(self, *, by_order: bool = False) -> None:
-        self.by_order = by_order
+    def __init__(self, *, by_order: bool = False, keeps_items: bool = False) -> None:
+        self.by_order, self.keeps_items = by_order, keeps_items
 
 
 class Subpipelines(ByContent):
@@ -95,13 +99,15 @@ class NoInput(Known):
     shard: tuple[int, ...] = ()
     by_order: bool = False
     can_restart: bool = True
+    keeps_items: bool = True
+    varies_by_epoch: bool = False
 
     def size(self, inputs: list[Size]) -> Size | None:
         return self.known_size()
 
 
 class Reordering(Known):
-    seeks_by_length = True
+    seeks_by_length = keeps_items = varies_by_epoch = True
 
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
@@ -109,7 +115,7 @@ class Reordering(Known):
 
 class OneToOne(Known):
     inputs_per_row = 1
-    carries_gaps = True
+    carries_gaps = keeps_items = True
 
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
@@ -118,11 +124,16 @@ class OneToOne(Known):
         return rows
 
 
+class Unchanged(OneToOne):
+    """The input's rows themselves. Adding such an op changes no other op's draws."""
+
+
 @dataclass
 class InBatches(OneToOne):
     """One to one, but each row is made together with the others of its batch."""
 
     batch_size: int
+    keeps_items = False
 
     def inputs_for(self, rows: Selection) -> Selection:
         return rows.in_groups(self.batch_size).scaled(self.batch_size)
@@ -135,6 +146,7 @@ class Groups(Known):
 
     def __init__(self, count: int | None, drops_remainder: bool) -> None:
         self.inputs_per_row, self.counts_by_reading = count, count is None
+        self.varies_by_epoch = count is None
         self._drops_remainder = drops_remainder
 
     def size(self, inputs: list[Size]) -> Size | None:
@@ -150,7 +162,7 @@ class Groups(Known):
 class Range(Known):
     """At most `count` rows, after the first `skipped`."""
 
-    by_order = carries_gaps = True
+    by_order = carries_gaps = keeps_items = True
 
     def __init__(self, skipped: int = 0, count: int | None = None) -> None:
         self._skipped, self._count = skipped, count
@@ -174,6 +186,7 @@ class Picking(Known):
     """The rows at some ascending positions. Every order below it is held still."""
 
     members: Members
+    keeps_items = True
 
     def size(self, inputs: list[Size]) -> Size:
         return Size(self.members.length)
@@ -189,7 +202,7 @@ class Laps(Known):
     """The input, `count` times over or, for None, without end."""
 
     count: int | None
-    seeks_by_length = carries_gaps = True
+    seeks_by_length = carries_gaps = keeps_items = True
 
     def size(self, inputs: list[Size]) -> Size:
         (size,) = inputs
@@ -211,9 +224,10 @@ class Parts(Known):
 
     shard: tuple[int, ...] = ()
     is_mixed: bool = False
-    seeks_by_length = True
+    seeks_by_length = keeps_items = True
 
     def __post_init__(self) -> None:
+        self.varies_by_epoch = self.is_mixed
         self.by_order, self.carries_gaps = bool(self.shard), not self.is_mixed
 
     def size(self, inputs: list[Size]) -> Size:

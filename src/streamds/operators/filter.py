@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamds.caching.hits import around_hits
 from streamds.core import checks
 from streamds.core.callables import refuse_coroutine
 from streamds.core.errors import InputError
@@ -38,7 +39,7 @@ class Filter(PerRow):
         self.steps = Steps([predicate, _Truth()])
 
     def row_map(self) -> ByContent:
-        return ByContent()
+        return ByContent(keeps_items=True)
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.input_columns or (), inputs[0])
@@ -53,8 +54,15 @@ class Filter(PerRow):
         stage = current.stage
         taken = self.input_columns or stage.columns
         position = 0 if current.start is None else current.start.output
-        async for chunk in self.apply(current, pieces, taken, (_VERDICT,), stage.columns):
-            rows = np.flatnonzero(np.asarray(chunk.columns[_VERDICT]))
+
+        def judged(rows: Chunks) -> Chunks:
+            return self.apply(current, rows, taken, (_VERDICT,), stage.columns)
+
+        async for chunk in around_hits(current, pieces, judged, (_VERDICT,)):
+            verdicts = chunk.columns[_VERDICT]
+            if current.request.cache is not None:
+                verdicts = await current.request.cache.verdicts(current, chunk, verdicts)
+            rows = np.flatnonzero(np.asarray(verdicts))
             sources = np.append(chunk.positions[rows], chunk.end)
             current.note(RestartPoint(position, sources=sources))
             if not len(rows):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from streamds.caching.hits import around_hits
 from streamds.core import checks
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.graph.node import Chunks, Names, Node, require_columns
@@ -66,9 +67,10 @@ class Map(Forgiving):
         stage = current.stage
 
         def apply(rows: Chunks) -> Chunks:
-            return current.once_named(
-                rows, lambda rows: self.apply(current, rows, *self._parts(stage))
-            )
+            return current.once_named(rows, lambda rows: around_hits(current, rows, mapped))
+
+        def mapped(rows: Chunks) -> Chunks:
+            return self.apply(current, rows, *self._parts(stage))
 
         hints = self._hints(current) if stage.columns else Hints()
         if not self.callbacks or current.request.is_query:
@@ -80,7 +82,8 @@ class Map(Forgiving):
         (taken, _, kept), hints = self._parts(current.stage), current.request.hints
         # Only a thread may read a file, so async steps need their cells read already.
         unread = hints.unread.intersection(kept).union(() if self.steps.is_async else taken)
-        return Hints(unread, hints.batched.intersection(kept), hints.batch_size)
+        only_read = frozenset(() if self.steps.has_python_code else taken).difference(kept)
+        return Hints(unread, hints.batched.intersection(kept), hints.batch_size, only_read)
 
     def _parts(self, stage: Stage) -> tuple[Names, Names, Names]:
         """The columns that it takes, those that it makes, and those that it keeps."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from streamds.caching.hits import around_hits
 from streamds.core import checks
 from streamds.core.callables import is_async, name_of
 from streamds.core.cells import AsIs, Cell
@@ -71,7 +72,9 @@ class MapRows(Forgiving):
 
         outputs = Outputs((WHOLE_ROW,), step=self.steps.name)
         calls = replace(self.calls((WHOLE_ROW,), outputs), arguments=whole_rows)
-        return into_columns(current, calls.over(current, current.read()))
+        return around_hits(
+            current, current.read(), lambda rows: into_columns(current, calls.over(current, rows))
+        )
 
 
 class _OnRow:

@@ -1,6 +1,7 @@
 """project: some of the columns, in a given order."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Names, Node, require_columns
@@ -12,6 +13,7 @@ from streamds.runtime.passes import Pass
 class Project(Node):
     name = "Project"
     inline = True
+    argument_attributes: ClassVar = {"columns": "kept"}
 
     def __init__(self, source: Node, columns: str | Sequence[str]) -> None:
         super().__init__(source)

@@ -7,8 +7,8 @@ import time
 import weakref
 
 from streamds.core import settings
-from streamds.core.cores import usable_cores
 from streamds.core.errors import InputError
+from streamds.core.machine import usable_cores
 from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
 from streamds.profiler.mindspore_files import write_mindspore_files

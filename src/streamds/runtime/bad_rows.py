@@ -57,7 +57,7 @@ class BadRows:
             async for chunk in chunks:
                 for good in self._without_known(chunk):
                     self._latest_good = self._latest_good or self._kept(good, 0)
-                    for stand_in in self._stand_ins():
+                    for stand_in in self._stand_ins(good.start):
                         yield stand_in
                     self._latest_good = self._kept(good, len(good) - 1)
                     yield good.with_positions(self._known.outputs_of(good.positions))
@@ -89,14 +89,18 @@ class BadRows:
             self._stage.warn_once("bad row", f"{listed}{caution} The first: {error}")
 
     def _without_known(self, chunk: Chunk) -> Iterator[Chunk]:
-        """A row that was bad before the state was saved stays bad, even if it works now."""
-        bad, start = self._known.between(chunk.start, chunk.end), 0
-        for index in np.flatnonzero(np.isin(chunk.positions, bad)).tolist() if bad else ():
+        """The stretches between bad rows. One that was bad when the state was saved stays bad."""
+        start = 0
+        for position in sorted(self._known.between(chunk.start, chunk.end)):
+            index = int(chunk.positions.searchsorted(position))
             if start < index:
                 yield chunk[start:index]
-            reason = "it had failed before the state was saved"
-            self._list(int(chunk.positions[index]), chunk.origin(index), reason)
-            start = index + 1
+            start = index
+            if chunk.positions[index] == position:
+                self._list(
+                    position, chunk.origin(index), "it had failed before the state was saved"
+                )
+                start += 1
         if start < len(chunk):
             yield chunk[start:] if start else chunk
 
@@ -104,7 +108,7 @@ class BadRows:
         replaced = self._known.replaced
         index = bisect.bisect_left(replaced, position)
         if is_replaced := replaced[index : index + 1] == [position]:
-            self._owed.append(position)
+            bisect.insort(self._owed, position)
         elif self._known.leaves_gaps:
             self._log.reached = max(self._log.reached, position + 1)
         epoch, op = self._request.epoch.number, str(self._stage)
@@ -116,7 +120,7 @@ class BadRows:
             return None
         return chunk[index : index + 1].copy()
 
-    def _stand_ins(self) -> Iterator[Chunk]:
-        while self._owed and self._latest_good is not None:
+    def _stand_ins(self, before: int = INT64_MAX) -> Iterator[Chunk]:
+        while self._owed and self._owed[0] < before and self._latest_good is not None:
             position = self._known.outputs_of(np.array([self._owed.pop(0)]))
             yield self._latest_good.copy().with_positions(position)

@@ -124,6 +124,7 @@ class OpCounters:
         self.awaiting_room = Activity(self)
         self.awaited = Activity(self)
         self.rows = 0
+        self.hits = self.misses = 0  # A cache's.
         self.watchers = 0
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS)
         self._seconds = dict.fromkeys(OpStatistics._fields[1:], 0.0)
@@ -153,6 +154,11 @@ class OpCounters:
         self.charge(Cost(cost.seconds), kind="lent")
         borrower.charge(cost)
         borrower.charge(Cost(cost.seconds), kind="borrowed")
+
+    def count_lookups(self, rows: int, *, are_hits: bool) -> None:
+        with self._lock:
+            self.hits += rows * are_hits
+            self.misses += rows * (not are_hits)
 
     def charge_steps(self, seconds: Mapping[str, float]) -> None:
         with self._lock:

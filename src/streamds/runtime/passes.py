@@ -215,6 +215,10 @@ class Pass:
         return [self.rows]
 
     def _from_op(self) -> Chunks:
+        cache = self.request.cache
+        return self._run_op() if cache is None else self.closing(cache.chunks(self, self._run_op))
+
+    def _run_op(self) -> Chunks:
         if self.stage.error_policy is not None:
             self._bad_rows = BadRows(self.stage, self.request, self.log)
             self.request = replace(self.request, rows=self._bad_rows.needed())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamds.core.settings import Settings
 from streamds.graph.node import Node
-from streamds.graph.row_maps import Parts, Picking, RowMap, SideBySide
+from streamds.graph.row_maps import Parts, Picking, RowMap, SideBySide, Unchanged
 from streamds.runtime.stage import Resources, Stage
 from streamds.runtime.stage_info import StageInfo
 
@@ -91,6 +91,8 @@ class _Numbering:
         for branch in branches:
             if branch is not self and not isinstance(rows, Picking):
                 self.uses |= branch.uses
+        if isinstance(rows, Unchanged):
+            return 0, 0
         self.uses[node] += 1
         return self.streams.setdefault(node, len(self.streams)), self.uses[node] - 1
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamds.core.randomness import derive_key
+from streamds.core.randomness import NO_DRAWS, derive_key
 from streamds.graph.request import Request
 from streamds.graph.row_maps import RowMap
 
@@ -41,6 +41,8 @@ class StageInfo(NamedTuple):
 
     def row_key(self, request: Request) -> int:
         """The key of a pass's per-row draws."""
+        if request.cache is not None:
+            return NO_DRAWS
         if self.row_map.by_content and self.must_agree(request):
             return self.order_key(request)
         epoch, laps = request.epoch, request.laps + request.own_laps

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from streamds.core.cores import usable_cores
+from streamds.core.machine import usable_cores
 from streamds.graph.node import Node
 from streamds.runtime.counters import OpStatistics
 from streamds.runtime.stage import Stage

@@ -67,6 +67,10 @@ class SamplerChain(RunState):
         return type(last) is DistributedSampler and not last.num_samples
 
     @property
+    def has_fixed_order(self) -> bool:
+        return all(map(_has_fixed_order, self._links))
+
+    @property
     def shuffles_last(self) -> bool:
         last = self._links[-1]
         return last.shuffle if isinstance(last, DistributedSampler) else type(last) is RandomSampler
@@ -117,6 +121,14 @@ def _gives_a_fixed_set(link: Picker) -> bool:
     if isinstance(link, RandomSampler):
         return not (link.num_samples or link.replacement)
     return isinstance(link, SequentialSampler | SubsetSampler) and not link.num_samples
+
+
+def _has_fixed_order(link: Picker) -> bool:
+    if isinstance(link, UserPicker):
+        return link.is_a_list
+    if type(link) is DistributedSampler:
+        return not link.shuffle
+    return type(link) in (SequentialSampler, SubsetSampler)
 
 
 def _labels_in(order: Order, keys: Keys) -> Callable[[str], Array]:

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
+import numpy as np
+
 from streamds.core.cells import Array
 from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
@@ -51,6 +53,7 @@ class UserPicker:
         self.sampler = sampler
         self._number = number
         self._owner = sampler.indices if isinstance(sampler, IterableSampler) else sampler
+        self.is_a_list = isinstance(self._owner, list | tuple | range | np.ndarray)
         self.state = UserState(self._owner) if has_state(self._owner) else SamplerSetup(self._owner)
 
     def size(self, count: int) -> int | None:

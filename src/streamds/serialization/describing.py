@@ -10,6 +10,11 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
+from streamds.core.arguments import (
+    Supplied,
+    arguments_of,
+    without_default_keywords,
+)
 from streamds.core.callables import unwrapped
 from streamds.core.cells import NUMERIC_KINDS, TEXT_KINDS, DType, dtype_name
 from streamds.core.order import Order
@@ -19,11 +24,6 @@ from streamds.samplers.base import Sampler
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.user import IterableSampler
 from streamds.serialization import vocabulary as words
-from streamds.serialization.arguments import (
-    Supplied,
-    arguments_of,
-    without_default_keywords,
-)
 from streamds.serialization.vocabulary import Json
 
 _SAMPLER_NAMES = {kind: name for name, kind in words.SAMPLERS.items()}

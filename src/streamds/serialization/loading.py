@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from streamds.core import checks
+from streamds.core.arguments import SavedSampling
 from streamds.core.errors import InputError
 from streamds.graph.node import Node
 from streamds.serialization import vocabulary as words
-from streamds.serialization.arguments import SavedSampling
 from streamds.serialization.documents import check_nesting
 from streamds.serialization.json_checks import (
     as_list,

@@ -14,13 +14,13 @@ import numpy as np
 
 from streamds import transforms, vision
 from streamds.core import checks
+from streamds.core.arguments import Supplied
 from streamds.formats.schema import parse_layout
 from streamds.samplers.balancing import PKSampler, WeightedRandomSampler
 from streamds.samplers.indices import index_array
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.samplers.subset import SubsetRandomSampler, SubsetSampler
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
-from streamds.serialization.arguments import Supplied
 from streamds.transforms.base import Transform
 
 Json: TypeAlias = dict[str, Any]

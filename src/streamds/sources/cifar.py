@@ -1,10 +1,9 @@
 """Cifar10Dataset and Cifar100Dataset."""
 
 import os
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from streamds import storage
-from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
 from streamds.formats.cifar import CIFAR_10, CIFAR_100, Cifar, interleave
@@ -12,6 +11,9 @@ from streamds.formats.fixed_records import RecordFile
 from streamds.samplers.arguments import Sampling
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.labelled_records import LabelledRecords
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 
 class Cifar10Dataset(Dataset):
@@ -30,7 +32,7 @@ class Cifar10Dataset(Dataset):
         shuffle: Whether each pass has a new random order. By default it does.
         sampler: Picks the rows, in place of the other arguments that do.
         num_shards, shard_id: Read one of several equally long shares.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -50,14 +52,14 @@ class Cifar10Dataset(Dataset):
         sampler: Any = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
         super().__init__(Cifar10(folder, usage, sampling, num_parallel_workers))
+        self._use_cache(cache)
 
 
 class Cifar100Dataset(Dataset):
@@ -83,14 +85,14 @@ class Cifar100Dataset(Dataset):
         sampler: Any = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
         super().__init__(Cifar100(folder, usage, sampling, num_parallel_workers))
+        self._use_cache(cache)
 
 
 class _CifarSource(LabelledRecords):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
@@ -15,6 +15,9 @@ from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 
 class CSVDataset(Dataset):
@@ -38,7 +41,7 @@ class CSVDataset(Dataset):
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
@@ -60,12 +63,11 @@ class CSVDataset(Dataset):
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         encoding: str | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
             dataset_files,
             shuffle,
@@ -85,6 +87,7 @@ class CSVDataset(Dataset):
                 encoding,
             )
         )
+        self._use_cache(cache)
 
 
 class CSV(FileSource):

@@ -4,7 +4,7 @@ import errno
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from streamds.workers.on_tasks import AwaitedWork
 from streamds.workers.on_threads import OrderedWork, call_per_row
 from streamds.workers.row_buffer import Outputs, RowBuffer
 
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
+
 # Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
 REQUESTS_IN_FLIGHT = 64
 _FAULTS_OF_ONE_FILE = (errno.ENOENT, errno.EISDIR, errno.ESTALE)
@@ -55,7 +58,7 @@ class ImageFolderDataset(Dataset):
         class_indexing: Keep only these subfolders, with these labels.
         decode: Give (H, W, 3) RGB pixels, as `vision.Decode` would, and not the file's bytes.
         num_shards, shard_id: Read one of several equally long shares.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         decrypt: A function from a file's path to its plain bytes, used in place of reading it.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
@@ -78,12 +81,11 @@ class ImageFolderDataset(Dataset):
         decode: bool = False,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         decrypt: Callable[[str], Any] | None = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         super().__init__(
             ImageFolder(
@@ -96,6 +98,7 @@ class ImageFolderDataset(Dataset):
                 decrypt,
             )
         )
+        self._use_cache(cache)
 
 
 class ImageFolder(IndexedSource):

@@ -6,12 +6,13 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from streamds import storage
 from streamds.core import checks
+from streamds.core.arguments import arguments_of
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.conversion import text_array
@@ -30,12 +31,14 @@ from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
 from streamds.samplers.file_order import FileOrder
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
-from streamds.serialization.arguments import arguments_of
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -63,7 +66,7 @@ class MindDataset(Dataset):
         num_padded: How many copies of `padded_sample` follow the rows, before any shuffling.
             The total must divide by `num_shards`.
         num_samples: At most this many rows, drawn without replacement.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -84,11 +87,10 @@ class MindDataset(Dataset):
         padded_sample: Mapping[str, Any] | None = None,
         num_padded: int | None = None,
         num_samples: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         super().__init__(
             MindRecord(
                 _checked_files(dataset_files, storage.Options(storage_options)),
@@ -103,6 +105,7 @@ class MindDataset(Dataset):
                 num_samples,
             )
         )
+        self._use_cache(cache)
 
 
 @dataclass(frozen=True)

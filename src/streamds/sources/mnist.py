@@ -1,10 +1,9 @@
 """MnistDataset and FashionMnistDataset."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamds import storage
-from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.dataset import Dataset
 from streamds.formats.errors import FormatError
@@ -13,6 +12,9 @@ from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
 from streamds.samplers.arguments import Sampling
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.labelled_records import LabelledRecords
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 
 class MnistDataset(Dataset):
@@ -32,7 +34,7 @@ class MnistDataset(Dataset):
         shuffle: Whether each pass has a new random order. By default it does.
         sampler: Picks the rows, in place of the other arguments that do.
         num_shards, shard_id: Read one of several equally long shares.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -54,14 +56,14 @@ class MnistDataset(Dataset):
         sampler: Any = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
         super().__init__(Mnist(folder, usage, sampling, num_parallel_workers))
+        self._use_cache(cache)
 
 
 class FashionMnistDataset(Dataset):
@@ -86,14 +88,14 @@ class FashionMnistDataset(Dataset):
         sampler: Any = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
         folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
         super().__init__(FashionMnist(folder, usage, sampling, num_parallel_workers))
+        self._use_cache(cache)
 
 
 class Mnist(LabelledRecords):

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from streamds.core import checks
+from streamds.core.arguments import Supplied
 from streamds.core.cells import NUMERIC_KINDS, Array
 from streamds.core.chunk import Chunk
 from streamds.core.conversion import as_array
@@ -14,7 +15,6 @@ from streamds.dataset import Columns, Dataset
 from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
-from streamds.serialization.arguments import Supplied
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.arguments import Supplied
 from streamds.dataset import Dataset
 from streamds.graph.node import Names
 from streamds.samplers.arguments import Sampling
-from streamds.serialization.arguments import Supplied
 from streamds.sources.numpy_slices import Slices
 
 

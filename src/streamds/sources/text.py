@@ -1,9 +1,8 @@
 """TextFileDataset: one row for each line of text."""
 
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streamds.core import checks
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.exact_cells import text_column
@@ -12,6 +11,9 @@ from streamds.formats.text import LINE_BREAKS, checked_encoding, open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 
 class TextFileDataset(Dataset):
@@ -27,7 +29,7 @@ class TextFileDataset(Dataset):
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``. By
             default it is UTF-8, or UTF-16 or UTF-32 where the bytes show that, and a NUL
             character is an error.
@@ -47,12 +49,11 @@ class TextFileDataset(Dataset):
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         *,
         encoding: str | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
             dataset_files,
             shuffle,
@@ -63,6 +64,7 @@ class TextFileDataset(Dataset):
             shard_equal_rows=True,
         )
         super().__init__(TextFile(selection, num_parallel_workers, encoding))
+        self._use_cache(cache)
 
 
 class TextFile(FileSource):

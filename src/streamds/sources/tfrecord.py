@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from streamds.core import checks
 from streamds.core.errors import InputError
@@ -18,6 +18,9 @@ from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
 
 
 class TFRecordDataset(Dataset):
@@ -49,7 +52,7 @@ class TFRecordDataset(Dataset):
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Share out rows instead, equally many to each shard. This counts the rows
             of every file first.
-        cache: Must be None.
+        cache: A `DatasetCache` to keep the rows in.
         compression_type: None, ``""``, ``"GZIP"`` or ``"ZLIB"``. It has no effect: each file's
             content tells whether and how it is compressed.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
@@ -76,12 +79,11 @@ class TFRecordDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
-        cache: None = None,
+        cache: "DatasetCache | None" = None,
         compression_type: str | None = None,
         *,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        checks.unsupported("cache", cache, "there is no cache server")
         selection = FileSelection.checked(
             dataset_files,
             shuffle,
@@ -94,6 +96,7 @@ class TFRecordDataset(Dataset):
         super().__init__(
             TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
         )
+        self._use_cache(cache)
 
 
 class TFRecord(FileSource):

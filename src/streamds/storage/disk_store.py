@@ -69,6 +69,10 @@ class DiskStore:
             self._remove_leftovers()
         self.refresh()
 
+    def __contains__(self, key: bytes) -> bool:
+        """Whether it is listed. Only reading it shows whether it is whole."""
+        return key in self._index
+
     def get(self, keys: Sequence[bytes], most_bytes: int | None = None) -> list[Array | None]:
         """Each key's value in new memory, or None. It stops once it has read `most_bytes`."""
         if time.monotonic() - self._refreshed > _REFRESH_SECONDS:
@@ -233,9 +237,11 @@ class DiskDraft:
         with self._in_use:
             self._store._publish(self._segment, bytes(self._index))
 
-    def discard(self) -> None:
+    def close(self) -> None:
+        """Remove the values, unless they were committed."""
         with self._in_use, contextlib.suppress(OSError):
-            os.unlink(f"{self._segment}.data")
+            if not os.path.exists(f"{self._segment}.index"):
+                os.unlink(f"{self._segment}.data")
 
 
 def _crc32c() -> Callable[[int, Any], int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamds.core.arguments import Supplied
 from streamds.core.cells import DType, dtype_name, kind_of, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
@@ -14,7 +15,6 @@ from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names
 from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
-from streamds.serialization.arguments import Supplied
 from streamds.workers.row_buffer import Outputs
 from streamds.workers.row_rules import SourceRule
 

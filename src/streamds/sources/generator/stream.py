@@ -55,7 +55,7 @@ class UserStream(Source):
         return UserState(self.source) if has_state(self.source) else OnDemand()
 
     def row_map(self) -> NoInput:
-        return NoInput(self._size, can_restart=has_state(self.source))
+        return NoInput(self._size, can_restart=has_state(self.source), keeps_items=False)
 
     def _size(self) -> Size | None:
         if not hasattr(type(self.source), "__len__"):

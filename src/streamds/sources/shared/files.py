@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from streamds import storage
 from streamds.core import checks
+from streamds.core.arguments import arguments_of, without_default_keywords
 from streamds.core.columns import Column
 from streamds.core.errors import InputError
 from streamds.core.order import Order
@@ -23,7 +24,6 @@ from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
-from streamds.serialization.arguments import arguments_of, without_default_keywords
 from streamds.sources.shared.file_stream import (
     OPEN_FILES,
     Blocks,
@@ -144,7 +144,10 @@ class FileSource(Source):
         return self.selection.shard
 
     def row_map(self) -> NoInput:
-        return NoInput(lambda: None, self.shard, bool(self.shard or self.row_limit()))
+        by_order, shuffles = self.shard or self.row_limit(), self.selection.shuffle
+        return NoInput(
+            lambda: None, self.shard, bool(by_order), varies_by_epoch=shuffles is not Shuffle.FALSE
+        )
 
     def columns(self, inputs: list[Names]) -> Names:
         return self.find_columns()
@@ -178,6 +181,10 @@ class FileSource(Source):
         key, limit = info.order_key(request), self.row_limit()
         spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
         files = Files(spans, self.read_groups, self.read_at, self._opened_ahead)
+        if kept := request.cache and request.cache.groups(
+            current, files.read_groups, files.opened_ahead
+        ):
+            files = files._replace(read_groups=kept.read_groups, opened_ahead=kept.opened_ahead)
         position, _, _, saved, _ = current.start or RestartPoint(own={})
         paths = files.paths_from(saved["stream"]["next"] if saved else 0)
 

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from streamds.caching.hits import around_hits
+from streamds.core.arguments import arguments_of
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
@@ -26,11 +28,8 @@ from streamds.samplers.chain import SamplerChain
 from streamds.samplers.split_part import split_parts
 from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler
-from streamds.serialization.arguments import arguments_of
 
 _PIECES_AT_ONCE = 4
-
-"""What a source's row may be made of, to hold one value per column."""
 
 
 class IndexedSource(Source, Sampled):
@@ -109,6 +108,7 @@ class IndexedSource(Source, Sampled):
             chain.shard,
             chain.leaves_out_at_random,
             not chain.calls_user_code,
+            varies_by_epoch=not chain.has_fixed_order,
         )
 
     def workers(self, settings: Settings) -> WorkerSpec:
@@ -124,7 +124,9 @@ class IndexedSource(Source, Sampled):
         return Size(self.run_state().order(self.count(), self._keys(0)).length)
 
     def chunks(self, current: Pass) -> Chunks:
-        return self.read(current, current.closing(self._pieces(current)))
+        pieces, cache = current.closing(self._pieces(current)), current.request.cache
+        pieces = pieces if cache is None else cache.items(current, pieces)
+        return around_hits(current, pieces, lambda misses: self.read(current, misses))
 
     async def _pieces(self, current: Pass) -> Chunks:
         stage, request = current.stage, current.request

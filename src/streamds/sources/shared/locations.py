@@ -3,7 +3,7 @@
 from typing import Any
 
 from streamds import storage
-from streamds.serialization.arguments import Supplied
+from streamds.core.arguments import Supplied
 
 
 def saved_location(name: str, paths: str | list[str]) -> dict[str, Any]:

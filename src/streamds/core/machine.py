@@ -1,4 +1,4 @@
-"""How many cores this process can really use."""
+"""How many cores, and how much memory, this process can really use."""
 
 import functools
 import math
@@ -40,7 +40,7 @@ def _own_quota() -> float:
 def cgroup_quota(mount: str, membership: str) -> float:
     """The tightest CPU quota, in cores, of a process's cgroups and their ancestors."""
     limits = [math.inf]
-    for folder in _cgroup_folders(mount, membership):
+    for folder in _cgroup_folders(mount, membership, "cpu"):
         version_1 = [_text(f"{folder}/cpu.cfs_{name}_us") for name in ("quota", "period")]
         words = _text(f"{folder}/cpu.max").split() or version_1
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
@@ -48,10 +48,31 @@ def cgroup_quota(mount: str, membership: str) -> float:
     return min(limits)
 
 
-def _cgroup_folders(mount: str, membership: str) -> Iterator[str]:
+def free_memory() -> int:
+    """The bytes that could be taken without swapping, or passing a container's limit."""
+    import psutil
+
+    in_cgroup = cgroup_free_memory("/sys/fs/cgroup", _text("/proc/self/cgroup"))
+    return int(min(psutil.virtual_memory().available, in_cgroup))
+
+
+def cgroup_free_memory(mount: str, membership: str) -> float:
+    """The least room under any of those cgroups' limits. Cached files give way, and so are room."""
+    room = [math.inf]
+    for folder in _cgroup_folders(mount, membership, "memory"):
+        limit = _text(f"{folder}/memory.max") or _text(f"{folder}/memory.limit_in_bytes")
+        if limit.isdecimal():
+            words = _text(f"{folder}/memory.stat").split()
+            counts = dict(zip(words[::2], words[1::2], strict=False))
+            kinds = ("anon", "shmem") if "anon" in counts else ("total_rss", "total_shmem")
+            room.append(int(limit) - sum(int(counts.get(kind, 0)) for kind in kinds))
+    return max(min(room), 0)
+
+
+def _cgroup_folders(mount: str, membership: str, controller: str) -> Iterator[str]:
     for line in membership.splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             parts = path.strip("/").split("/")
             for depth in range(len(parts) + 1):
                 yield os.path.join(mount, controllers, *parts[:depth])

@@ -5,10 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from streamds.operators.project import Project
-
-_ATTRIBUTES: dict[tuple[type, str], str] = {(Project, "columns"): "kept"}
-
 
 @dataclass(frozen=True)
 class Supplied:
@@ -28,11 +24,14 @@ class SavedSampling(Protocol):
 
 
 def arguments_of(built: object, but: Collection[str] = ()) -> dict[str, Any]:
-    """Each of the constructor's parameters, from the attribute of the same name."""
-    kind = type(built)
+    """Each of the constructor's parameters, from the attribute of the same name.
+
+    A class whose attribute needs another name maps the two in its ``argument_attributes``.
+    """
+    renamed = getattr(type(built), "argument_attributes", {})
     return {
-        name: getattr(built, _ATTRIBUTES.get((kind, name), name))
-        for name in inspect.signature(kind).parameters
+        name: getattr(built, renamed.get(name, name))
+        for name in inspect.signature(type(built)).parameters
         if name not in but
     }
 
