@@ -15,8 +15,8 @@ from tests.support import values
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 EPOCHS = 3
-PER_ITEM = """plain_map async_map cast skip_bad replace_bad filter_rows map_rows shuffle repeat cycle
-    take skip project rename split cache""".split()  # noqa: SIM905
+PER_ITEM = """plain_map async_map cast skip_bad replace_bad filter_rows map_rows shuffle repeat
+    cycle take skip project rename split cache""".split()  # noqa: SIM905
 graphs = st.one_of(
     model.graphs([*SOURCES, *SHUFFLED_SOURCES * 2], PER_ITEM),
     model.graphs(SOURCES, [*model.MODELLED, "shuffle"]),

@@ -65,11 +65,11 @@ class Home:
     def _on_disk(self, folder: str, pipeline: str, data: str) -> FolderStore:
         with self._lock:
             edition, store = self.folders.get(pipeline, (None, None))
-            if store is not None and edition == data and os.path.isdir(store.disk.folder):
+            if store is not None and edition == data and store.disk.is_intact():
                 store.disk.refresh()
                 return store
             try:
-                store = FolderStore(DiskStore(os.path.join(folder, pipeline), self.max_bytes, data))
+                store = FolderStore(DiskStore(folder, self.max_bytes, pipeline, data))
             except OSError as error:
                 raise InputError(f"cannot make a cache in {folder!r}: {describe(error)}") from None
             self.folders[pipeline] = data, store

@@ -75,7 +75,7 @@ class _Writer:
             return [tag, *map(self.describe, value)]
         if tag in _BOXES:
             return [tag, self.describe(value.value)]
-        if tag in _FROM_TEXT and getattr(value, "tzinfo", None) in (None, datetime.UTC):
+        if tag in _FROM_TEXT and _is_told_by_text(value):
             return [tag, str(value)]
         return self._rarer(value)
 
@@ -150,6 +150,11 @@ def _built(description: Any, data: Array) -> Any:
             kind = getattr(torch, dtype)
             return flat.view(kind).reshape(shape) if len(flat) else torch.empty(shape, dtype=kind)
     raise ValueError("unknown tag")
+
+
+def _is_told_by_text(value: Any) -> bool:
+    """A time's text leaves out the name of its zone, and which of two such hours it is."""
+    return getattr(value, "tzinfo", None) in (None, datetime.UTC) and not getattr(value, "fold", 0)
 
 
 def _image(mode: str, size: list[int], pixels: bytes, palette: Any, transparency: Any) -> Any:

@@ -36,11 +36,13 @@ class CachedGroups:
         self._read_groups, self._opened_ahead = read_groups, opened_ahead
 
     def opened_ahead(self, paths: list[str]) -> Iterator[str]:
-        is_kept = [self._key("group", path, ()) in self._store for path in paths]
+        is_kept = list(map(self._has_start_of, paths))
         others = self._opened_ahead([p for p, kept in zip(paths, is_kept, strict=True) if not kept])
         return (path if kept else next(others) for path, kept in zip(paths, is_kept, strict=True))
 
     def read_groups(self, path: str, place: Place) -> Groups:
+        if self._key("empty", path, ()) in self._store:
+            return
         done = 0  # The rows up to which groups have been given.
         while (kept := self._store.value(self._key("group", path, place))) is not None:
             yield self._kept_group(path, kept)
@@ -60,6 +62,11 @@ class CachedGroups:
                     yield self._keeping(group, self._key("group", path, place))
         if before is not None:
             self._store.put([(self._key("next", path, before), _END)])
+        elif not place:
+            self._store.put([(self._key("empty", path, ()), True)])
+
+    def _has_start_of(self, path: str) -> bool:
+        return any(self._key(what, path, ()) in self._store for what in ("group", "empty"))
 
     def _kept_group(self, path: str, kept: dict[str, Any]) -> Group:
         def blocks(rows: Array | None) -> ColumnBlocks:

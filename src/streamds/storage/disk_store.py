@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 KEY_BYTES = 16
 
 _INDEX_ENTRY = struct.Struct(f"<{KEY_BYTES}sQQI")  # Key, offset, length and checksum.
+_FILE_PREFIX = "streamds-"
 _REFRESH_SECONDS = 1.0
 
 
@@ -46,19 +47,23 @@ class DiskStore:
     """A bounded map from keys to bytes. Safe from any thread.
 
     Args:
-        folder: Its own, which it creates. An OSError if it cannot.
-        max_bytes: For all the files in it. By default, half of what would be free without them.
+        folder: It is created, or else this is an OSError.
+        max_bytes: For all the stores in it. By default, half of what would be free without them.
+        name: Tells it from those others.
         edition: Names the data that the values were made from. Other editions' files are removed.
 
     Attributes:
         why_full: Why it takes no more values, once it does not.
     """
 
-    def __init__(self, folder: str, max_bytes: int | None, edition: str = "0") -> None:
+    def __init__(
+        self, folder: str, max_bytes: int | None, name: str = "0", edition: str = "0"
+    ) -> None:
         self.folder = folder
         self.why_full: str | None = None
         self._max_bytes = max_bytes
-        self._prefix = f"v{FORMAT_VERSION}-{edition}-"
+        self._family = f"{_FILE_PREFIX}{FORMAT_VERSION}-{name}-"
+        self._prefix = f"{self._family}{edition}-"
         self._segment = self._new_segment()
         self._index: dict[bytes, _Location] = {}
         self._index_read: defaultdict[str, int] = defaultdict(int)
@@ -95,6 +100,10 @@ class DiskStore:
 
     def draft(self) -> "DiskDraft":
         return DiskDraft(self)
+
+    def is_intact(self) -> bool:
+        """Whether all the files that it knows of are still there."""
+        return all(os.path.exists(f"{segment}.index") for segment in list(self._index_read))
 
     def refresh(self) -> None:
         """Learn of the values that other processes have added."""
@@ -168,15 +177,16 @@ class DiskStore:
 
     def _room(self) -> int:
         with os.scandir(self.folder) as files:
-            used = sum(file.stat().st_size for file in files)
+            ours = (file for file in files if file.name.startswith(_FILE_PREFIX))
+            used = sum(map(_size_of, ours))
         if self._max_bytes is not None:
             return self._max_bytes - used
         return (shutil.disk_usage(self.folder).free + used) // 2 - used
 
     def _limit(self) -> str:
         if self._max_bytes is None:
-            return "it has taken half of the disk's free space"
-        return f"it has reached max_bytes={self._max_bytes}"
+            return f"{self.folder!r} has taken half of the disk's free space"
+        return f"{self.folder!r} has reached max_bytes={self._max_bytes}"
 
     def _checksum(self, key: bytes, parts: Sequence[Any]) -> int:
         checksum = self._extend(0, self._prefix.encode() + key)
@@ -195,8 +205,8 @@ class DiskStore:
 
         names = set(os.listdir(self.folder))
         for name in names:
-            path, (stem, suffix) = os.path.join(self.folder, name), os.path.splitext(name)
-            if not name.startswith(f"v{FORMAT_VERSION}-") or suffix not in (".data", ".index"):
+            path, stem = os.path.join(self.folder, name), os.path.splitext(name)[0]
+            if not name.startswith(self._family):
                 continue
             if not name.startswith(self._prefix) or f"{stem}.index" not in names:
                 with contextlib.suppress(OSError), open(path, "ab") as file:
@@ -208,7 +218,7 @@ class DiskStore:
         import fcntl
 
         os.makedirs(self.folder, exist_ok=True)  # It may have been cleared meanwhile.
-        with open(os.path.join(self.folder, "lock"), "ab") as file:
+        with open(os.path.join(self.folder, f"{_FILE_PREFIX}lock"), "ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             try:
                 yield
@@ -242,6 +252,13 @@ class DiskDraft:
         with self._in_use, contextlib.suppress(OSError):
             if not os.path.exists(f"{self._segment}.index"):
                 os.unlink(f"{self._segment}.data")
+
+
+def _size_of(file: os.DirEntry[str]) -> int:
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:  # A draft has just been given up.
+        return 0
 
 
 def _crc32c() -> Callable[[int, Any], int]:
