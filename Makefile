@@ -69,6 +69,7 @@ bench-profiler: $(VENV)/.installed
 
 soak: $(VENV)/.installed
 	$(BIN)/python benchmarks/soak.py
+	$(BIN)/python benchmarks/cache_kills.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
