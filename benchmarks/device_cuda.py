@@ -1,7 +1,8 @@
 """Training steps per second on a GPU: streamds against DataLoader(pin_memory=True).
 
 Both read the same shuffled uint8 images from memory. Batches that are on the GPU from the start
-show the most that any loader could reach. Without a GPU it says so and stops.
+show the most that any loader could reach. Two more rows also normalize and transpose, on the host
+or offloaded. Without a GPU it says so and stops.
 """
 
 import argparse
@@ -22,6 +23,13 @@ def contenders(torch, images, labels, device):
     data = ds.NumpySlicesDataset({"image": images, "label": labels}).batch(BATCH)
     rows = data.create_tuple_iterator(device=device)
     yield "streamds", lambda: rows
+
+    pixels = ds.NumpySlicesDataset({"image": images.reshape(-1, 224, 224, 3), "label": labels})
+    steps = [ds.vision.Normalize([124, 116, 104], [58, 57, 57]), ds.vision.HWC2CHW()]
+    for name, offload in [("normalized on the host", False), ("normalized, offloaded", True)]:
+        normalized = pixels.map(steps, offload=offload).batch(BATCH)
+        with normalized.create_tuple_iterator(device=device) as batches:
+            yield name, lambda batches=batches: batches
 
     tensors = torch.utils.data.TensorDataset(torch.from_numpy(images), torch.from_numpy(labels))
     for workers in (0, 4):

@@ -18,20 +18,19 @@ from streamds.core.absent import explain_absence
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.inert_settings import (
     get_auto_num_workers,
-    get_auto_offload,
     get_autotune_interval,
     get_enable_autotune,
     get_fast_recovery,
     get_multiprocessing_start_method,
     get_numa_enable,
     set_auto_num_workers,
-    set_auto_offload,
     set_autotune_interval,
     set_enable_autotune,
     set_fast_recovery,
     set_multiprocessing_start_method,
     set_numa_enable,
 )
+from streamds.core.settings import get_auto_offload, set_auto_offload
 
 __all__ = [
     "ErrorSamplesMode",

@@ -110,11 +110,13 @@ class Dataset:
             timeout: The seconds after which one try at a row fails with a TimeoutError.
             python_multiprocessing: Use processes if you ask for several workers, and the
                 operations include your own code.
-            max_rowsize, offload: No effect.
+            max_rowsize: No effect.
+            offload: Whether a torch or JAX ``device`` runs the last `Rescale`, `Normalize`,
+                `ToTensor`, `HWC2CHW` and `TypeCast` steps, so that uint8 travels. The values are
+                the same. By default, as `config.set_auto_offload` says.
             cache: Must be None.
         """
         checks.max_rowsize(max_rowsize)
-        checks.flag("offload", False if offload is None else offload)
         checks.unsupported("cache", cache, "there is no cache server")
         mapped = self._then(
             Map(
@@ -132,6 +134,7 @@ class Dataset:
                 retries=retries,
                 retry_backoff=retry_backoff,
                 timeout=timeout,
+                offload=offload,
             )
         )
         kept = checks.optional_column_names("column_order", column_order)

@@ -79,7 +79,8 @@ class HostTensor:
         assert non_blocking
         stream = self._torch.cuda.current_stream(device)
         assert stream not in self._torch.default_streams
-        tensor = GpuTensor(stream, self._array)
+        tensor = GpuTensor(stream, self._array, self._torch)
+        self._torch.bytes_sent += self._array.nbytes
         memory = tensor.memory
         stream.enqueue(lambda: np.copyto(memory, self._array))
         return tensor
@@ -88,8 +89,8 @@ class HostTensor:
 class GpuTensor(HostTensor):
     is_cuda = True
 
-    def __init__(self, stream, like):
-        self.device, self._users = stream.device, set()
+    def __init__(self, stream, like, torch=None):
+        self.device, self._users, self._torch = stream.device, set(), torch
         self.memory = np.zeros_like(like)
         if stream.free:
             memory, users = stream.free.popleft()
@@ -99,9 +100,30 @@ class GpuTensor(HostTensor):
                     user.run_until()
         weakref.finalize(self, stream.free.append, (self.memory, self._users))
 
-    def to(self, device, non_blocking):
-        assert device == self.device
+    def to(self, target, non_blocking=False):
+        if isinstance(target, type):
+            return self._kernel(lambda x: x.astype(target))
+        assert target == self.device
         return self
+
+    def permute(self, order):
+        return self._kernel(lambda x: x.transpose(order))
+
+    def contiguous(self):
+        return self._kernel(np.copy)
+
+    def view(self, shape):
+        return self._kernel(lambda x: x.reshape(shape))
+
+    def index_select(self, axis, places):
+        return self._kernel(lambda x, places: x.take(places, axis, mode="clip"), places)
+
+    def add_(self, other):
+        mine, added = self.memory, other.memory
+        self._torch.cuda.current_stream(self.device).enqueue(lambda: np.add(mine, added, out=mine))
+
+    def _kernel(self, function, *others):
+        return self._torch.launch(self.device, function, *(t.memory for t in (self, *others)))
 
     def record_stream(self, stream):
         self._users.add(stream)
@@ -109,12 +131,13 @@ class GpuTensor(HostTensor):
 
 class FakeTorch:
     device = FakeDevice
-    uint8 = np.uint8
+    uint8, int32 = np.uint8, np.int32
     strided = "strided"
     Tensor = HostTensor
 
     def __init__(self, gpus=2):
         self.pinned = []
+        self.bytes_sent = 0
         self.gpus_touched = set()
         self.default_streams = [Stream(FakeDevice("cuda", index)) for index in range(gpus)]
         self._thread = threading.local()
@@ -136,6 +159,17 @@ class FakeTorch:
         self.gpus_touched.add(self.cuda.current_device())
         self.pinned.append(memory := np.empty(size, dtype))
         return SimpleNamespace(numpy=lambda: memory)
+
+    def arange(self, *bounds, dtype, device):
+        return self.launch(device, lambda: np.arange(*bounds, dtype=dtype))
+
+    def launch(self, device, function, *memories):
+        """A kernel on the current stream. It reads its inputs only when it runs."""
+        stream = self.cuda.current_stream(device)
+        tensor = GpuTensor(stream, np.array(function(*memories), order="C"), self)
+        memory = tensor.memory
+        stream.enqueue(lambda: np.copyto(memory, function(*memories)))
+        return tensor
 
     def from_numpy(self, array):
         assert not array.size or any(np.may_share_memory(array, p) for p in self.pinned)

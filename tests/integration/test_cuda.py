@@ -3,6 +3,7 @@ import pytest
 
 import streamds as ds
 from streamds.devices.choosing import device_for
+from tests.devices import offloading
 from tests.devices.rows import one_row
 from tests.sinks import (
     assert_blocks_match_labels,
@@ -102,3 +103,23 @@ def test_other_number_types_arrive(name):
     pytest.importorskip("ml_dtypes")
     (got,) = next(one_row(np.array([1.5, -2]).astype(name)).create_tuple_iterator(device="cuda"))
     assert (got.dtype, got.is_cuda, got.tolist()) == (getattr(torch, name), True, [1.5, -2])
+
+
+@pytest.mark.parametrize("batch_size", [3, None])
+@pytest.mark.parametrize("case", offloading.CASES)
+def test_offloaded_steps_give_the_hosts_tensors(case, batch_size):
+    for got, wanted in offloading.pairs(case, "cuda", batch_size):
+        offloading.assert_same_bits(to_numpy(got), to_numpy(wanted))
+        assert got.is_contiguous()
+
+
+def test_offloaded_results_are_not_reused_under_the_consumers_kernels():
+    data = offloading.images((224, 224, 3), 160).map(offloading.NORMALIZE, offload=True).batch(4)
+    copies = []
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for image, _ in data.create_tuple_iterator(num_epochs=1, device="cuda"):
+            torch.cuda._sleep(20_000_000)
+            copies.append(image.clone())
+    torch.cuda.synchronize()
+    for got, (wanted, _) in zip(copies, data, strict=True):
+        offloading.assert_same_bits(to_numpy(got), wanted.asnumpy())

@@ -7,6 +7,7 @@ import pytest
 
 import streamds as ds
 from streamds.devices.choosing import device_for
+from tests.devices import offloading
 from tests.sinks import (
     assert_blocks_match_labels,
     awkward_arrays,
@@ -117,6 +118,11 @@ for data in (rows.batch(2), rows):
             print(x.shape, [(s.index[0].start, s.data.item()) for s in x.addressable_shards])
     except ds.PipelineError as error:
         print(error)
+pixels = np.arange(96, dtype=np.uint8).reshape(4, 2, 4, 3)
+images = ds.NumpySlicesDataset(pixels, shuffle=False, num_shards=2, shard_id=rank)
+images = images.map([ds.vision.Normalize([1, 2, 3], [4, 5, 6]), ds.vision.HWC2CHW()], offload=True)
+((x,),), ((own,),) = ds.DatasetHelper(images.batch(2), device=sharding), images.batch(2)
+print(x.shape, np.array_equal([s.data[0] for s in x.addressable_shards], own.asnumpy()))
 """
 
 
@@ -133,6 +139,56 @@ def test_processes_each_give_their_part_of_a_global_batch():
             rank.kill()
             rank.wait()
     assert [lines[0] for lines in outputs] == ["(4,) [(0, 0), (1, 2)]", "(4,) [(2, 1), (3, 3)]"]
-    for _, uneven, scalar in outputs:
+    for _, uneven, scalar, offloaded in outputs:
+        assert offloaded == "(4, 3, 2, 4) True"
         assert "does not divide among 2 devices" in uneven
         assert "the shape () lacks an axis" in scalar
+
+
+def assert_same_arrays(pairs):
+    for got, wanted in pairs:
+        offloading.assert_same_bits(np.asarray(got), np.asarray(wanted))
+        assert (got.sharding, got.committed) == (wanted.sharding, wanted.committed)
+        assert shards(got) == shards(wanted)
+
+
+@pytest.mark.parametrize("case", offloading.CASES)
+def test_offloaded_steps_give_the_hosts_arrays(case, target):
+    assert_same_arrays(offloading.pairs(case, target))
+
+
+@pytest.mark.parametrize("spec", [(), (None, "batch"), (None, None, None, "batch")])
+def test_a_sharding_splits_the_axes_of_the_offloaded_result(spec):
+    assert_same_arrays(offloading.pairs("six channels", sharded(*spec)))
+
+
+def test_offloading_takes_other_kinds_of_sharding_and_a_last_batch_that_does_not_divide():
+    explicit = jax.make_mesh((2,), ("batch",), (jax.sharding.AxisType.Explicit,))
+    single = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[1])
+    for target in (jax.sharding.NamedSharding(explicit, Spec("batch")), single):
+        assert_same_arrays(offloading.pairs("to half", target))
+    with pytest.warns(UserWarning, match="does not divide"):
+        assert_same_arrays(offloading.pairs("to half", sharded("batch"), 5))
+
+
+def test_a_sharding_in_other_memory_keeps_the_steps_on_the_host():
+    with pytest.warns(RuntimeWarning, match="the devices' own memory"):
+        pinned = sharded("batch").with_memory_kind("pinned_host")
+        assert_same_arrays(offloading.pairs("to half", pinned))
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_an_offloaded_cast_follows_x64(x64, target):
+    data = offloading.images().map(ds.transforms.TypeCast("int64"), offload=True).batch(4)
+    with jax.enable_x64(x64):
+        (image, _), _ = offloading.rows_on(target, data)
+    assert image.dtype == (np.int64 if x64 else np.int32)
+    assert np.array_equal(np.asarray(image), next(iter(data))[0].asnumpy())
+
+
+def test_jax_is_sent_uint8_when_the_steps_are_offloaded(target, monkeypatch):
+    sent, put = [], jax.device_put
+    monkeypatch.setattr(jax, "device_put", lambda x, to: sent.append(x.nbytes) or put(x, to))
+    data = offloading.images().map(offloading.NORMALIZE, offload=True).project("image").batch(4)
+    arrived = [image.nbytes for (image,) in offloading.rows_on(target, data)]
+    assert [4 * each for each in sent] == arrived

@@ -7,6 +7,7 @@ import pytest
 import streamds as ds
 from streamds.devices.choosing import device_for
 from streamds.devices.torch_tensors import CudaDevice
+from tests.devices import offloading
 from tests.devices.fake_cuda import FakeTorch
 from tests.sinks import (
     assert_blocks_match_labels,
@@ -159,3 +160,11 @@ def test_torchs_random_samplers_resume_in_any_epoch(kind, has_generator, cut):
     again.load_state_dict(state)
     assert steps(again, 123 - cut) == rest
     assert torch.get_rng_state().equal(users)
+
+
+@pytest.mark.parametrize("batch_size", [3, None])
+@pytest.mark.parametrize("case", offloading.CASES)
+def test_offloaded_steps_give_the_hosts_tensors(case, batch_size):
+    for got, wanted in offloading.pairs(case, "cpu", batch_size):
+        offloading.assert_same_bits(got.numpy(), wanted.numpy())
+        assert got.is_contiguous()

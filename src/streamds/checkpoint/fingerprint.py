@@ -20,8 +20,8 @@ _MOST_CHARACTERS = 64
 # They change speed, or only where the same data is found.
 _LEFT_OUT = frozenset(
     """callback children dataset_dir dataset_files error_budget error_samples_mode executor
-    executor_options num_parallel_workers op_type python_multiprocessing retries retry_backoff
-    storage_options streamds_format timeout""".split()  # noqa: SIM905
+    executor_options num_parallel_workers offload op_type python_multiprocessing retries
+    retry_backoff storage_options streamds_format timeout""".split()  # noqa: SIM905
 )
 
 

@@ -17,16 +17,6 @@ def get_auto_num_workers() -> bool:
     return _values.get("auto_num_workers", False)
 
 
-def set_auto_offload(offload: bool) -> None:
-    """No effect."""
-    _values["auto_offload"] = checks.flag("offload", offload)
-
-
-def get_auto_offload() -> bool:
-    """What was set."""
-    return _values.get("auto_offload", False)
-
-
 def set_autotune_interval(interval: int) -> None:
     """No effect."""
     _values["autotune_interval"] = checks.integer("interval", interval, 0)

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from streamds.core import checks
 from streamds.core.cores import usable_cores
 from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 
@@ -26,6 +27,7 @@ class Settings:
     error_budget: int | None = None
     has_watchdog: bool = True
     stall_timeout: float = 300
+    auto_offload: bool = False
 
     @property
     def threads(self) -> int:
@@ -54,3 +56,13 @@ def current() -> Settings:
 def update(**changes: Any) -> None:
     global _current
     _current = dataclasses.replace(_current, **changes)
+
+
+def set_auto_offload(offload: bool) -> None:
+    """Set whether maps with no ``offload`` of their own leave their last steps to a device."""
+    update(auto_offload=checks.flag("offload", offload))
+
+
+def get_auto_offload() -> bool:
+    """Whether maps with no ``offload`` of their own leave their last steps to a device."""
+    return current().auto_offload

@@ -1,22 +1,23 @@
 """The device that gives JAX arrays."""
 
+import functools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.devices.base import Device
 from streamds.devices.casting import Caster
+from streamds.devices.lookup import ComputingDevice, Lookup
 
 _NARROWED = {"i8": "i4", "u8": "u4", "f8": "f4", "c16": "c8"}
 _EVEN_BATCHES = "use a batch size that divides, with drop_remainder=True"
 
 
-class JaxDevice(Device):
+class JaxDevice(ComputingDevice):
     """Puts arrays on a ``jax.Device``, or spreads them as a sharding says."""
 
     def __init__(self, target: Any) -> None:
@@ -32,13 +33,25 @@ class JaxDevice(Device):
         self._has_warned = False
 
     def put(self, array: Array) -> Any:
-        # On the CPU the result may share the array's memory. JAX then keeps the array alive, and
-        # the pipeline does not write to that memory again.
-        array, target = self._caster.cast(array), self._target_for(array.shape)
+        return self._put(self._caster.cast(array), self._target_for(array.shape))
+
+    def look_up(self, lookup: Lookup) -> Any:
+        """Shard by shard, since processes would have to start a joint computation in step."""
+        table, target = self._caster.cast(lookup.table), self._target_for(lookup.shape)
+        pixels = self._put(lookup.pixels, self._before_transposing(target, lookup.order))
+        shape = tuple(pixels.shape[axis] for axis in lookup.order)
+        parts = []
+        for shard in pixels.addressable_shards:
+            rows = table
+            if (axis := lookup.channel_axis) is not None:
+                channels = np.arange(shape[axis])[shard.index[lookup.order[axis]]]
+                rows = table[channels % len(table)]  # Each process has all of the table's.
+            with self._jax.enable_x64(self._x64):
+                parts.append(_look_up()(shard.data, rows, lookup.order, lookup.channel_shape))
+        if isinstance(target, self._jax.Device):
+            return parts[0]
         with self._jax.enable_x64(self._x64):
-            if self._spans_processes:
-                return self._jax.make_array_from_process_local_data(target, array)
-            return self._jax.device_put(array, target)
+            return self._jax.make_array_from_single_device_arrays(shape, target, parts)
 
     def wait(self, values: Sequence[Any]) -> None:
         self._jax.block_until_ready(values)
@@ -47,6 +60,29 @@ class JaxDevice(Device):
         if isinstance(self._target, self._jax.Device):
             return f"JAX's {self._target}"
         return f"{len(self._target.device_set)} JAX device(s)"
+
+    def _put(self, array: Array, target: Any) -> Any:
+        # On the CPU the result may share the array's memory. JAX then keeps the array alive, and
+        # the pipeline does not write to that memory again.
+        with self._jax.enable_x64(self._x64):
+            if self._spans_processes:
+                return self._jax.make_array_from_process_local_data(target, array)
+            return self._jax.device_put(array, target)
+
+    def _before_transposing(self, target: Any, order: tuple[int, ...]) -> Any:
+        """Where pixels must go, for each device to make its own part of the target's array."""
+        kinds = self._jax.sharding
+        if isinstance(target, self._jax.Device):
+            return target
+        is_known = isinstance(target, kinds.NamedSharding | kinds.SingleDeviceSharding)
+        usual_memory = next(iter(target.addressable_devices)).default_memory().kind
+        if not is_known or target.memory_kind not in (None, usual_memory):
+            raise InputError("it needs a device, or a NamedSharding in the devices' own memory")
+        if not isinstance(target, kinds.NamedSharding):
+            return target
+        names = dict(zip(order, target.spec, strict=False))
+        spec = kinds.PartitionSpec(*map(names.get, range(len(order))))
+        return kinds.NamedSharding(target.mesh, spec)
 
     def _target_for(self, shape: tuple[int, ...]) -> Any:
         """The sharding, less the axes that this shape lacks or cannot split evenly."""
@@ -81,6 +117,19 @@ class JaxDevice(Device):
     def _crosses_processes(self, names: Any) -> bool:
         mesh = self._target.mesh
         return _devices_along(names, mesh) > _devices_along(names, mesh.local_mesh)
+
+
+@functools.cache
+def _look_up() -> Callable[..., Any]:
+    """One function for all iterators, so that each shape is compiled once."""
+    import jax
+
+    def look_up(pixels: Any, table: Any, order: Any, channel_shape: Any) -> Any:
+        channels = np.arange(len(table), dtype=np.int32).reshape(channel_shape)
+        pixels = pixels.transpose(order).astype(np.int32)
+        return table[jax.numpy.broadcast_to(channels, pixels.shape), pixels]
+
+    return jax.jit(look_up, static_argnums=(2, 3))
 
 
 def _devices_along(names: Any, mesh: Any) -> int:

@@ -12,6 +12,7 @@ from streamds.core.columns import Column
 from streamds.core.conversion import is_text, settled, type_name
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import Carrier
 from streamds.graph.row_maps import OneToOne
 from streamds.runtime.passes import Pass
 
@@ -93,7 +94,7 @@ def checked_declaration(columns: Any) -> Declared:
     }
 
 
-class CheckShapes(Node):
+class CheckShapes(Node, Carrier):
     """Passes rows on until one breaks the declaration."""
 
     name = "CheckShapes"
@@ -106,6 +107,9 @@ class CheckShapes(Node):
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.declared, inputs[0])
         return inputs[0]
+
+    def carried(self, column: str, before: Names) -> str | None:
+        return None if column in self.declared else column
 
     def row_map(self) -> OneToOne:
         return OneToOne()

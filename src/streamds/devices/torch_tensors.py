@@ -10,6 +10,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
 from streamds.devices.base import Device
 from streamds.devices.casting import Caster
+from streamds.devices.lookup import LEVELS, ComputingDevice, Lookup
 from streamds.devices.numbers import tensor_of
 
 # torch has these unsigned types, but its losses, embeddings and indexing reject them.
@@ -29,7 +30,7 @@ def torch_device(given: Any, allowed: str) -> Device:
     return CudaDevice(torch, device) if device.type == "cuda" else TorchDevice(torch, device)
 
 
-class TorchDevice(Device):
+class TorchDevice(ComputingDevice):
     """A blocking ``.to``, which on the CPU shares the array's memory."""
 
     def __init__(self, torch: Any, device: Any) -> None:
@@ -52,11 +53,14 @@ class TorchDevice(Device):
     def put_tensor(self, tensor: Any) -> Any:
         return tensor.to(self._device)
 
+    def look_up(self, lookup: Lookup) -> Any:
+        return _looked_up(self._torch, lookup, self.put(lookup.table), self.put(lookup.pixels))
+
     def __str__(self) -> str:
         return f"torch's {self._device}"
 
 
-class CudaDevice(Device):
+class CudaDevice(ComputingDevice):
     """Copies through pinned buffers on a stream of its own, beside the consumer's kernels."""
 
     def __init__(self, torch: Any, device: Any) -> None:
@@ -99,6 +103,12 @@ class CudaDevice(Device):
             tensor = tensor.pin_memory()
         return self._copy(tensor)
 
+    def look_up(self, lookup: Lookup) -> Any:
+        table, pixels = self.put(lookup.table), self.put(lookup.pixels)
+        # Behind the copies, and before the event that `wait` records.
+        with self._torch.cuda.stream(self._stream):
+            return _looked_up(self._torch, lookup, table, pixels)
+
     def _copy(self, tensor: Any) -> Any:
         self._is_copying = True
         with self._torch.cuda.stream(self._stream):
@@ -129,6 +139,15 @@ class CudaDevice(Device):
             self._buffers[slot] = pinned.numpy()
         self._buffers_in_use += 1
         return self._buffers[slot][:nbytes]
+
+
+def _looked_up(torch: Any, lookup: Lookup, table: Any, pixels: Any) -> Any:
+    # The transposing is done while the values are one byte each. Indexing would need int64.
+    places = pixels.permute(lookup.order).contiguous().to(torch.int32)
+    if lookup.channel_axis is not None:
+        starts = torch.arange(0, lookup.table.size, LEVELS, dtype=torch.int32, device=pixels.device)
+        places.add_(starts.view(lookup.channel_shape))
+    return table.view(-1).index_select(0, places.view(-1)).view(lookup.shape)
 
 
 def _caster_for(device: Any) -> Caster:

@@ -3,33 +3,38 @@
 import functools
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, copy_cell, map_leaves, unboxed
+from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, DType, copy_cell, map_leaves, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.conversion import settled
-from streamds.core.errors import PipelineError, describe
+from streamds.core.errors import InputError, PipelineError, describe
 from streamds.core.failures import StepError, unwrap_step
 from streamds.core.settings import Settings
 from streamds.core.tensor import Tensor
 from streamds.devices.base import Device
 from streamds.devices.channel import Channel, Receipt
 from streamds.devices.choosing import Host, name_of
+from streamds.devices.lookup import ComputingDevice
 from streamds.devices.nested import map_nested
 from streamds.devices.numbers import array_of, is_array_of_numbers, is_torch_tensor
 from streamds.devices.shapes import shape_of, type_of
 from streamds.devices.torch_tensors import CudaDevice, TorchDevice
-from streamds.graph.node import Chunks, Names, Node
-from streamds.graph.parts import WorkerSpec
+from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import RunState, WorkerSpec
 from streamds.graph.row_maps import OneToOne
+from streamds.operators.map import Map
 from streamds.runtime.passes import Pass
 from streamds.runtime.queues import Occupancy
 from streamds.runtime.stage import Stage
+
+if TYPE_CHECKING:
+    from streamds.devices.offload import Offloaded
 
 _ROW = "row"
 _DEPTH = 2
@@ -40,6 +45,10 @@ class _SentRow(NamedTuple):
     values: list[Any]  # Those on the device.
     nbytes: int
     receipt: Receipt
+
+
+class _Plan(RunState):
+    offloaded: Mapping[str, "Offloaded"] | None = None  # None until the first pass.
 
 
 def checked_depth(depth: Any) -> int:
@@ -74,8 +83,13 @@ class Transfer(Node):
     def row_map(self) -> OneToOne:
         return OneToOne()
 
+    def run_state(self) -> RunState:
+        return _Plan()
+
     async def chunks(self, current: Pass) -> Chunks:
         stage = current.stage
+        if stage.state.offloaded is None:
+            stage.state.offloaded = self._offload(stage)
         asked, feeding = time.perf_counter(), _feeding(stage, 0)
         async for chunk in current.read():
             for index in range(len(chunk)):
@@ -86,7 +100,7 @@ class Transfer(Node):
                 with stage.counters.awaiting_room:
                     await self.channel.admit(stage)
                 try:
-                    sent = await current.call(self._send, row, stage.columns, waited, feeding)
+                    sent = await current.call(self._send, row, stage, waited, feeding)
                 except Exception as error:
                     cause, step = unwrap_step(error)
                     raise current.row_failure(cause, row, 0, step) from None
@@ -100,6 +114,14 @@ class Transfer(Node):
         self.channel.deliver(sent.receipt, functools.partial(self._hand_over, sent.values, chunk))
         return sent.cells
 
+    def _offload(self, stage: Stage) -> Mapping[str, "Offloaded"]:
+        maps = (node for node in self.walk() if isinstance(node, Map))
+        if isinstance(self.device, Host) or not any(m.is_offloaded(stage.settings) for m in maps):
+            return {}
+        from streamds.devices.offload import offload_maps  # It imports streamds.vision.
+
+        return offload_maps(stage.inputs[0], self.device)
+
     def _hand_over(self, values: list[Any], chunk: Chunk) -> None:
         try:
             self.device.hand_over(values)
@@ -107,18 +129,19 @@ class Transfer(Node):
             message = f"{self.name} failed in hand_over on row {chunk.start}: {describe(error)}"
             raise PipelineError(message, self.name, chunk.start, chunk.origin(0).file) from error
 
-    def _send(self, row: Chunk, names: Names, waited: float, feeding: Occupancy) -> _SentRow:
-        began = time.perf_counter()
+    def _send(self, row: Chunk, stage: Stage, waited: float, feeding: Occupancy) -> _SentRow:
+        began, names = time.perf_counter(), stage.columns
         on_host = [first_cell(row.columns[name]) for name in names]
         on_host = [map_leaves(settled, copy_cell(c) if self._do_copy else c) for c in on_host]
-        sending = _Sending(self.device)
+        sending = _Sending(self.device, stage.state.offloaded)
         with self._using_device:
             try:
                 cells = list(map(sending.cell, names, on_host))
             finally:
                 self.device.wait(sending.values)
-        types, shapes = list(map(type_of, on_host)), [list(shape_of(cell)) for cell in on_host]
-        receipt = Receipt(types, shapes, waited, time.perf_counter() - began, feeding)
+        receipt = Receipt(
+            sending.types, sending.shapes, waited, time.perf_counter() - began, feeding
+        )
         return _SentRow(cells, sending.values, row.nbytes, receipt)
 
 
@@ -127,19 +150,45 @@ class _Sending:
 
     Attributes:
         values: What the device has given for them.
+        types, shapes: Those of its columns on the host, had nothing been offloaded.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, offloaded: Mapping[str, "Offloaded"]) -> None:
         self.values: list[Any] = []
+        self.types: list[DType] = []
+        self.shapes: list[list[int]] = []
+        self._offloaded = offloaded
         self._device = device
         self._in_flight: list[Any] = []  # A device may read these without holding them.
 
     def cell(self, name: str, cell: Cell) -> Any:
         """A settled cell as the consumer is to get it."""
         try:
-            return map_leaves(self._leaf, cell)
+            if (column := self._offloaded.get(name)) is not None:
+                return self._offloaded_cell(name, cell, column)
+            return self._plain_cell(cell)
         except Exception as error:
             raise StepError(f"the transfer of column {name!r}", error) from None
+
+    def _plain_cell(self, cell: Cell) -> Any:
+        self.types.append(type_of(cell))
+        self.shapes.append(list(shape_of(cell)))
+        return map_leaves(self._leaf, cell)
+
+    def _offloaded_cell(self, name: str, cell: Cell, column: "Offloaded") -> Any:
+        assert isinstance(self._device, ComputingDevice)
+        try:
+            lookup = column.lookup(cell)
+            self._in_flight.append(lookup)
+            self.values.append(self._device.look_up(lookup))
+        except InputError as refusal:
+            # If the fault is not the offloading's, this raises as it would without.
+            value = self._plain_cell(column.finished(name, cell))
+            column.warn(str(refusal))
+            return value
+        self.types.append(lookup.table.dtype)
+        self.shapes.append(list(lookup.shape))
+        return self.values[-1]
 
     def _leaf(self, leaf: Cell) -> Any:
         is_boxed = isinstance(leaf, Boxed)

@@ -56,6 +56,14 @@ class OnDemand(RunState):
     starts_on_demand = True
 
 
+class Carrier:
+    """An op that moves some columns without looking at their cells, or stacks them in a batch."""
+
+    def carried(self, column: str, before: tuple[str, ...]) -> str | None:
+        """Such a column's name afterwards, or None for any other. `before` may yet be empty."""
+        return column
+
+
 class Sampled(ABC):
     """An op that takes a sampler, the one thing about a node that can change."""
 

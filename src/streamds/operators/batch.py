@@ -2,12 +2,13 @@
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.row_maps import Groups
 from streamds.operators.shared.fixed_batches import FixedBatches
 from streamds.runtime.passes import Pass
 
 
-class Batch(Node):
+class Batch(Node, Carrier):
     name = "Batch"
 
     def __init__(self, source: Node, batch_size: int, drop_remainder: bool = False) -> None:

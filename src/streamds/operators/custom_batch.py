@@ -14,6 +14,7 @@ from streamds.core.columns import cells_of
 from streamds.core.conversion import to_cell
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import Carrier
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups
 from streamds.operators.shared.fixed_batches import FixedBatches
@@ -61,7 +62,7 @@ class _Context(NamedTuple):
     after: Names
 
 
-class CustomBatch(PerRow):
+class CustomBatch(PerRow, Carrier):
     name = "Batch"
     role = "batch"
 
@@ -130,6 +131,11 @@ class CustomBatch(PerRow):
         if self._padding is not None:
             return self._padding.columns(inputs[0])
         return () if self.collate_fn else columns_after(inputs[0], taken, made)
+
+    def carried(self, column: str, before: Names) -> str | None:
+        is_padded = self.pad_info is not None and (not self.pad_info or column in self.pad_info)
+        has_function = self.per_batch_map is not None or self.collate_fn is not None
+        return None if is_padded or has_function else column
 
     def row_map(self) -> Groups:
         return Groups(None if callable(self.batch_size) else self.batch_size, self.drop_remainder)

@@ -5,8 +5,9 @@ from typing import Any
 
 from streamds.core import checks
 from streamds.core.error_policy import ErrorSamplesMode
+from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
-from streamds.graph.parts import RunState
+from streamds.graph.parts import Carrier, RunState
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne
 from streamds.operators.shared.callbacks import Hooks, checked_callbacks
@@ -18,9 +19,10 @@ from streamds.workers.executor import ExecutorChoice
 from streamds.workers.steps import Steps
 
 
-class Map(Forgiving):
+class Map(Forgiving, Carrier):
     name = "Map"
     role = "map"
+    offload: bool | None = None  # For a map that was pickled before it had one.
 
     def __init__(
         self,
@@ -39,6 +41,7 @@ class Map(Forgiving):
         retries: int = 0,
         retry_backoff: float | None = None,
         timeout: float | None = None,
+        offload: bool | None = None,
     ) -> None:
         super().__init__(source)
         self.steps = Steps(operations, "boxed again")
@@ -50,11 +53,20 @@ class Map(Forgiving):
         self.callbacks = checked_callbacks(callbacks)
         self.set_executor(executor, executor_options, python_multiprocessing)
         self.set_failures(error_samples_mode, error_budget, retries, retry_backoff, timeout)
+        self.offload = None if offload is None else checks.flag("offload", offload)
 
     def columns(self, inputs: list[Names]) -> Names:
-        taken, made = self._taken_and_made(inputs[0])
+        taken, made = self.taken_and_made(inputs[0])
         require_columns(taken, inputs[0])
         return columns_after(inputs[0], taken, made)
+
+    def carried(self, column: str, before: Names) -> str | None:
+        taken, made = self.taken_and_made(before)
+        return column if taken and column not in (*taken, *made) else None
+
+    def is_offloaded(self, settings: Settings) -> bool:
+        """Whether it would leave its last steps to a device."""
+        return settings.auto_offload if self.offload is None else self.offload
 
     def row_map(self) -> OneToOne:
         return OneToOne()
@@ -64,10 +76,11 @@ class Map(Forgiving):
 
     def chunks(self, current: Pass) -> Chunks:
         stage = current.stage
+        work = stage.stand_in or self
 
         def apply(rows: Chunks) -> Chunks:
             return current.once_named(
-                rows, lambda rows: self.apply(current, rows, *self._parts(stage))
+                rows, lambda rows: work.apply(current, rows, *self._parts(stage))
             )
 
         hints = self._hints(current) if stage.columns else Hints()
@@ -84,9 +97,9 @@ class Map(Forgiving):
 
     def _parts(self, stage: Stage) -> tuple[Names, Names, Names]:
         """The columns that it takes, those that it makes, and those that it keeps."""
-        taken, made = self._taken_and_made(stage.inputs[0].columns)
+        taken, made = self.taken_and_made(stage.inputs[0].columns)
         return taken, made, tuple(name for name in stage.columns if name not in made)
 
-    def _taken_and_made(self, before: Names) -> tuple[Names, Names]:
+    def taken_and_made(self, before: Names) -> tuple[Names, Names]:
         taken = self.input_columns or before[:1]
         return taken, self.output_columns or taken

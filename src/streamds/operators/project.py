@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne
 from streamds.runtime.passes import Pass
 
 
-class Project(Node):
+class Project(Node, Carrier):
     name = "Project"
     inline = True
 
@@ -20,6 +21,9 @@ class Project(Node):
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.kept, inputs[0])
         return self.kept
+
+    def carried(self, column: str, before: Names) -> str | None:
+        return column if column in self.kept else None
 
     def row_map(self) -> OneToOne:
         return OneToOne()

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne
 from streamds.runtime.passes import Pass
 
 
-class Rename(Node):
+class Rename(Node, Carrier):
     name = "Rename"
     inline = True
 
@@ -31,6 +32,9 @@ class Rename(Node):
         if len(set(names)) < len(names):
             raise InputError(f"renaming would give two columns one name: {list(names)}")
         return names
+
+    def carried(self, column: str, before: Names) -> str | None:
+        return dict(zip(self.input_columns, self.output_columns, strict=True)).get(column, column)
 
     def row_map(self) -> OneToOne:
         return OneToOne()

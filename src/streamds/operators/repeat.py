@@ -2,12 +2,13 @@
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.row_maps import Laps
 from streamds.runtime.passes import Pass
 from streamds.runtime.subpipelines import EndToEnd
 
 
-class Repeat(Node):
+class Repeat(Node, Carrier):
     name = "Repeat"
     inline = True
 

@@ -14,6 +14,7 @@ from streamds.core.errors import InputError
 from streamds.core.row_store import RowStore
 from streamds.core.twister import WORDS, blocks_of_outputs, one_by_one
 from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints, Request
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Reordering
@@ -28,7 +29,7 @@ _FEWEST_BLOCKS_JUMPED = 64
 _MOST_TRACED = 2**22
 
 
-class Shuffle(Node):
+class Shuffle(Node, Carrier):
     name = "Shuffle"
 
     def __init__(self, source: Node, buffer_size: int) -> None:

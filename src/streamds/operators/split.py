@@ -14,6 +14,7 @@ from streamds.core.errors import InputError
 from streamds.core.members import Members
 from streamds.core.randomness import derive_key
 from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne, Picking
 from streamds.graph.source import Source
@@ -52,7 +53,7 @@ def _over(node: Node, source: Node) -> Node:
     return twin
 
 
-class Split(Node):
+class Split(Node, Carrier):
     """The rows at some positions of an input whose order is held still."""
 
     name = "Split"

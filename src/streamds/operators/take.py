@@ -2,11 +2,12 @@
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.row_maps import Range
 from streamds.runtime.passes import Pass
 
 
-class Take(Node):
+class Take(Node, Carrier):
     name = "Take"
     inline = True
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import SideBySide
@@ -18,7 +19,7 @@ from streamds.runtime.cursor import Cursor
 from streamds.runtime.passes import Pass
 
 
-class Zip(Node):
+class Zip(Node, Carrier):
     name = "Zip"
     inline = True
 

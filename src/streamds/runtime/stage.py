@@ -44,6 +44,7 @@ class Stage:
     Attributes:
         columns: Empty for as long as they depend on a row that has yet to come.
         subpipeline: The latest graph that it has made while running, as flat_map does.
+        stand_in: What does a map's work, if the device is to do the last of it.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Stage:
         self.state: Any = node.run_state()
         self.error_policy = node.error_policy(settings)
         self.subpipeline: Stage | None = None
+        self.stand_in: Any = None
         self.resources = resources
         self.counters = OpCounters()
         spec, memory = node.workers(settings), resources.memory // 2
