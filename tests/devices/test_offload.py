@@ -225,6 +225,7 @@ def test_a_users_own_device_gets_finished_images():
         lambda d: d.batch(2),
         lambda d: d.batch(2).batch(2),
         lambda d: d.batch(lambda _: 3),
+        lambda d: ds.zip((d, images().project("label"))).padded_batch(2, pad_info={"label": None}),
     ],
 )
 def test_images_that_only_the_steps_make_alike_still_share_a_batch(batch, first, as_is):
