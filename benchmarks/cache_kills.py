@@ -22,7 +22,9 @@ KINDS = ("items", "file", "generator")
 def made_from(number):
     """Of many sizes, so that a kill can fall anywhere in a write."""
     number = int(number.item())
-    return number, np.random.default_rng(number).integers(0, 256, 1 + number * 97 % 60_000, np.uint8)
+    return number, np.random.default_rng(number).integers(
+        0, 256, 1 + number * 97 % 60_000, np.uint8
+    )
 
 
 def counted(number):

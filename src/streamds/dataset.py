@@ -114,11 +114,13 @@ class Dataset:
             timeout: The seconds after which one try at a row fails with a TimeoutError.
             python_multiprocessing: Use processes if you ask for several workers, and the
                 operations include your own code.
-            max_rowsize, offload: No effect.
-            cache: Keep the results in this, as a `cache` after the map would.
+            max_rowsize: No effect.
+            offload: Whether a torch or JAX ``device`` runs the last `Rescale`, `Normalize`,
+                `ToTensor`, `HWC2CHW` and `TypeCast` steps, so that uint8 travels. The values are
+                the same. By default, as `config.set_auto_offload` says.
+            cache: A `DatasetCache` to keep the results in.
         """
         checks.max_rowsize(max_rowsize)
-        checks.flag("offload", False if offload is None else offload)
         mapped = self._then(
             Map(
                 self._node,
@@ -135,6 +137,7 @@ class Dataset:
                 retries=retries,
                 retry_backoff=retry_backoff,
                 timeout=timeout,
+                offload=offload,
             )
         )
         mapped._use_cache(cache)

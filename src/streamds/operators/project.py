@@ -5,12 +5,13 @@ from typing import ClassVar
 
 from streamds.core import checks
 from streamds.graph.node import Chunks, Names, Node, require_columns
+from streamds.graph.parts import Carrier
 from streamds.graph.request import Hints
 from streamds.graph.row_maps import OneToOne
 from streamds.runtime.passes import Pass
 
 
-class Project(Node):
+class Project(Node, Carrier):
     name = "Project"
     inline = True
     argument_attributes: ClassVar = {"columns": "kept"}
@@ -22,6 +23,9 @@ class Project(Node):
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.kept, inputs[0])
         return self.kept
+
+    def carried(self, column: str, before: Names) -> str | None:
+        return column if column in self.kept else None
 
     def row_map(self) -> OneToOne:
         return OneToOne()
