@@ -21,6 +21,7 @@ class Transform(ABC):
     """A callable on one row's values. Each faster form gives exactly what calling it would."""
 
     has_stacked_form = False
+    is_random = False  # Whether it draws. A user's function inside it may draw all the same.
     uses_opencv = False
     moves_channels_first = False
     keeps_layout = False

@@ -32,6 +32,7 @@ class Compose(MultiColumnTransform):
             raise checks.wrong_value("transforms", "one or more transforms", transforms)
         self._steps = fused(self.transforms)
         self.uses_opencv = any_uses_opencv(self._steps)
+        self.is_random = any(isinstance(s, Transform) and s.is_random for s in self._steps)
         self._is_async = any(map(is_async, self._steps))
 
     def __call__(self, *values: Any) -> Any:

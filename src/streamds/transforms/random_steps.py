@@ -18,6 +18,8 @@ from streamds.transforms.compose import Compose, fused
 
 
 class _RandomSteps(MultiColumnTransform):
+    is_random = True
+
     def __init__(self, transforms: Sequence[Step]) -> None:
         self.transforms = Compose(transforms).transforms
         self._fused = fused(self.transforms)

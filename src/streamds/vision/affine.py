@@ -26,6 +26,7 @@ class RandomRotation(ImageTransform):
         [[3], [2], [1]]
     """
 
+    is_random = True
     is_geometric = True
 
     def __init__(
@@ -65,6 +66,7 @@ class RandomAffine(ImageTransform):
         [[0, 1, 2, 3]]
     """
 
+    is_random = True
     is_geometric = True
 
     def __init__(

@@ -40,6 +40,7 @@ class MultiImageTransform(MultiColumnTransform, ImageTransform):
 class JointTransform(ImageTransform, Generic[Choice]):
     """Makes one random choice for a row, and applies it to each column: an image and its mask."""
 
+    is_random = True
     is_geometric = True
 
     @abstractmethod

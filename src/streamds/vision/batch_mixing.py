@@ -16,6 +16,8 @@ from streamds.vision.enums import ImageBatchFormat
 
 
 class _BatchMixer(MultiImageTransform):
+    is_random = True
+
     alpha: float
 
     @abstractmethod

@@ -24,6 +24,8 @@ class RandomColorAdjust(ImageTransform):
         [[[20, 40, 255]]]
     """
 
+    is_random = True
+
     def __init__(
         self,
         brightness: float | Sequence[float] = (1, 1),
@@ -58,6 +60,8 @@ class RandomColor(ImageTransform):
         [[[76, 76, 76]]]
     """
 
+    is_random = True
+
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
         self.degrees = arguments.interval("degrees", degrees, 0)
 
@@ -72,6 +76,8 @@ class RandomSharpness(ImageTransform):
         >>> vision.RandomSharpness((0, 0))(np.diag(np.uint8([0, 130, 0]))).tolist()
         [[0, 0, 0], [0, 50, 0], [0, 0, 0]]
     """
+
+    is_random = True
 
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
         self.degrees = arguments.interval("degrees", degrees, 0)
@@ -108,6 +114,8 @@ class RandomGrayscale(ImageTransform):
         >>> vision.RandomGrayscale(1.0)(red).getpixel((0, 0))
         (76, 76, 76)
     """
+
+    is_random = True
 
     def __init__(self, prob: float = 0.1) -> None:
         self.prob = checks.number("prob", prob, 0, 1)

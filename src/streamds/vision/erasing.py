@@ -29,6 +29,8 @@ class CutOut(ImageTransform):
         ((4, 4, 3), 0.0)
     """
 
+    is_random = True
+
     def __init__(self, length: int, num_patches: int = 1, is_hwc: bool = True) -> None:
         self.length = checks.integer("length", length, 1, arguments.MAX_SIDE)
         self.num_patches = checks.integer("num_patches", num_patches, 1, arguments.MAX_SIDE)
@@ -66,6 +68,8 @@ class RandomErasing(ImageTransform):
         >>> int(erase(np.ones((1, 8, 8))).sum())
         48
     """
+
+    is_random = True
 
     def __init__(
         self,

@@ -37,6 +37,7 @@ class VerticalFlip(FramewiseTransform):
 
 
 class _RandomFlip(MultiImageTransform):
+    is_random = True
     is_geometric = True
     has_stacked_form = True
 

@@ -29,6 +29,8 @@ class RandomSelectSubpolicy(MultiImageTransform):
         [[255, 200]]
     """
 
+    is_random = True
+
     def __init__(self, policy: Sequence[Sequence[tuple[Step, float]]]) -> None:
         self.policy = [
             [_weighted_step(pair) for pair in _not_empty("each list in policy", subpolicy)]
@@ -55,6 +57,8 @@ class RandAugment(ImageTransform):
         >>> vision.RandAugment()(vision.Decode()(jpeg_bytes)).shape
         (48, 64, 3)
     """
+
+    is_random = True
 
     def __init__(
         self,

@@ -52,6 +52,7 @@ class RandomResize(MultiImageTransform):
         (4, 6, 3)
     """
 
+    is_random = True
     is_geometric = True
 
     def __init__(self, size: int | Sequence[int]) -> None:

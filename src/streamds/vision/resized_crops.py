@@ -105,6 +105,8 @@ class RandomCropDecodeResize(MultiImageTransform):
         (16, 16, 3)
     """
 
+    is_random = True
+
     def __init__(
         self,
         size: int | Sequence[int],

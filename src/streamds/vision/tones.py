@@ -68,6 +68,8 @@ class RandomPosterize(ImageTransform):
         [[0, 64, 192]]
     """
 
+    is_random = True
+
     def __init__(self, bits: int | Sequence[int] = (8, 8)) -> None:
         both = (bits, bits) if checks.is_integer(bits) else bits
         self.bits = arguments.integer_interval("bits", both, 1, 8)
@@ -85,6 +87,8 @@ class RandomSolarize(ImageTransform):
         >>> vision.RandomSolarize((200, 200))(np.uint8([[199, 200, 255]])).tolist()
         [[199, 55, 0]]
     """
+
+    is_random = True
 
     def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
         self.threshold = arguments.integer_interval("threshold", threshold, 0, 255)
