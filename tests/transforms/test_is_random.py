@@ -15,12 +15,19 @@ from tests.vision.test_every_transform import ON_ARRAYS, OTHERS, name_of
 
 IMAGE = picture(12, 15)
 LABEL = np.array(1)
+AFTER_DECODE = [
+    [vision.RandomResize(4)],
+    [vision.Resize(4)],
+    [vision.Resize(4), vision.CenterCrop(2)],
+    [vision.ResizedCrop(0, 0, 4, 4, 2)],
+]
 ALL = [
     *ON_ARRAYS,
     *OTHERS,
     *fused([vision.Decode(), vision.RandomResizedCrop(4), vision.Rescale(2, 1), vision.HWC2CHW()]),
     transforms.Compose([vision.Invert(), lambda image: image]),
     transforms.Compose([vision.Invert(), transforms.Compose([vision.RandomCrop(4)])]),
+    *(fused([vision.Decode(scaled_decode=True), *steps])[0] for steps in AFTER_DECODE),
     transforms.Concatenate(),
     transforms.Duplicate(),
     transforms.Fill(1),

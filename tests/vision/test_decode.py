@@ -7,7 +7,6 @@ from PIL import Image
 import streamds as ds
 from streamds import vision
 from streamds.core.errors import InputError
-from streamds.formats.images import EncodedImage
 from tests.support import encode, picture, rows
 
 
@@ -122,32 +121,3 @@ def test_mutated_files_decode_or_fail_cleanly(kind, monkeypatch):
         except InputError:
             outcomes.add("refused")
     assert outcomes == {(8, 8, 3), "refused"}
-
-
-def assert_upper_parts_match(data):
-    image = EncodedImage(data)
-    whole = image.pixels()
-    for count in [1, 23, 24, 25, 32, image.height // 2, image.height]:
-        assert np.array_equal(image.pixels(count)[:count], whole[:count])
-    return len(image.pixels(1)) < len(whole)
-
-
-@pytest.mark.parametrize(
-    ("options", "stops_early"),
-    [
-        ({"subsampling": 0}, True),
-        ({"subsampling": 2}, True),
-        ({"progressive": True}, False),
-        ({"restart_marker_rows": 1}, False),
-    ],
-)
-def test_decoding_only_the_upper_part_is_exact_and_silent(options, stops_early, capfd):
-    noise = np.random.default_rng(0).integers(0, 256, (150, 70, 3), np.uint8)
-    assert assert_upper_parts_match(encode(noise, **options)) == stops_early
-    assert capfd.readouterr().err == ""
-
-
-def test_upper_parts_of_real_photos_are_exact(real_data, capfd):
-    photos = sorted(real_data.glob("photos/*/*"))
-    assert sum(assert_upper_parts_match(path.read_bytes()) for path in photos) > 100
-    assert capfd.readouterr().err == ""

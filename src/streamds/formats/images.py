@@ -8,7 +8,8 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
 from streamds.core.lazy import PIL, cv2
-from streamds.formats.jpeg import plain_jpeg
+from streamds.formats import turbojpeg
+from streamds.formats.jpeg import REDUCTIONS, JpegHeader, Window, has_end_marker, read_header
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _FORMATS = (*_COMMON_FORMATS, "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF")
 _EXIF_ORIENTATION = 0x0112
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 class EncodedImage:
@@ -25,30 +27,62 @@ class EncodedImage:
     def __init__(self, encoded: Any, apply_exif: bool = False) -> None:
         self._data = file_bytes(encoded)
         self._apply_exif = apply_exif
-        self._jpeg = plain_jpeg(self._data)
-        if self._jpeg is not None and apply_exif and _orientation(self._data) != 1:
-            self._jpeg = None
-        self._pixels: Array | None = None
-        if self._jpeg is None:
+        self._jpeg = jpeg = read_header(self._data)
+        if jpeg is None:
             self._pixels = np.array(_decode_with_pillow(self._data, apply_exif))
             self.height, self.width = self._pixels.shape[:2]
-        else:
-            self.height, self.width = self._jpeg.height, self._jpeg.width
-            _check_size(self.height, self.width)
+            return
+        _check_size(jpeg.height, jpeg.width)
+        orientation = _orientation(self._data) if apply_exif else 1
+        self._needs_pillow = orientation != 1 or not has_end_marker(self._data)
+        self.height, self.width = jpeg.height, jpeg.width
+        if orientation in _SIDEWAYS:
+            self.height, self.width = jpeg.width, jpeg.height
 
-    def pixels(self, rows: int | None = None) -> Array:
-        """(H, W, 3) uint8. If only the first `rows` rows are needed, the rest may be missing."""
-        if self._pixels is not None:
+    def reduction_within(self, limit: int) -> int:
+        """The most that `pixels` can divide the sides by, up to `limit`."""
+        if self._jpeg is None:
+            return 1
+        return next(each for each in REDUCTIONS if each <= max(limit, 1))
+
+    def pixels(self, window: Window | None = None, reduction: int = 1) -> Array:
+        """(H, W, 3) uint8, with each side divided by `reduction` and rounded up.
+
+        If only a `window` of that is needed, the rest may hold anything, and the rows below it
+        may be missing.
+        """
+        if self._jpeg is None:
             return self._pixels
-        assert self._jpeg is not None
-        data = self._data if rows is None else self._jpeg.upper_part(self._data, rows)
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = cv2.imdecode(data, flags)
-        if pixels is None and data is not self._data:
-            pixels = cv2.imdecode(self._data, flags)
-        if pixels is None:  # Pillow either reads it or says what is wrong.
-            return np.array(_decode_with_pillow(self._data, self._apply_exif))
-        return pixels
+        if not self._needs_pillow:
+            pixels = _decode_quickly(self._data, self._jpeg, window, reduction)
+            if pixels is not None:
+                return pixels
+        # Pillow either reads it or says what is wrong.
+        return np.array(_decode_with_pillow(self._data, self._apply_exif, reduction))
+
+
+def _decode_quickly(
+    data: Array, jpeg: JpegHeader, window: Window | None, reduction: int
+) -> Array | None:
+    """Each way leaves a file that it has doubts about to the next, so all accept the same ones."""
+    pixels = None
+    if window is not None:
+        # Every scan of a progressive file must be read to its end, so a region saves little.
+        if jpeg.has_one_scan and (decoder := turbojpeg.region_decoder()):
+            pixels = decoder.decode(data, jpeg, window, reduction)
+        if (
+            pixels is None
+            and (upper := jpeg.upper_part(data, window[0].stop, reduction)) is not data
+        ):
+            pixels = _decode_with_opencv(upper, reduction)
+    return _decode_with_opencv(data, reduction) if pixels is None else pixels
+
+
+def _decode_with_opencv(data: Array, reduction: int) -> Array | None:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    if reduction > 1:  # These are the flags for size alone. Those for colour also ask for BGR.
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")
+    return cv2.imdecode(data, flags)
 
 
 def decode_to_pil(encoded: Any, apply_exif: bool = False) -> "Image":
@@ -111,13 +145,19 @@ def _installed_formats() -> tuple[str, ...]:
 
 
 def _orientation(data: Array) -> int:
-    return _open(data).getexif().get(_EXIF_ORIENTATION, 1)
+    image = _open(data)
+    try:
+        return image.getexif().get(_EXIF_ORIENTATION, 1)
+    except Exception as error:
+        raise _damaged(error) from error
 
 
-def _decode_with_pillow(data: Array, apply_exif: bool) -> "Image":
+def _decode_with_pillow(data: Array, apply_exif: bool, reduction: int = 1) -> "Image":
     image = _open(data)
     _check_size(image.height, image.width)
     try:
+        if reduction > 1:
+            image.draft(None, (image.width // reduction, image.height // reduction))
         image.load()
         if apply_exif:
             PIL.ImageOps.exif_transpose(image, in_place=True)

@@ -1,10 +1,16 @@
 """Just enough of a JPEG's header to choose a decoder, and to decode only its upper part."""
 
-from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamds.core.cells import Array
+
+Window: TypeAlias = tuple[slice, slice]
+"""Some rows and some columns of an image."""
+
+REDUCTIONS = (8, 4, 2, 1)
+"""What a decoder can divide both sides by, at less cost than decoding them whole."""
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
@@ -18,19 +24,20 @@ _ROWS_OF_CONTEXT = 4
 _ROWS_LEFT_OVER = 16
 
 
-@dataclass(frozen=True)
-class PlainJpeg:
-    """A whole 8-bit grey or colour JPEG: the kind that needs no second opinion."""
+class JpegHeader(NamedTuple):
+    """Of an ordinary 8-bit grey or colour JPEG."""
 
     height: int
     width: int
     height_offset: int
-    can_stop_early: bool
+    block_width: int  # Of the smallest block that has whole samples of every channel.
+    has_one_scan: bool
+    has_restarts: bool
 
-    def upper_part(self, data: Array, rows: int) -> Array:
-        """A JPEG with the same first `rows` rows of pixels that takes less time to decode."""
-        height = rows + _ROWS_OF_CONTEXT
-        if not self.can_stop_early or height + _ROWS_LEFT_OVER > self.height:
+    def upper_part(self, data: Array, rows: int, reduction: int) -> Array:
+        """A JPEG with the same first `rows` reduced rows that takes less time to decode."""
+        height = (rows + _ROWS_OF_CONTEXT) * reduction
+        if not self.has_one_scan or self.has_restarts or height + _ROWS_LEFT_OVER > self.height:
             return data
         # Without its end marker: finding one after unread data makes libjpeg print a warning.
         shorter = data[: -len(_END)].copy()
@@ -38,10 +45,18 @@ class PlainJpeg:
         return shorter
 
 
-def plain_jpeg(data: Array) -> PlainJpeg | None:
-    """None for anything else: other formats, CMYK, a file cut short, an odd header."""
+def reduced(side: int, reduction: int) -> int:
+    return -(-side // reduction)
+
+
+def has_end_marker(data: Array) -> bool:
+    return data.data[-2:] == _END
+
+
+def read_header(data: Array) -> JpegHeader | None:
+    """None for anything else: other formats, CMYK, a lossless JPEG, an odd header."""
     view = np.ascontiguousarray(data).data
-    if view[:2] != _START or view[-2:] != _END:
+    if view[:2] != _START:
         return None
     offset, frame, has_restarts = 2, 0, False
     for _ in range(_MOST_SEGMENTS):
@@ -62,11 +77,13 @@ def plain_jpeg(data: Array) -> PlainJpeg | None:
     return None
 
 
-def _describe(view: memoryview, frame: int, scanned: int, has_restarts: bool) -> PlainJpeg | None:
+def _describe(view: memoryview, frame: int, scanned: int, has_restarts: bool) -> JpegHeader | None:
     precision, channels = view[frame + 4], view[frame + 9]
     height = view[frame + 5] << 8 | view[frame + 6]
     width = view[frame + 7] << 8 | view[frame + 8]
     if precision != 8 or channels not in (1, 3) or not height or not width:
         return None
-    one_scan = view[frame + 1] in _SEQUENTIAL_FRAMES and scanned == channels
-    return PlainJpeg(height, width, frame + 5, one_scan and not has_restarts)
+    samplings = view[frame + 11 : frame + 10 + 3 * channels : 3]
+    block_width = 8 * max(max(samplings) >> 4, 1)
+    has_one_scan = view[frame + 1] in _SEQUENTIAL_FRAMES and scanned == channels
+    return JpegHeader(height, width, frame + 5, block_width, has_one_scan, has_restarts)

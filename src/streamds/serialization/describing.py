@@ -134,7 +134,8 @@ class Description:
                 array = {"type": _type_name(value.dtype), "shape": value.shape}
                 return _tagged("array", self._value({**array, "data": value.ravel().tolist()}, key))
         if name := _TRANSFORM_NAMES.get(type(value)):
-            parameters = self._arguments(name, arguments_of(value))
+            unset = [flag for flag in words.SAVED_IF_TRUE if not getattr(value, flag, False)]
+            parameters = self._arguments(name, arguments_of(value, but=unset))
             return {words.TRANSFORM: name, words.PARAMETERS: parameters}
         label = {words.TRANSFORM: words.USER_STEP} if key in _STEP_LISTS else {}
         return label | self._named(value, key)

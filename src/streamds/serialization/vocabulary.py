@@ -54,6 +54,9 @@ SAMPLERS: dict[str, type] = {
 UNSAVED = {"RandomSampler": ["shuffle"], "PKSampler": ["num_class"], "FlatMap": ["graph_of"]}
 """Parameters that can have only one value."""
 
+SAVED_IF_TRUE = frozenset({"scaled_decode"})
+"""Flags that transforms have gained. Left out, they change no older JSON or iterator's state."""
+
 
 def _public_transforms() -> dict[str, type]:
     """A class that only a 1.x module has is named with that module."""

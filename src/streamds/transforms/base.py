@@ -48,6 +48,13 @@ class Transform(ABC):
         """One transform that does the work of this and the next, if that is faster."""
         return None
 
+    def fused_with_both(self, second: "Transform", third: "Transform") -> "Transform | None":
+        """The same for this and the next two, where `fused_with` does not join the first pair."""
+        return None
+
+    def check_unfused(self) -> None:  # noqa: B027
+        """Raise if it has an argument that only a fused form can honour."""
+
     def __repr__(self) -> str:
         names = inspect.signature(type(self)).parameters
         given = (f"{name}={getattr(self, name)!r}" for name in names if hasattr(self, name))

@@ -75,14 +75,26 @@ def fused(steps: Sequence[Step]) -> list[Step]:
     """The steps with every Compose opened up, and neighbours merged where they can be."""
     merged: list[Step] = []
     for step in _opened(steps):
-        both = None
-        if merged and is_builtin(merged[-1]) and is_builtin(step):
-            both = merged[-1].fused_with(step)
-        if both is None:
-            merged.append(step)
-        else:
-            merged[-1] = both
+        merged.append(step)
+        _merge_last(merged)
+    for step in merged:
+        if is_builtin(step):
+            step.check_unfused()
     return merged
+
+
+def _merge_last(steps: list[Step]) -> None:
+    """Put one step in place of the last two or three, if there is one that does their work."""
+    if len(steps) < 2 or not is_builtin(before := steps[-2]) or not is_builtin(last := steps[-1]):
+        return
+    if both := before.fused_with(last):
+        steps[-2:] = [both]
+    elif (
+        len(steps) > 2
+        and is_builtin(first := steps[-3])
+        and (all_three := first.fused_with_both(before, last))
+    ):
+        steps[-3:] = [all_three]
 
 
 def _opened(steps: Sequence[Step]) -> list[Step]:

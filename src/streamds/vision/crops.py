@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
@@ -49,7 +47,7 @@ class Crop(FramewiseTransform):
 
     def apply(self, value: Any) -> Array:
         image = image_array(value)
-        return crop(image, inside(image, Box(*self.coordinates, *self.size)))
+        return crop(image, inside(size_of(image), Box(*self.coordinates, *self.size)))
 
 
 class CenterCrop(FramewiseTransform):
@@ -65,13 +63,18 @@ class CenterCrop(FramewiseTransform):
 
     def apply(self, value: Any) -> Image:
         image = as_image(value)
-        extra_rows, extra_columns = np.subtract(size_of(image), self.size).tolist()
+        height, width = size_of(image)
+        extra_rows, extra_columns = height - self.size[0], width - self.size[1]
         if is_pil(image):  # Pillow pads by itself. An odd margin is split as ported code expects.
             return crop(image, Box(round(extra_rows / 2), round(extra_columns / 2), *self.size))
         rows, columns = max(-extra_rows, 0), max(-extra_columns, 0)
         padding = Padding((columns + 1) // 2, (rows + 1) // 2, columns // 2, rows // 2)
-        box = Box(max(extra_rows, 0) // 2, max(extra_columns, 0) // 2, *self.size)
-        return crop(pad(image, padding, Border.CONSTANT, _BLACK), box)
+        return crop(pad(image, padding, Border.CONSTANT, _BLACK), self.box_in(height, width))
+
+    def box_in(self, height: int, width: int) -> Box:
+        """What it keeps of an array. Along a side that is too short, that is all and padding."""
+        rows, columns = self.size
+        return Box(max(height - rows, 0) // 2, max(width - columns, 0) // 2, rows, columns)
 
 
 class FiveCrop(ImageTransform):
@@ -92,7 +95,7 @@ class FiveCrop(ImageTransform):
 
     def apply(self, value: Any) -> tuple[Image, ...]:
         image = pil_image(value)
-        inside(image, Box(0, 0, *self.size))
+        inside(size_of(image), Box(0, 0, *self.size))
         rows, columns = image.height - self.size[0], image.width - self.size[1]
         middle = round(rows / 2), round(columns / 2)
         corners = (0, 0), (0, columns), (rows, 0), (rows, columns), middle

@@ -17,7 +17,6 @@ from streamds.vision.image import (
     opencv_interpolation,
     pil_color,
     pil_interpolation,
-    size_of,
     with_opencv,
 )
 
@@ -31,9 +30,13 @@ class Box(NamedTuple):
     height: int
     width: int
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
-def inside(image: Image, box: Box) -> Box:
-    height, width = size_of(image)
+
+def inside(size: tuple[int, int], box: Box) -> Box:
+    height, width = size
     if box.top + box.height > height or box.left + box.width > width:
         raise InputError(f"{box} does not fit in an image of {(height, width)}")
     return box
@@ -41,7 +44,7 @@ def inside(image: Image, box: Box) -> Box:
 
 def _window(array: Array, box: Box) -> Array:
     """A view of part of an array."""
-    rows, columns = slice(box.top, box.top + box.height), slice(box.left, box.left + box.width)
+    rows, columns = box.window
     return array[rows, columns] if array.ndim == 2 else array[..., rows, columns, :]
 
 

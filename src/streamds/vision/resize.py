@@ -40,7 +40,7 @@ class Resize(ImageTransform):
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         """Still image by image, but the steps around it can then take whole chunks."""
-        size = _height_and_width(image_array(rows[0]), self.size)
+        size = resized_size(size_of(image_array(rows[0])), self.size)
         return np.array([resize(image, size, self.interpolation) for image in rows])
 
 
@@ -58,18 +58,22 @@ class RandomResize(MultiImageTransform):
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = arguments.size(size)
 
+    def choose(self) -> Inter:
+        return _CHOICES[draws().below(len(_CHOICES))]
+
     def __call__(self, *values: Any) -> Any:
-        chosen = _CHOICES[draws().below(len(_CHOICES))]
+        chosen = self.choose()
         return as_result(tuple(_resized(image_array(v), self.size, chosen) for v in values))
 
 
 def _resized(image: Image, size: int | tuple[int, int], interpolation: Inter) -> Image:
-    return resize(image, _height_and_width(image, size), interpolation)
+    return resize(image, resized_size(size_of(image), size), interpolation)
 
 
-def _height_and_width(image: Image, size: int | tuple[int, int]) -> tuple[int, int]:
+def resized_size(original: tuple[int, int], size: int | tuple[int, int]) -> tuple[int, int]:
+    """The (height, width) that a `size` argument means for an image of the `original` size."""
     if not isinstance(size, int):
         return size
-    height, width = size_of(image)
+    height, width = original
     shorter = min(height, width)
     return height * size // shorter, width * size // shorter

@@ -13,7 +13,8 @@ from streamds.vision import arguments
 from streamds.vision.base import ImageTransform, JointTransform, MultiImageTransform, common_size
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, inside
-from streamds.vision.image import Image, encoded_image, image_array
+from streamds.vision.image import Image, encoded_image, image_array, size_of
+from streamds.vision.partial_decoding import decode_resized_crop
 
 
 class ResizedCrop(ImageTransform):
@@ -46,8 +47,10 @@ class ResizedCrop(ImageTransform):
 
     def apply(self, value: Any) -> Array:
         image = image_array(value)
-        box = inside(image, Box(self.top, self.left, self.height, self.width))
-        return crop_and_resize(image, box, self.size, self.interpolation)
+        return crop_and_resize(image, self.choose(*size_of(image)), self.size, self.interpolation)
+
+    def choose(self, height: int, width: int) -> Box:
+        return inside((height, width), Box(self.top, self.left, self.height, self.width))
 
 
 class RandomResizedCrop(JointTransform[Box]):
@@ -96,9 +99,12 @@ class RandomResizedCrop(JointTransform[Box]):
 
 
 class RandomCropDecodeResize(MultiImageTransform):
-    """`Decode` then `RandomResizedCrop`, with the same pixels, decoding no further than the box.
+    """`Decode` then `RandomResizedCrop`, with the same pixels, decoding little but the box.
 
     A map makes this of those two by itself, where they are neighbours.
+
+    Args:
+        apply_exif, scaled_decode: As for `Decode`.
 
     Example:
         >>> vision.RandomCropDecodeResize(16)(jpeg_bytes).shape
@@ -116,14 +122,16 @@ class RandomCropDecodeResize(MultiImageTransform):
         max_attempts: int = 10,
         *,
         apply_exif: bool = False,
+        scaled_decode: bool = False,
     ) -> None:
         self._crop = crop = RandomResizedCrop(size, scale, ratio, interpolation, max_attempts)
         self.size, self.scale, self.ratio = crop.size, crop.scale, crop.ratio
         self.interpolation, self.max_attempts = crop.interpolation, crop.max_attempts
         self.apply_exif = checks.flag("apply_exif", apply_exif)
+        self.scaled_decode = checks.flag("scaled_decode", scaled_decode)
 
     def __call__(self, *values: Any) -> Any:
         images = [EncodedImage(encoded_image(value), self.apply_exif) for value in values]
         box = self._crop.choose(*common_size([(image.height, image.width) for image in images]))
-        decoded = (image.pixels(rows=box.top + box.height) for image in images)
-        return as_result(tuple(self._crop.apply_choice(pixels, box) for pixels in decoded))
+        how = self.size, self.interpolation, self.scaled_decode
+        return as_result(tuple(decode_resized_crop(image, box, *how) for image in images))
