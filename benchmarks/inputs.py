@@ -4,6 +4,7 @@ import itertools
 import struct
 import sys
 
+import large
 import mnist
 import numpy as np
 import photos
@@ -17,6 +18,8 @@ def prepare(workload, scratch, photo_source=None):
     """The folder to give to the contenders of `workload`."""
     if workload is photos:
         return link_photos(photo_source, scratch)
+    if workload is large:
+        return link_photos(enlarge_photos(photo_source, scratch), scratch, large.ROWS)
     if workload is mnist:
         write_digits(scratch)
     if workload is records:
@@ -24,18 +27,34 @@ def prepare(workload, scratch, photo_source=None):
     return scratch
 
 
-def link_photos(source, scratch):
-    """A folder of exactly `photos.ROWS` files, using each photo again if there are fewer."""
-    source = source or draw_photos(scratch / "drawn")
-    files = sorted(p for p in source.glob("*/*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    if not files:
-        sys.exit(f"found no JPEGs in the subfolders of {source}")
-    spread = files[:: max(len(files) // photos.ROWS, 1)]
-    for number, file in zip(range(photos.ROWS), itertools.cycle(spread)):
+def link_photos(source, scratch, rows=None):
+    """A folder of exactly `rows` files, or `photos.ROWS`, using each again if there are fewer."""
+    rows = rows or photos.ROWS
+    for number, file in zip(range(rows), itertools.cycle(pick_photos(source, scratch, rows))):
         link = scratch / "photos" / file.parent.name / f"{number}.jpg"
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file.resolve())
     return scratch / "photos"
+
+
+def pick_photos(source, scratch, most):
+    source = source or draw_photos(scratch / "drawn")
+    files = sorted(p for p in source.glob("*/*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not files:
+        sys.exit(f"found no JPEGs in the subfolders of {source}")
+    return files[:: max(len(files) // most, 1)][:most]
+
+
+def enlarge_photos(source, scratch):
+    """Grain like a sensor's brings them near 3 MB, as from a camera."""
+    grain = np.random.default_rng(0).normal(0, 5, (*large.SIZE[::-1], 1)).astype(np.int16)
+    for number, file in enumerate(pick_photos(source, scratch, large.DISTINCT)):
+        with Image.open(file) as image:
+            pixels = np.asarray(image.convert("RGB").resize(large.SIZE)) + grain
+        path = scratch / "enlarged" / file.parent.name / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
+    return scratch / "enlarged"
 
 
 def draw_photos(folder):

@@ -3,6 +3,7 @@
 import functools
 import math
 import random
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +13,50 @@ MEAN = (123.675, 116.28, 103.53)
 STD = (58.395, 57.12, 57.375)
 
 
-def load_batch(files):
+def load_batch(files, scaled=False):
     images = np.empty((len(files), 3, SIDE, SIDE), np.float32)
     for slot, (path, _) in zip(images, files, strict=True):
-        load(path, slot)
+        load(path, slot, scaled)
     return images, np.array([label for _, label in files])
 
 
-def load_row(file):
-    return load(file[0]), file[1]
+def load_row(file, scaled=False):
+    return load(file[0], None, scaled), file[1]
 
 
-def load(path, out=None):
+def load(path, out=None, scaled=False):
     """With OpenCV, into `out` if it is given."""
     cv2 = _opencv()
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    image = cv2.imdecode(np.frombuffer(Path(path).read_bytes(), np.uint8), flags)
-    image = cv2.resize(image[random_box(*image.shape[:2])], (SIDE, SIDE))
+    crop = (_scaled_crop if scaled else _crop)(Path(path).read_bytes())
+    image = cv2.resize(crop, (SIDE, SIDE))
     return _normalize(cv2.flip(image, 1) if random.random() < 0.5 else image, out)
+
+
+def _crop(jpeg):
+    image = _decode(jpeg)
+    return image[random_box(*image.shape[:2])]
+
+
+def _scaled_crop(jpeg):
+    """Decoded at the smallest scale that leaves the crop no smaller than the result."""
+    box = random_box(*_jpeg_size(jpeg))
+    shorter = min(side.stop - side.start for side in box)
+    ratio = next((each for each in (8, 4, 2) if shorter // each >= SIDE), 1)
+    image = _decode(jpeg, getattr(_opencv(), f"IMREAD_REDUCED_GRAYSCALE_{ratio}", 0))
+    return image[tuple(slice(side.start // ratio, side.stop // ratio) for side in box)]
+
+
+def _decode(jpeg, scale_flag=0):
+    cv2 = _opencv()
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | scale_flag
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), flags)
+
+
+def _jpeg_size(jpeg):
+    offset = 2
+    while jpeg[offset + 1] not in (0xC0, 0xC1, 0xC2):
+        offset += 2 + int.from_bytes(jpeg[offset + 2 : offset + 4])
+    return struct.unpack_from(">HH", jpeg, offset + 5)
 
 
 def _normalize(image, out=None):

@@ -34,13 +34,13 @@ from photo_steps import (
 
 ROWS = 1000
 COLUMNS = [((3, SIDE, SIDE), np.float32), ((), np.integer)]
-TARGETS = [Target(1.1), Target(1.4, peer="mindspore")]
+TARGETS = [Target(1.15, peer="tensorflow"), Target(1.1), Target(1.4, peer="mindspore")]
 
 
-def streamds(folder, decode_first=False, persistent=False):
+def streamds(folder, decode_first=False, persistent=False, **decoding):
     import streamds as ds
 
-    return tuple_epochs(pipeline(ds, folder, decode_first), persistent)
+    return tuple_epochs(pipeline(ds, folder, decode_first, **decoding), persistent)
 
 
 def mindspore(folder, readers):
@@ -49,11 +49,11 @@ def mindspore(folder, readers):
     return tuple_epochs(pipeline(ds, folder, readers=readers, workers=CORES))
 
 
-def pipeline(ds, folder, decode_first=False, readers=None, workers=None):
+def pipeline(ds, folder, decode_first=False, readers=None, workers=None, **decoding):
     vision = ds.vision
-    steps = [vision.RandomCropDecodeResize(SIDE)]
+    steps = [vision.RandomCropDecodeResize(SIDE, **decoding)]
     if decode_first:
-        steps = [vision.Decode(), vision.RandomResizedCrop(SIDE)]
+        steps = [vision.Decode(**decoding), vision.RandomResizedCrop(SIDE)]
     steps += [vision.RandomHorizontalFlip(), vision.Normalize(MEAN, STD), vision.HWC2CHW()]
     data = ds.ImageFolderDataset(str(folder), shuffle=True, num_parallel_workers=readers)
     data = data.map(steps, "image", num_parallel_workers=workers)
@@ -80,25 +80,37 @@ def torchvision_images(folder):
     return datasets.ImageFolder(folder, v2.Compose(steps), loader=decode)
 
 
-def torch_opencv(folder):
+def torch_opencv(folder, scaled=False):
     from torchvision import datasets
 
-    return _dataloader(datasets.ImageFolder(folder, loader=load))
+    return _dataloader(datasets.ImageFolder(folder, loader=partial(load, scaled=scaled)))
 
 
 def _dataloader(images):
     from torch.utils.data import DataLoader
 
+    rows = len(images)
+
     def endless():
         while True:
-            yield from random.sample(range(ROWS), ROWS)
+            yield from random.sample(range(rows), rows)
 
-    return cut_into_epochs(DataLoader(images, BATCH, sampler=endless(), num_workers=CORES), ROWS)
+    return cut_into_epochs(DataLoader(images, BATCH, sampler=endless(), num_workers=CORES), rows)
 
 
-def tensorflow(folder):
+def tensorflow(folder, scaled=False):
     """As TensorFlow's ResNet does it, decoding only the crop."""
     import tensorflow as tf
+
+    def decode(jpeg, window, ratio=1):
+        window = window // ratio if ratio > 1 else window
+        return tf.image.decode_and_crop_jpeg(jpeg, window, channels=3, ratio=ratio)
+
+    def decode_scaled(jpeg, window):
+        """The ratio must be a constant, so each has a branch of its own."""
+        fits = tf.reduce_min(window[2:]) // [2, 4, 8] >= SIDE
+        branches = [partial(decode, jpeg, window, ratio) for ratio in (1, 2, 4, 8)]
+        return tf.switch_case(tf.reduce_sum(tf.cast(fits, tf.int32)), branches)
 
     def crop(path, label):
         jpeg = tf.io.read_file(path)
@@ -110,61 +122,65 @@ def tensorflow(folder):
             max_attempts=10,
             use_image_if_no_bounding_boxes=True,
         )
-        image = tf.image.decode_and_crop_jpeg(jpeg, tf.concat([start[:2], size[:2]], 0), channels=3)
+        image = (decode_scaled if scaled else decode)(jpeg, tf.concat([start[:2], size[:2]], 0))
         image = tf.image.resize(tf.image.random_flip_left_right(image), (SIDE, SIDE))
         return (tf.transpose(image, (2, 0, 1)) - mean) * scale, label
 
     mean, scale = (np.float32(each).reshape(3, 1, 1) for each in (MEAN, np.reciprocal(STD)))
-    data = tf.data.Dataset.from_tensor_slices(stack_columns(list_files(folder)))
-    data = data.shuffle(ROWS).repeat().map(crop, tf.data.AUTOTUNE)
-    return cut_into_epochs(data.batch(BATCH, True).prefetch(tf.data.AUTOTUNE), ROWS)
+    files = list_files(folder)
+    data = tf.data.Dataset.from_tensor_slices(stack_columns(files))
+    data = data.shuffle(len(files)).repeat().map(crop, tf.data.AUTOTUNE)
+    return cut_into_epochs(data.batch(BATCH, True).prefetch(tf.data.AUTOTUNE), len(files))
 
 
-def grain_rows(folder):
+def grain_rows(folder, scaled=False):
     import grain
 
-    data = _grain_images(folder).to_iter_dataset(grain.ReadOptions(CORES, 2 * BATCH))
-    return cut_into_epochs(data.batch(BATCH), ROWS)
+    files = list_files(folder)
+    data = _grain_images(files, scaled).to_iter_dataset(grain.ReadOptions(CORES, 2 * BATCH))
+    return cut_into_epochs(data.batch(BATCH), len(files))
 
 
-def grain_batches(folder, processes=0):
+def grain_batches(folder, processes=0, scaled=False):
     """Batched before the workers, so that they share the stacking too."""
     import grain
 
+    files = list_files(folder)
     options = grain.ReadOptions(0, 0) if processes else grain.ReadOptions(CORES, 2 * CORES)
-    data = _grain_images(folder).batch(BATCH).to_iter_dataset(options)
-    return cut_into_epochs(data.mp_prefetch(grain.MultiprocessingOptions(processes, 2)), ROWS)
+    data = _grain_images(files, scaled).batch(BATCH).to_iter_dataset(options)
+    return cut_into_epochs(data.mp_prefetch(grain.MultiprocessingOptions(processes, 2)), len(files))
 
 
-def _grain_images(folder):
+def _grain_images(files, scaled):
     import grain
 
-    return grain.MapDataset.source(list_files(folder)).shuffle(0).repeat().map(load_row)
+    return grain.MapDataset.source(files).shuffle(0).repeat().map(partial(load_row, scaled=scaled))
 
 
 def spdl_rows(folder, load_one):
-    files = _spdl_files(folder).pipe(load_one, concurrency=CORES, output_order="input")
-    return spdl_epochs(files.aggregate(BATCH).pipe(stack_columns), ROWS, CORES + 1, buffer=4)
+    files = list_files(folder)
+    rows = _spdl_files(files).pipe(load_one, concurrency=CORES, output_order="input")
+    return spdl_epochs(rows.aggregate(BATCH).pipe(stack_columns), len(files), CORES + 1, buffer=4)
 
 
 def spdl_batches(folder):
-    files = _spdl_files(folder).aggregate(BATCH)
-    files.pipe(load_batch, concurrency=CORES, output_order="input")
-    return spdl_epochs(files, ROWS, CORES, buffer=4)
+    files = list_files(folder)
+    batches = _spdl_files(files).aggregate(BATCH)
+    batches.pipe(load_batch, concurrency=CORES, output_order="input")
+    return spdl_epochs(batches, len(files), CORES, buffer=4)
 
 
-def _spdl_files(folder):
+def _spdl_files(files):
     from spdl.pipeline import PipelineBuilder
 
-    return PipelineBuilder().add_source(
-        spdl_source(partial(random.sample, list_files(folder), ROWS))
-    )
+    return PipelineBuilder().add_source(spdl_source(partial(random.sample, files, len(files))))
 
 
-def loop(folder):
+def loop(folder, scaled=False):
     """No framework and no checks: a thread per core, each filling whole batches in place."""
     files, pool = list_files(folder), ThreadPoolExecutor(CORES)
-    return lambda: pool.map(load_batch, in_batches(random.sample(files, ROWS)))
+    load_one = partial(load_batch, scaled=scaled)
+    return lambda: pool.map(load_one, in_batches(random.sample(files, len(files))))
 
 
 def list_files(folder):

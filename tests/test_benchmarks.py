@@ -12,6 +12,7 @@ import pytest
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 SMALL = {"photos": 500, "mnist": 200, "rows": 200, "records": 200, "python": 100, "latency": 100}
 SMALL["padded"] = 200
+SMALL["large"] = 200
 
 
 @pytest.fixture
@@ -30,6 +31,8 @@ def small(load, tmp_path, photos):
     def prepare(name):
         workload = load(name)
         workload.ROWS = SMALL[name]
+        if name == "large":
+            workload.SIZE = (800, 600)
         folder = str(load("inputs").prepare(workload, tmp_path, Path(photos)))
 
         def check(batches):
