@@ -45,16 +45,18 @@ class EncodedImage:
             return 1
         return next(each for each in REDUCTIONS if each <= max(limit, 1))
 
-    def pixels(self, window: Window | None = None, reduction: int = 1) -> Array:
+    def pixels(
+        self, window: Window | None = None, reduction: int = 1, *, all_rows: bool = False
+    ) -> Array:
         """(H, W, 3) uint8, with each side divided by `reduction` and rounded up.
 
         If only a `window` of that is needed, the rest may hold anything, and the rows below it
-        may be missing.
+        may be missing unless `all_rows` is set.
         """
         if self._jpeg is None:
             return self._pixels
         if not self._needs_pillow:
-            pixels = _decode_quickly(self._data, self._jpeg, window, reduction)
+            pixels = _decode_quickly(self._data, self._jpeg, window, reduction, all_rows)
             if pixels is not None:
                 return pixels
         # Pillow either reads it or says what is wrong.
@@ -62,19 +64,17 @@ class EncodedImage:
 
 
 def _decode_quickly(
-    data: Array, jpeg: JpegHeader, window: Window | None, reduction: int
+    data: Array, jpeg: JpegHeader, window: Window | None, reduction: int, all_rows: bool
 ) -> Array | None:
     """Each way leaves a file that it has doubts about to the next, so all accept the same ones."""
-    pixels = None
-    if window is not None:
-        # Every scan of a progressive file must be read to its end, so a region saves little.
-        if jpeg.has_one_scan and (decoder := turbojpeg.region_decoder()):
-            pixels = decoder.decode(data, jpeg, window, reduction)
-        if (
-            pixels is None
-            and (upper := jpeg.upper_part(data, window[0].stop, reduction)) is not data
-        ):
-            pixels = _decode_with_opencv(upper, reduction)
+    if window is None:
+        return _decode_with_opencv(data, reduction)
+    # Every scan of a progressive file must be read to its end, so a region saves little.
+    decoder = turbojpeg.region_decoder() if jpeg.has_one_scan else None
+    pixels = decoder.decode(data, jpeg, window, reduction) if decoder else None
+    if pixels is None and not all_rows:
+        upper = jpeg.upper_part(data, window[0].stop, reduction)
+        pixels = None if upper is data else _decode_with_opencv(upper, reduction)
     return _decode_with_opencv(data, reduction) if pixels is None else pixels
 
 

@@ -21,7 +21,7 @@ from streamds.formats.jpeg import JpegHeader, Window, read_header, reduced
 _INIT_DECOMPRESS = 1
 _PIXELS_RGB = 0
 _STOP_ON_WARNING, _WIDTH, _HEIGHT, _SAVE_MARKERS = 0, 5, 6, 25
-# Colour is smoothed differently at the sides of a region, and in a very narrow one.
+# Subsampled colour is smoothed differently at the sides of a region, and in a very narrow one.
 _COLUMNS_OF_CONTEXT = 8
 
 
@@ -55,9 +55,10 @@ class RegionDecoder:
         """An image that is right inside `window`, or None if the library finds any fault."""
         height, width = reduced(header.height, reduction), reduced(header.width, reduction)
         (top, bottom, _), (left, right, _) = window[0].indices(height), window[1].indices(width)
-        left = max(left - _COLUMNS_OF_CONTEXT, 0)
+        margin = _COLUMNS_OF_CONTEXT if header.block_width > 8 else 0
+        left = max(left - margin, 0)
         left -= left % (header.block_width // reduction)
-        right = min(right + _COLUMNS_OF_CONTEXT, width)
+        right = min(right + margin, width)
         if top >= bottom or left >= right:  # To the library, a size of 0 means all the rest.
             return None
         pixels = np.empty((height, width, 3), np.uint8)

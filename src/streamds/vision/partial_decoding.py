@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from streamds.core.cells import Array
 from streamds.formats.images import EncodedImage
 from streamds.formats.jpeg import reduced
@@ -39,12 +37,8 @@ def decode_resized(
     height, width = reduced(image.height, reduction), reduced(image.width, reduction)
     rows, columns = kept.window
     window = _sources(rows, height, size[0]), _sources(columns, width, size[1])
-    pixels = image.pixels(window, reduction)
     # Resizing only the window would put the samples elsewhere, so the image keeps its full size.
-    if len(pixels) < height:
-        upper, pixels = pixels, np.empty((height, width, 3), np.uint8)
-        pixels[window] = upper[window]
-    return resize(pixels, size, interpolation)
+    return resize(image.pixels(window, reduction, all_rows=True), size, interpolation)
 
 
 def _reduction(image: EncodedImage, height: int, width: int, size: tuple[int, int]) -> int:
