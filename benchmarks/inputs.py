@@ -4,6 +4,7 @@ import itertools
 import struct
 import sys
 
+import cached
 import large
 import mnist
 import numpy as np
@@ -16,8 +17,8 @@ from streamds.cli.sample_images import draw_image_folder
 
 def prepare(workload, scratch, photo_source=None):
     """The folder to give to the contenders of `workload`."""
-    if workload is photos:
-        return link_photos(photo_source, scratch)
+    if workload in (photos, cached):
+        return link_photos(photo_source, scratch, workload.ROWS)
     if workload is large:
         return link_photos(enlarge_photos(photo_source, scratch), scratch, large.ROWS)
     if workload is mnist:

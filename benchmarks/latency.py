@@ -23,7 +23,7 @@ ROWS = 4000
 WAIT = 0.05
 IN_FLIGHT = 500
 COLUMNS = [((), np.int64)]
-TARGETS = [Target(2), Target(0.85, rate=IN_FLIGHT / WAIT)]
+TARGETS = [Target(0.98, peer="grain")]
 
 
 async def fetch(row):

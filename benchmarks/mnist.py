@@ -22,7 +22,7 @@ MEAN, STD = 0.1307, 0.3081
 IMAGES, LABELS = "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"
 ONE_HOT = np.eye(10, dtype=np.int32)
 COLUMNS = [((1, 28, 28), np.float32), ((10,), np.integer)]
-TARGETS = [Target(4)]
+TARGETS = [Target(8, peer="tensorflow")]
 
 
 def streamds(folder, persistent=True):

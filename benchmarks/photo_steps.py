@@ -26,8 +26,19 @@ def load_row(file, scaled=False):
 
 def load(path, out=None, scaled=False):
     """With OpenCV, into `out` if it is given."""
+    return _finish((_scaled_crop if scaled else _crop)(Path(path).read_bytes()), out)
+
+
+def decode(path):
+    return _decode(Path(path).read_bytes())
+
+
+def augment(image, out=None):
+    return _finish(image[random_box(*image.shape[:2])], out)
+
+
+def _finish(crop, out):
     cv2 = _opencv()
-    crop = (_scaled_crop if scaled else _crop)(Path(path).read_bytes())
     image = cv2.resize(crop, (SIDE, SIDE))
     return _normalize(cv2.flip(image, 1) if random.random() < 0.5 else image, out)
 

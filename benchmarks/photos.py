@@ -34,7 +34,7 @@ from photo_steps import (
 
 ROWS = 1000
 COLUMNS = [((3, SIDE, SIDE), np.float32), ((), np.integer)]
-TARGETS = [Target(1.15, peer="tensorflow"), Target(1.1), Target(1.4, peer="mindspore")]
+TARGETS = [Target(1.15, peer="tensorflow")]
 
 
 def streamds(folder, decode_first=False, persistent=False, **decoding):

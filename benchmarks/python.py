@@ -20,7 +20,7 @@ from contest import (
 ROWS = 1000
 STEPS = 20_000
 COLUMNS = [((), np.int64)]
-TARGETS = [Target(1.05)]
+TARGETS = [Target(1.0, peer="grain")]
 
 
 def work(row):

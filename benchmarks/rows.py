@@ -21,7 +21,7 @@ from contest import (
 
 ROWS = 30_000
 COLUMNS = [((8,), np.int64)]
-TARGETS = [Target(1.5)]
+TARGETS = [Target(1.5, peer="grain")]
 
 
 def generate():

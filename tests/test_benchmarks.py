@@ -11,8 +11,7 @@ import pytest
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 SMALL = {"photos": 500, "mnist": 200, "rows": 200, "records": 200, "python": 100, "latency": 100}
-SMALL["padded"] = 200
-SMALL["large"] = 200
+SMALL |= {"padded": 200, "large": 200, "cached": 500}
 
 
 @pytest.fixture

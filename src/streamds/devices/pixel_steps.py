@@ -17,7 +17,7 @@ from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
 from streamds.devices.lookup import LEVELS, Lookup
 from streamds.transforms.base import Step, Transform, numeric_array
-from streamds.transforms.compose import Compose
+from streamds.transforms.compose import opened
 from streamds.transforms.type_cast import TypeCast
 from streamds.vision.conversions import ToType
 from streamds.vision.normalization import HWC2CHW, Normalize, Rescale, ToTensor
@@ -28,7 +28,7 @@ _NO_DRAWS = ChunkRandom(0, np.arange(0))
 
 def split_steps(operations: Sequence[Step]) -> tuple[list[Step], list[Any]]:
     """Those that must run first, and the longest ending that one table can stand for."""
-    steps = _opened(operations)
+    steps: list[Any] = opened(operations)
     cut, layout = len(steps), None
     while cut and _is_pointwise(step := steps[cut - 1]):
         expects = getattr(step, "expects", None)
@@ -37,11 +37,6 @@ def split_steps(operations: Sequence[Step]) -> tuple[list[Step], list[Any]]:
             break
         cut, layout = cut - 1, expects or layout
     return steps[:cut], steps[cut:]
-
-
-def _opened(steps: Sequence[Any]) -> list[Any]:
-    groups = (_opened(step.transforms) if type(step) is Compose else [step] for step in steps)
-    return [step for group in groups for step in group]
 
 
 def _is_pointwise(step: Any) -> bool:

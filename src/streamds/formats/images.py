@@ -39,6 +39,11 @@ class EncodedImage:
         if orientation in _SIDEWAYS:
             self.height, self.width = jpeg.width, jpeg.height
 
+    @property
+    def scalable_side(self) -> int:
+        """Its shorter side if it can be decoded at a smaller scale, and otherwise 0."""
+        return 0 if self._jpeg is None else min(self.height, self.width)
+
     def reduction_within(self, limit: int) -> int:
         """The most that `pixels` can divide the sides by, up to `limit`."""
         if self._jpeg is None:

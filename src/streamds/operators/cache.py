@@ -45,7 +45,7 @@ class Cache(Node):
         self.folder = None if folder is None else _checked_folder(folder)
         self.max_bytes = checks.optional_integer("max_bytes", max_bytes, 1, checks.INT64_MAX)
         self.home = Home(self.folder, self.max_bytes)
-        _refuse_what_would_freeze(source)
+        refuse_what_would_freeze(source)
         list(entries_of(source))
 
     def row_map(self) -> Unchanged:
@@ -111,7 +111,7 @@ def _checked_folder(folder: Any) -> str:
     return os.path.abspath(path)
 
 
-def _refuse_what_would_freeze(source: Node) -> None:
+def refuse_what_would_freeze(source: Node) -> None:
     for node in source.walk():
         if getattr(node, "callbacks", None):
             raise InputError(
@@ -119,11 +119,11 @@ def _refuse_what_would_freeze(source: Node) -> None:
                 "put cache() before that op"
             )
         given = [getattr(node, name, None) for name in ("operations", "function", "source")]
-        if names := _random_transforms(given):
+        if names := random_transforms(given):
             raise InputError(f"{', '.join(dict.fromkeys(names))} in {node.name}: {FROZEN_DRAWS}")
 
 
-def _random_transforms(value: Any, depth: int = 0) -> list[str]:
+def random_transforms(value: Any, depth: int = 0) -> list[str]:
     """Ours and torchvision's, also where a torch Dataset holds them."""
     if value is None or depth > _MOST_NESTED:
         return []
@@ -131,10 +131,10 @@ def _random_transforms(value: Any, depth: int = 0) -> list[str]:
         steps = [
             each for each in value[:256] if hasattr(each, "__dict__") or type(each) in (list, tuple)
         ]
-        return [name for each in steps for name in _random_transforms(each, depth + 1)]
+        return [name for each in steps for name in random_transforms(each, depth + 1)]
     attributes = getattr(value, "__dict__", {})
     held = [attributes.get(name) for name in ("transforms", "transform", "dataset", "datasets")]
-    if inner := [name for each in held for name in _random_transforms(each, depth + 1)]:
+    if inner := [name for each in held for name in random_transforms(each, depth + 1)]:
         return inner
     kind = type(value)
     is_theirs = kind.__module__.startswith("torchvision.")

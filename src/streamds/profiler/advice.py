@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from streamds.profiler.profile import OpProfile, bare_name
+from streamds.profiler.savings import caching_code, scaling_code
 
 Cause: TypeAlias = Literal["io", "cpu", "gil"]
 
@@ -23,9 +24,15 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if op.role == "transfer":
         return _for_transfer(op)
     reason, function = _REASONS[cause], slowest_function(op)
-    if cause != "io" and cores_free < 0.5:
-        busy = f"{reason} All {cores} usable core(s) are busy."
-        return Advice(busy, f"# Make {function} cheaper, or run on more cores.")
+    has_every_core = cause == "cpu" and not op.is_async and op.workers >= cores
+    if cause != "io" and (cores_free < 0.5 or has_every_core):
+        busy = (
+            f"All {cores} usable core(s) are busy" if cores_free < 0.5 else "It has a worker a core"
+        )
+        return doing_less(op, f"{reason} {busy}.", "run on more cores")
+    if op.role == "cache":
+        reason += " It copies each row, and reads any on disk, on one thread."
+        return Advice(reason, ".map(...).cache()  # With a map that makes the rows smaller.")
     workers = workers_for(op, cause, cores)
     if op.role == "source" and not op.is_parallel:
         return _move_into_map(reason, cause, workers)
@@ -55,6 +62,21 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if op.is_async:
         return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
     return Advice(reason, _on_threads(op, workers), workers)
+
+
+def doing_less(op: OpProfile, reason: str, otherwise: str) -> Advice:
+    """For an op that more workers cannot help."""
+    function = slowest_function(op)
+    scaling, caching = scaling_code(op, function), caching_code(op, function, call_of(op))
+    if scaling is not None:
+        reason += " Its JPEGs are far larger than what it makes of them, so decode them smaller."
+        return Advice(
+            reason + (" A cache() would spare later epochs too." if caching else ""), scaling
+        )
+    if caching is not None:
+        reason += f" If {function} gives the same in every epoch, a cache spares all but the first."
+        return Advice(reason, f"{caching}  # Or cache(folder), if the rows do not fit in memory.")
+    return Advice(reason, f"# Make {function} cheaper, or {otherwise}.")
 
 
 def workers_for(op: OpProfile, cause: Cause, cores: int) -> int:
@@ -87,7 +109,7 @@ def _for_transfer(op: OpProfile) -> Advice:
         )
     return Advice(
         "The transfer itself is slow, so more workers or a deeper queue cannot help.",
-        ".project([...])  # Send fewer bytes: keep images as uint8, and normalize on the device.",
+        ".map(..., offload=True)  # Send fewer bytes: uint8 images, and only the columns in use.",
     )
 
 

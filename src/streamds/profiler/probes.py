@@ -4,6 +4,7 @@ import weakref
 from typing import NamedTuple
 
 from streamds.profiler.profile import OpProfile
+from streamds.profiler.savings import steps_of
 from streamds.runtime.counters import Cost, OpStatistics
 from streamds.runtime.queues import Occupancy
 from streamds.runtime.run import Run
@@ -17,8 +18,13 @@ class Probes:
 
     def __init__(self, run: Run) -> None:
         self.stages = run.root.walk()
+        caches = [stage for stage in self.stages if stage.node.role == "cache"]
+        self._cached = {below for cache in caches for below in cache.walk()}
         self.has_epoch_loop = run.epochs != 1
         self._run = weakref.ref(run)
+
+    def describe(self) -> list[OpProfile]:
+        return [_describe(stage, is_cached=stage in self._cached) for stage in self.stages]
 
     def handed_over(self) -> int:
         run = self._run()
@@ -38,15 +44,21 @@ class Totals(NamedTuple):
     statistics: OpStatistics
     step_seconds: dict[str, float]
     away: Cost
+    hits: int
+    misses: int
 
 
 def totals_of(stage: Stage) -> Totals:
     away = stage.workers.pool.spent if isinstance(stage.workers.pool, Runner) else Cost(0.0)
-    return Totals(stage.counters.statistics(), stage.counters.step_seconds(), away)
+    counters = stage.counters
+    return Totals(
+        counters.statistics(), counters.step_seconds(), away, counters.hits, counters.misses
+    )
 
 
-def describe(stage: Stage) -> OpProfile:
+def _describe(stage: Stage, *, is_cached: bool) -> OpProfile:
     node, spec = stage.node, stage.workers.spec
+    steps, cacheable = steps_of(node)
     return OpProfile(
         stage.info.id,
         node.name,
@@ -58,4 +70,6 @@ def describe(stage: Stage) -> OpProfile:
         is_tuned=is_tuned(stage),
         workers=stage.workers.concurrency,
         executor=stage.workers.executor,
+        steps=steps,
+        cacheable_steps=0 if is_cached or node.role == "transfer" else cacheable,
     )

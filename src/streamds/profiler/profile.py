@@ -13,7 +13,8 @@ from streamds.graph.node import Node
 from streamds.graph.parts import Role
 from streamds.runtime.counters import OpStatistics, Span
 
-FORMAT = 1
+FORMAT = 2
+_READ_FORMATS = (1, 2)  # The second only adds fields.
 FORMAT_KEY = "streamds_profile_format"
 
 _FEWEST_STEPS = 4
@@ -38,6 +39,11 @@ class OpProfile:
         executor: "thread", "process", "ray", or for a user's own, "thread pool" or "executor".
         away_seconds, away_cpu: The parts of `steady`'s work and CPU that were its workers' own,
             if those are not its threads.
+        hits, misses: The rows that a cache had, and did not have.
+        steps: The names of its functions, with none fused.
+        cacheable_steps: How many of those could be below a cache, if they are not already.
+        scalable_samples: How often its latest image was looked at, and how often ``scaled_decode``
+            would have shrunk that.
     """
 
     id: int
@@ -56,6 +62,11 @@ class OpProfile:
     executor: str = "thread"
     away_seconds: float = 0.0
     away_cpu: float = 0.0
+    hits: int = 0
+    misses: int = 0
+    steps: list[str] = field(default_factory=list)
+    cacheable_steps: int = 0
+    scalable_samples: list[int] = field(default_factory=lambda: [0, 0])
 
     @property
     def label(self) -> str:
@@ -152,10 +163,10 @@ class Profile:
     def from_dict(cls, saved: Any) -> "Profile":
         if not isinstance(saved, dict):
             raise InputError("the profile is damaged: it is not a JSON object")
-        if saved.get(FORMAT_KEY) != FORMAT:
+        if saved.get(FORMAT_KEY) not in _READ_FORMATS:
             raise InputError(
                 f"the profile has format {saved.get(FORMAT_KEY)!r}, and this version of streamds "
-                f"reads format {FORMAT}; upgrade streamds"
+                f"reads up to format {FORMAT}; upgrade streamds"
             )
         with refusing_damage():
             rank, ranks = saved.get("rank", 0), saved.get("ranks", 1)

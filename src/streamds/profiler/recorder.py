@@ -12,7 +12,6 @@ from streamds.core.machine import usable_cores
 from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
 from streamds.profiler.mindspore_files import write_mindspore_files
-from streamds.profiler.probes import describe
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
 from streamds.profiler.watch import Watch
@@ -122,7 +121,7 @@ class Recorder:
                 _ = self._attach(run).builder  # It is reported even if it never gives a row.
 
     def _attach(self, run: Run) -> Watch:
-        watch = Watch(run, self._ledger_for)
+        watch = Watch(run, self._builder_for)
         self._watches[watch] = weakref.ref(run)
         for stage in watch.probes.stages:
             stage.counters.watchers += 1
@@ -139,9 +138,9 @@ class Recorder:
             ours: list[Listener | None] = [watch, self.trace]
             run.listeners = tuple(each for each in run.listeners if each not in ours)
 
-    def _ledger_for(self, watch: Watch) -> ProfileBuilder:
+    def _builder_for(self, watch: Watch) -> ProfileBuilder:
         """Iterators with the same sources and ops share one, such as one for each epoch."""
-        ops = list(map(describe, watch.probes.stages))
+        ops = watch.probes.describe()
         outline = repr([dataclasses.replace(op, workers=0) if op.is_tuned else op for op in ops])
         sources = [weakref.ref(stage.node) for stage in watch.probes.stages if not stage.inputs]
         with self._lock:

@@ -4,6 +4,7 @@ from streamds.profiler.advice import (
     Advice,
     Cause,
     call_of,
+    doing_less,
     slowest_function,
     with_workers,
     workers_for,
@@ -27,11 +28,9 @@ def judge_remote(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tuple[
     is_short = cores_are_busy and max(op.away_cpu, pipeline.children_cpu) > 0.3 * used
     if op.away_cpu < 0.5 * op.away_seconds and not is_short:
         return "io", _for_waiting(op, workers_for(op, "io", cores))
-    if cores_are_busy:
-        return "cpu", Advice(
-            f"Its workers are short of CPU, and all {cores} usable core(s) are busy.",
-            f'# Make {slowest_function(op)} cheaper, or run on more cores, as with executor="ray".',
-        )
+    if cores_are_busy or (op.executor == "process" and op.workers >= cores):
+        reason = f"Its workers are short of CPU, and have all {cores} usable core(s)."
+        return "cpu", doing_less(op, reason, 'run on more cores, as with executor="ray"')
     reason = "Its workers are short of CPU."
     if op.executor == "ray" and _queues_for_workers(op):
         code = f"# Add nodes to the cluster, or make {slowest_function(op)} cheaper."

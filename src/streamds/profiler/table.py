@@ -45,7 +45,9 @@ def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
 
 
 def function_lines(op: OpProfile) -> Iterator[str]:
-    """The time per row in each of an op's functions, and in reading files for it."""
+    """The time per row in each of an op's functions, and in reading files, or a cache's hits."""
+    if lookups := op.hits + op.misses:
+        return iter([f"hits: {op.hits:,} of {lookups:,} rows ({op.hits / lookups:.0%})"])
     rows = max(op.total.rows, 1)
     times = op.step_seconds or dict.fromkeys(op.functions[:1], op.total.work)
     if op.is_remote and op.steady.rows:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streamds.profiler.advice import Cause, advise
+from streamds.profiler.advice import Cause, advise, slowest_function
 from streamds.profiler.profile import OpProfile, PipelineProfile
 from streamds.profiler.remote_advice import judge_remote
 
 _SHORT_START_SECONDS = 0.05
+_DECODERS = ("Decode", "RandomCropDecodeResize")
 _FEWEST_PROBES = 3
 _NEGLIGIBLE_WAIT = 0.1
 
@@ -146,4 +147,6 @@ def _cause(op: OpProfile, pipeline: PipelineProfile, cores: int) -> Cause:
     # With every core busy, a waiting op is waiting for one, here or in its child processes.
     used = pipeline.process_cpu + pipeline.children_cpu
     is_short = used > 0.8 * cores * observed and done.cpu + pipeline.children_cpu > 0.3 * used
-    return "cpu" if is_short else "io"
+    # Our decoders wait for nothing but a core, which another program may have.
+    only_decodes = slowest_function(op).split(" + ")[0] in _DECODERS and op.role == "map"
+    return "cpu" if is_short or only_decodes else "io"

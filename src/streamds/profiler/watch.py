@@ -8,16 +8,17 @@ from streamds.profiler.builder import ProfileBuilder
 from streamds.profiler.machine import resident_megabytes
 from streamds.profiler.probes import Probes, totals_of
 from streamds.profiler.profile import Moment
+from streamds.profiler.savings import has_scalable_image
 from streamds.runtime.run import Run
 
 
 class Watch:
     """The listener of one run. The consumer's thread only counts; `collect` does the rest."""
 
-    def __init__(self, run: Run, ledger_for: Callable[["Watch"], ProfileBuilder]) -> None:
+    def __init__(self, run: Run, builder_for: Callable[["Watch"], ProfileBuilder]) -> None:
         self.probes = Probes(run)
         self.ended = False
-        self._ledger_for = ledger_for
+        self._builder_for = builder_for
         self._builder: ProfileBuilder | None = None
         self._steady = self._is_starting = False
         self._last_received: float | None = None  # None between epochs.
@@ -29,7 +30,7 @@ class Watch:
     @property
     def builder(self) -> ProfileBuilder:
         if self._builder is None:
-            self._builder = self._ledger_for(self)
+            self._builder = self._builder_for(self)
             # Only the pipeline's first start is start-up. A start for each epoch is a running cost.
             self._steady = self._builder.profile.steps > 0
         return self._builder
@@ -111,6 +112,13 @@ class Watch:
             was_busy = was_busy or done.busy > 0
             op.total, op.workers = op.total.plus(done), stage.workers.concurrency
             op.executor = stage.workers.executor  # It may have fallen back on a thread.
+            op.hits += now.hits - before.hits
+            op.misses += now.misses - before.misses
+            if done.rows and (is_scalable := has_scalable_image(stage)) is not None:
+                op.scalable_samples = [
+                    op.scalable_samples[0] + 1,
+                    op.scalable_samples[1] + is_scalable,
+                ]
             if self._steady:
                 away = now.away.since(before.away)
                 op.steady = op.steady.plus(done)

@@ -60,7 +60,7 @@ class NotCallable(TypeError, ValueError):
 def warn_of_wrong_layout(steps: Sequence[Step]) -> None:
     """torchvision's transforms take channels first, so ported code often has this order."""
     mover = None
-    for step in _opened(steps):
+    for step in opened(steps):
         if mover is not None and is_builtin(step) and step.is_geometric:
             name = type(step).__name__
             message = f"{name} takes images with channels last, so put it before {mover}"
@@ -74,7 +74,7 @@ def warn_of_wrong_layout(steps: Sequence[Step]) -> None:
 def fused(steps: Sequence[Step]) -> list[Step]:
     """The steps with every Compose opened up, and neighbours merged where they can be."""
     merged: list[Step] = []
-    for step in _opened(steps):
+    for step in opened(steps):
         merged.append(step)
         _merge_last(merged)
     for step in merged:
@@ -97,6 +97,7 @@ def _merge_last(steps: list[Step]) -> None:
         steps[-3:] = [all_three]
 
 
-def _opened(steps: Sequence[Step]) -> list[Step]:
-    groups = (_opened(step.transforms) if type(step) is Compose else [step] for step in steps)
+def opened(steps: Sequence[Step]) -> list[Step]:
+    """The steps, with those of each Compose in its place."""
+    groups = (opened(step.transforms) if type(step) is Compose else [step] for step in steps)
     return [step for group in groups for step in group]

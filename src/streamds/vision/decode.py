@@ -11,12 +11,12 @@ from streamds.transforms.base import Transform
 from streamds.vision.base import ImageTransform
 from streamds.vision.crops import CenterCrop
 from streamds.vision.image import Image, encoded_image
-from streamds.vision.partial_decoding import decode_resized, decode_resized_crop
+from streamds.vision.partial_decoding import Decoder, decode_resized, decode_resized_crop
 from streamds.vision.resize import RandomResize, Resize, resized_size
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
 
 
-class Decode(ImageTransform):
+class Decode(ImageTransform, Decoder):
     """Decode an image file's bytes to (H, W, 3) uint8 RGB, whatever its format and colour mode.
 
     Alpha is dropped, and 16-bit samples keep their high byte. A file that is cut short, or that
@@ -49,10 +49,9 @@ class Decode(ImageTransform):
 
     def apply(self, value: Any) -> Image:
         self.check_unfused()
-        value = encoded_image(value)
         if self.to_pil:
-            return decode_to_pil(value, self.apply_exif)
-        return EncodedImage(value, self.apply_exif).pixels()
+            return decode_to_pil(encoded_image(value), self.apply_exif)
+        return self._open(value).pixels()
 
     def fused_with(self, following: Transform) -> Transform | None:
         if self.to_pil:
@@ -84,7 +83,10 @@ class _DecodeAndRandomCrop(RandomCropDecodeResize):
 
     def __init__(self, decode: Decode, crop: RandomResizedCrop) -> None:
         self._crop, self.size, self.interpolation = crop, crop.size, crop.interpolation
-        self.apply_exif, self.scaled_decode = decode.apply_exif, decode.scaled_decode
+        self._decode, self.scaled_decode = decode, decode.scaled_decode
+
+    def _open(self, value: Any) -> EncodedImage:
+        return self._decode._open(value)
 
 
 class _FusedDecode(ImageTransform):
@@ -97,8 +99,7 @@ class _FusedDecode(ImageTransform):
     def _transform(self, image: EncodedImage, scaled: bool) -> Array: ...
 
     def apply(self, value: Any) -> Array:
-        image = EncodedImage(encoded_image(value), self._decode.apply_exif)
-        return self._transform(image, self._decode.scaled_decode)
+        return self._transform(self._decode._open(value), self._decode.scaled_decode)
 
 
 class _DecodeAndCrop(_FusedDecode):

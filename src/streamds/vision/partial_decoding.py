@@ -1,15 +1,35 @@
 """Decoding only as much of an image as a resize will look at."""
 
 import math
+from typing import Any
 
 from streamds.core.cells import Array
 from streamds.formats.images import EncodedImage
 from streamds.formats.jpeg import reduced
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, resize
+from streamds.vision.image import encoded_image
 
 # How far the widest filter, the cubic one, reaches: in pixels of the coarser of the two images.
 _FILTER_RADIUS = 2
+
+
+class Decoder:
+    """What the transforms that decode share."""
+
+    apply_exif: bool
+    scaled_decode: bool
+    _latest_side = 0
+
+    def _open(self, value: Any) -> EncodedImage:
+        image = EncodedImage(encoded_image(value), self.apply_exif)
+        self._latest_side = image.scalable_side
+        return image
+
+
+def latest_side(decoder: Decoder) -> int:
+    """The `scalable_side` of the latest image that it opened, for the profiler to sample."""
+    return decoder._latest_side
 
 
 def decode_resized_crop(

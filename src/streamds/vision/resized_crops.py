@@ -7,14 +7,13 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import draws
-from streamds.formats.images import EncodedImage
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
 from streamds.vision.base import ImageTransform, JointTransform, MultiImageTransform, common_size
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, inside
-from streamds.vision.image import Image, encoded_image, image_array, size_of
-from streamds.vision.partial_decoding import decode_resized_crop
+from streamds.vision.image import Image, image_array, size_of
+from streamds.vision.partial_decoding import Decoder, decode_resized_crop
 
 
 class ResizedCrop(ImageTransform):
@@ -98,7 +97,7 @@ class RandomResizedCrop(JointTransform[Box]):
         return crop_and_resize(image, choice, self.size, self.interpolation)
 
 
-class RandomCropDecodeResize(MultiImageTransform):
+class RandomCropDecodeResize(MultiImageTransform, Decoder):
     """`Decode` then `RandomResizedCrop`, with the same pixels, decoding little but the box.
 
     A map makes this of those two by itself, where they are neighbours.
@@ -131,7 +130,7 @@ class RandomCropDecodeResize(MultiImageTransform):
         self.scaled_decode = checks.flag("scaled_decode", scaled_decode)
 
     def __call__(self, *values: Any) -> Any:
-        images = [EncodedImage(encoded_image(value), self.apply_exif) for value in values]
+        images = list(map(self._open, values))
         box = self._crop.choose(*common_size([(image.height, image.width) for image in images]))
         how = self.size, self.interpolation, self.scaled_decode
         return as_result(tuple(decode_resized_crop(image, box, *how) for image in images))
