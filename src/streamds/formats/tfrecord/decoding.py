@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamds.core.cells import TEXT_KINDS, Array, DType, dtype_name
+from streamds.core.cells import TEXT_KINDS, DType, dtype_name
 from streamds.core.columns import Column, stack_if_alike
 from streamds.core.errors import InputError
 from streamds.formats.exact_cells import texts_cell
 from streamds.formats.schema import Field, Shape
-from streamds.formats.tfrecord.example import Kind, byte_strings, kind_of, packed_numbers
+from streamds.formats.tfrecord.example import Features, Kind, byte_strings, kind_of, lone_strings, packed_numbers
+from streamds.formats.tfrecord.slices import Slices
 from streamds.formats.tfrecord.varints import decode_varints
 
 MAX_PADDING_BYTES = 256 * 2**20
@@ -22,7 +23,7 @@ NATURAL_TYPES: dict[Kind, DType] = {
 }
 
 
-def decode_column(features: list[bytes], field: Field, kind: Kind | None, pad: bool) -> Column:
+def decode_column(features: Features, field: Field, kind: Kind | None, pad: bool) -> Column:
     """Each feature as a cell of the field's type and shape.
 
     Args:
@@ -31,34 +32,38 @@ def decode_column(features: list[bytes], field: Field, kind: Kind | None, pad: b
     """
     if field.dtype.kind in TEXT_KINDS:
         return _text_column(byte_strings(features), field)
-    kind = kind or next(filter(None, map(kind_of, features)), Kind.INT64)
+    kinds = (kind_of(features.encoded[row]) for row in range(len(features.encoded)))
+    kind = kind or next(filter(None, kinds), Kind.INT64)
     if kind is Kind.INT64:
-        values, counts = decode_varints(packed_numbers(features, kind))
-    elif kind is Kind.FLOAT:
-        values, counts = _fixed_width(packed_numbers(features, kind), "<f4")
-    elif field.raw or field.dtype == np.uint8:
-        lists = _padded(byte_strings(features)) if pad else byte_strings(features)
-        values, counts = _fixed_width(list(map(b"".join, lists)), "<f8" if field.raw else "u1")
-        field = replace(field, lone_scalar=field.lone_scalar and field.raw)  # A byte stays flat.
-    else:
+        return _number_column(*decode_varints(packed_numbers(features, kind)), field)
+    if kind is Kind.FLOAT:
+        return _number_column(packed_numbers(features, kind), np.dtype("<f4"), field)
+    if not (field.raw or field.dtype == np.uint8):
         raise InputError(
             f"a bytes_list can be read as uint8, string or bytes, not as {dtype_name(field.dtype)}"
         )
+    if (strings := lone_strings(features)) is None:
+        lists = _padded(byte_strings(features)) if pad else byte_strings(features)
+        strings = Slices.of(list(map(b"".join, lists)))
+    field = replace(field, lone_scalar=field.lone_scalar and field.raw)  # A byte stays flat.
+    return _number_column(strings, np.dtype("<f8" if field.raw else "u1"), field)
+
+
+def _number_column(lists: Slices, stored: DType, field: Field) -> Column:
+    """Each list's bytes, read as the `stored` type and cast to the field's."""
+    counts, leftovers = np.divmod(lists.sizes, stored.itemsize)
+    if np.count_nonzero(leftovers):
+        raise InputError(f"its bytes are not a whole number of {stored.name} values")
     with np.errstate(all="ignore"):
-        values = values.astype(field.dtype, copy=False)
-    if (counts == counts[0]).all():
-        return values.reshape(len(counts), *_shape_for(field, int(counts[0])))
-    # Copies, so that a row which is kept does not keep the whole block.
-    cells = np.split(values, np.cumsum(counts[:-1]))
-    return [cell.reshape(_shape_for(field, len(cell))).copy() for cell in cells]
-
-
-def _fixed_width(lists: list[bytes], code: str) -> tuple[Array, Array]:
-    dtype = np.dtype(code)
-    sizes = np.fromiter(map(len, lists), np.intp, len(lists))
-    if (sizes % dtype.itemsize).any():
-        raise InputError(f"its bytes are not a whole number of {dtype.name} values")
-    return np.frombuffer(bytearray().join(lists), dtype), sizes // dtype.itemsize
+        if (matrix := lists.matrix()) is not None:
+            values = matrix.view(stored).astype(field.dtype, copy=False)
+            return values.reshape(len(lists), *_shape_for(field, int(counts[0])))
+        shapes = {count: _shape_for(field, count) for count in dict.fromkeys(counts.tolist())}
+        # Copies, so that a row which is kept does not keep the whole block.
+        return [
+            np.ndarray(shapes[count], stored, lists.data, start).astype(field.dtype)
+            for count, start in zip(counts.tolist(), lists.starts.tolist(), strict=True)
+        ]
 
 
 def _text_column(lists: list[list[bytes]], field: Field) -> Column:

@@ -1,18 +1,22 @@
 """The ``tf.train.Example`` message: a map from names to features, each a list of one kind.
 
-Features are left encoded, so that protobuf makes no Python object for each number.
+Features are left encoded, so that protobuf makes no Python object for each number. Records that are
+written in the usual way are taken apart by NumPy, a field of all of them at a time. Protobuf
+parses any others, and so is the judge of what is valid.
 """
 
 import functools
-import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from itertools import chain, compress, count
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats.tfrecord.varints import encode_varint
+from streamds.formats.tfrecord.slices import Slices
 
 _DEFINITIONS = """
 name: "streamds_example.proto"  syntax: "proto3"
@@ -28,17 +32,6 @@ message_type {
     name: "Entry"  # Not declared as a map, which would drop an entry that has an unknown field.
     field { name: "key" number: 1 type: TYPE_STRING }
     field { name: "value" number: 2 type: TYPE_BYTES }
-  }
-}
-message_type {
-  name: "Merged"
-  field { name: "features" number: 1 type_name: "Features" }
-  field { name: "feature_lists" number: 2 label: LABEL_REPEATED type: TYPE_BYTES }
-  nested_type { name: "Features"  field { name: "entries" number: 1 type_name: "Entries" } }
-  nested_type {
-    name: "Entries"
-    field { name: "keys" number: 1 label: LABEL_REPEATED type: TYPE_BYTES }
-    field { name: "values" number: 2 label: LABEL_REPEATED type: TYPE_BYTES }
   }
 }
 message_type {
@@ -65,64 +58,133 @@ class Kind(Enum):
     INT64 = "int64_list"
 
 
-_TAGS = {Kind.FLOAT: b"\x12", Kind.INT64: b"\x1a"}
-_VALUES_TAG = b"\x0a"
+# The byte that starts a field which has a length, by the field's number above.
+_FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
+_TAGS = {Kind.BYTES: _FIRST, Kind.FLOAT: _SECOND, Kind.INT64: _THIRD}
+_FEW_RECORDS = 24  # For no more than these, NumPy's calls cost more than they save.
 
-# An Example whose one key and value are the mark, which is neither a valid name nor a feature.
-_MARK = b"\xff"
-_END_OF_RECORD = b"\x0a\x08\x0a\x06" + b"\x0a\x01" + _MARK + b"\x12\x01" + _MARK
+
+class Features(NamedTuple):
+    """One feature of each of several records.
+
+    Attributes:
+        tags: The tag of its list, if it is one list of one field, as is usual. Otherwise 0.
+        contents: What is in that field: packed numbers, or a lone string. Otherwise nothing.
+    """
+
+    encoded: Slices
+    tags: Array
+    contents: Slices
 
 
 class Examples(NamedTuple):
     """Several parsed records.
 
     Attributes:
-        features: For each name that all the records have, its encoded feature in each.
+        features: Those whose names all the records have.
         names: The names that any record has.
     """
 
-    features: dict[str, list[bytes]]
+    features: dict[str, Features]
     names: set[str]
     have_sequences: bool
 
 
-def parse_examples(payloads: list[bytes]) -> Examples:
-    together = _parse_together(payloads) if len(payloads) > 1 else None
-    return together or _parse_each(payloads)
+def parse_examples(payloads: Slices) -> Examples:
+    together = _parse_together(payloads) if len(payloads) > _FEW_RECORDS else None
+    return together or _parse_each(payloads.strings())
 
 
 def _parse_each(payloads: list[bytes]) -> Examples:
     examples = _parse("Example", payloads)
     maps = [{entry.key: entry.value for entry in each.features.entries} for each in examples]
     uses = Counter(chain.from_iterable(maps))
-    return Examples(
-        {name: [each[name] for each in maps] for name in uses if uses[name] == len(maps)},
-        set(uses),
-        any(example.feature_lists for example in examples),
-    )
+    shared = [name for name in uses if uses[name] == len(maps)]
+    encoded = Slices.of([each[name] for name in shared for each in maps])
+    have_sequences = any(example.feature_lists for example in examples)
+    return Examples(_by_name(shared, encoded), set(uses), have_sequences)
 
 
-def _parse_together(payloads: list[bytes]) -> Examples | None:
-    """One call for all, if they are valid and list the same features in the same order.
+def _parse_together(payloads: Slices) -> Examples | None:
+    """None unless all list the same features in the same order, with no unknown fields."""
+    data, have_sequences = payloads.data, False
+    maps = _fields_at(data, payloads.starts, _FIRST)
+    if _differ(maps.ends, payloads.ends):
+        sequences = _fields_at(data, maps.ends, _SECOND)
+        if _differ(sequences.ends, payloads.ends):
+            return None
+        have_sequences = bool(sequences.sizes.any())
+    if (entries := _entries_of(maps)) is None:
+        return None
+    keys = _fields_at(data, entries.starts, _FIRST)
+    values = _fields_at(data, keys.ends, _SECOND)
+    if _differ(values.ends, entries.ends):
+        return None
+    names = [_shared_name(each) for each in keys.split(len(keys) // len(payloads))]
+    if not all(names):
+        return None
+    return Examples(_by_name(names, values), set(names), have_sequences)
 
-    Messages that are joined parse as one. `Merged` has a single entry, with repeated fields,
-    so every key lands in one list and every value in another.
+
+def _entries_of(maps: Slices) -> Slices | None:
+    """Every map's first entry, then every second, and so on. None unless all have as many."""
+    starts, ends = [], [maps.starts]
+    while not starts or _differ(ends[-1], maps.ends):
+        entries = _fields_at(maps.data, ends[-1], _FIRST)
+        if np.count_nonzero(entries.ends > maps.ends):
+            return None
+        starts.append(entries.starts)
+        ends.append(entries.ends)
+    return Slices(maps.data, np.concatenate(starts), np.concatenate(ends[1:]))
+
+
+def _by_name(names: list[str], encoded: Slices) -> dict[str, Features]:
+    """`encoded` has all the features of the first name, then those of the second, and so on."""
+    if not names:
+        return {}
+    data = encoded.data or b"\0"  # NumPy takes nothing from an empty array.
+    tags = np.frombuffer(data, np.uint8).take(encoded.starts, mode="clip")
+    lists = _fields_at(data, encoded.starts, tags)
+    fields = _fields_at(data, lists.starts, _FIRST)
+    is_usual = (lists.ends == encoded.ends) & (fields.ends == encoded.ends)
+    contents = Slices(data, np.where(is_usual, fields.starts, encoded.ends), encoded.ends)
+    count = len(names)
+    rows = encoded.split(count), (tags * is_usual).reshape(count, -1), contents.split(count)
+    return dict(zip(names, map(Features, *rows), strict=True))
+
+
+def _fields_at(data: bytes, at: Array, tag: int | Array) -> Slices:
+    """The contents of the fields that start at these offsets.
+
+    Where there is no field with this tag, the slice ends far past the data, so the caller must
+    check where it ends before reading it.
     """
+    octets = np.frombuffer(data, np.uint8)
+    is_wrong, byte = octets.take(at, mode="clip") != tag, octets.take(at + 1, mode="clip")
+    starts, sizes = at + 2, (byte & 127).astype(np.intp)
+    for shift in (7, 14, 21, 28):
+        if not np.count_nonzero(has_more := byte > 127):
+            break
+        byte = octets.take(starts, mode="clip") * has_more
+        sizes |= (byte & 127).astype(np.intp) << shift
+        starts += has_more
+    else:
+        is_wrong |= byte > 127
+    sizes[is_wrong] = len(data) + 1
+    return Slices(data, starts, starts + sizes)
+
+
+def _differ(offsets: Array, others: Array) -> bool:
+    return offsets.tobytes() != others.tobytes()
+
+
+def _shared_name(keys: Slices) -> str:
+    """Empty, unless all are the same valid text."""
+    matrix, first = keys.matrix(), keys[0]
     try:
-        (merged,) = _parse("Merged", [_END_OF_RECORD.join([*payloads, b""])])
-        keys, values = merged.features.entries.keys[:], merged.features.entries.values[:]
-        step = keys.index(_MARK) + 1
-        names = [key.decode() for key in keys[: step - 1]]
-    except ValueError:
-        return None
-    if not (
-        len(keys) == len(values) == step * len(payloads)
-        and keys == keys[:step] * len(payloads)
-        and values[step - 1 :: step] == [_MARK] * len(payloads)
-    ):
-        return None
-    features = {name: values[index::step] for index, name in enumerate(names)}
-    return Examples(features, set(names), any(merged.feature_lists))
+        return "" if matrix is None or matrix.tobytes() != first * len(keys) else first.decode()
+    except UnicodeDecodeError:
+        return ""
 
 
 def encode_example(features: Mapping[str, bytes]) -> bytes:
@@ -140,32 +202,28 @@ def kind_of(feature: bytes) -> Kind | None:
     return None if name is None else Kind(name)
 
 
-def byte_strings(features: list[bytes]) -> list[list[bytes]]:
+def byte_strings(features: Features) -> list[list[bytes]]:
     """The strings of each bytes_list."""
-    return [_list_in(feature, Kind.BYTES).value[:] for feature in _parse("Feature", features)]
+    if (strings := lone_strings(features)) is not None:
+        return [[each] for each in strings.strings()]
+    parsed = _parse("Feature", features.encoded.strings())
+    return [_list_in(feature, Kind.BYTES).value[:] for feature in parsed]
 
 
-def packed_numbers(features: list[bytes], kind: Kind) -> list[bytes]:
-    """The numbers of each list, still encoded, end to end."""
-    sizes = list(map(len, features))
-    prefixes = {size: _usual_prefix(kind, size) for size in set(sizes)}
-    lists = list(map(bytes.removeprefix, features, map(prefixes.__getitem__, sizes)))
-    for index in compress(count(), map(operator.eq, lists, features)):  # Those with no such prefix.
-        lists[index] = _repacked(features[index], kind)
-    return lists
+def lone_strings(features: Features) -> Slices | None:
+    """The string of each bytes_list, if all have exactly one."""
+    return None if np.count_nonzero(features.tags != _TAGS[Kind.BYTES]) else features.contents
 
 
-@functools.lru_cache(maxsize=4096)
-def _usual_prefix(kind: Kind, size: int) -> bytes:
-    """What comes before the numbers in a feature of this size that is one packed list."""
-    prefix = b""
-    for tag in (_TAGS[kind], _VALUES_TAG):
-        rest = size - len(prefix) - len(tag)
-        lengths = (n for n in range(max(rest - 5, 0), rest) if n + len(encode_varint(n)) == rest)
-        if (length := next(lengths, None)) is None:
-            return b""  # No such feature has this size.
-        prefix += tag + encode_varint(length)
-    return prefix
+def packed_numbers(features: Features, kind: Kind) -> Slices:
+    """The numbers of each list, still encoded."""
+    (unusual,) = (features.tags != _TAGS[kind]).nonzero()
+    if not len(unusual):
+        return features.contents
+    lists = features.contents.strings()
+    for row in unusual.tolist():
+        lists[row] = _repacked(features.encoded[row], kind)
+    return Slices.of(lists)
 
 
 def _repacked(feature: bytes, kind: Kind) -> bytes:

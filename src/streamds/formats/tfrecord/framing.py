@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from streamds import storage
+from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats.blocks import picked
 from streamds.formats.compression import MAX_DEFLATE_EXPANSION, compression_of, decompressed
 from streamds.formats.errors import FormatError
+from streamds.formats.tfrecord.slices import Slices
 from streamds.formats.unpacking import Unpacked
 
 MAX_RECORD_BYTES = 2**30
@@ -24,6 +25,7 @@ _HEADER_BYTES = _LENGTH_BYTES + _CHECKSUM_BYTES
 _FRAME_BYTES = _HEADER_BYTES + _CHECKSUM_BYTES
 _READ_BYTES = 256 * 1024
 _HOP_BYTES = 8 * 1024
+_SMALL_RECORD_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -31,27 +33,32 @@ class Records:
     """Neighbouring records whose payloads are not yet checked, and where the first one is.
 
     Attributes:
+        data: The records as they are in the file.
+        bounds: Where in `data` each starts, and where the last one ends.
         offset: Where it starts. In a compressed file, that counts the plain bytes.
     """
 
-    payloads: list[bytes]
-    checksums: list[bytes]
+    data: bytes
+    bounds: Array
     number: int
     offset: int
 
     def __len__(self) -> int:
-        return len(self.payloads)
+        return len(self.bounds) - 1
 
-    def checked(self, rows: Sequence[int]) -> list[bytes]:
+    def checked(self, rows: Sequence[int]) -> Slices:
         """The payloads at these indices, if all pass their checksums."""
-        payloads = picked(self.payloads, rows)
-        crcs = np.fromiter(map(_crc32c(), payloads), np.uint32, len(payloads))
-        if _masked(crcs).astype("<u4").tobytes() != b"".join(picked(self.checksums, rows)):
+        picks = np.arange(rows.start, rows.stop) if isinstance(rows, range) else np.array(rows)
+        ends = self.bounds[picks + 1] - _CHECKSUM_BYTES
+        payloads = Slices(self.data, self.bounds[picks] + _HEADER_BYTES, ends)
+        crcs = np.fromiter(map(_crc32c(), payloads.strings()), np.uint32, len(payloads))
+        stored = Slices(self.data, ends, ends + _CHECKSUM_BYTES).joined()
+        if _masked(crcs).astype("<u4").tobytes() != stored:
             raise InputError("the record is damaged: its data fails the CRC checksum")
         return payloads
 
     def offset_of(self, row: int) -> int:
-        return self.offset + sum(map(len, self.payloads[:row])) + row * _FRAME_BYTES
+        return self.offset + int(self.bounds[row])
 
     def fault(self, problem: object, row: int = 0) -> FormatError:
         """An error that blames the record at this index."""
@@ -74,10 +81,8 @@ def read_records(
             plain.skip(offset)
             plain.raise_damage()
         while True:
-            payloads, checksums, problem = _read_group(
-                file, most_bytes - offset, max_count, max_bytes
-            )
-            records = Records(payloads, checksums, number, offset)
+            data, bounds, problem = _read_group(file, most_bytes - offset, max_count, max_bytes)
+            records = Records(data, np.array(bounds, np.intp), number, offset)
             if records:
                 yield records
             if problem:
@@ -109,25 +114,41 @@ def count_records(path: str) -> int:
 
 def _read_group(
     file: BufferedReader, bytes_left: int, max_count: int, max_bytes: int
-) -> tuple[list[bytes], list[bytes], InputError | None]:
-    """Whole records' payloads and checksums, and what cut the group short, if anything did."""
-    payloads, checksums, size = [], [], 0
+) -> tuple[bytes, list[int], InputError | None]:
+    """Whole records, their bounds, and what cut the group short, if anything did."""
+    pieces: list[bytes] = []
+    bounds, problem = [0], None
     try:
-        for _ in range(max_count):
-            if size >= max_bytes or not (header := file.read(_HEADER_BYTES)):
+        while len(bounds) <= max_count and bounds[-1] < max_bytes:
+            if not (header := file.read(_HEADER_BYTES)):
                 break
             length = _length_in(header)
-            size += length + _FRAME_BYTES
-            if size > bytes_left:
+            end = bounds[-1] + length + _FRAME_BYTES
+            if end > bytes_left:
                 raise _cut_off(length)
-            payload, checksum = file.read(length), file.read(_CHECKSUM_BYTES)
-            if len(checksum) < _CHECKSUM_BYTES:
+            if len(rest := file.read(length + _CHECKSUM_BYTES)) < length + _CHECKSUM_BYTES:
                 raise _cut_off(length)
-            payloads.append(payload)
-            checksums.append(checksum)
+            pieces += header, rest
+            bounds.append(end)
+            if length <= _SMALL_RECORD_BYTES and len(bounds) <= max_count:
+                ends = _record_ends(file.peek(), max_count + 1 - len(bounds), max_bytes - end)
+                pieces.append(file.read(ends[-1] if ends else 0))
+                bounds += [end + each for each in ends]
     except InputError as error:
-        return payloads, checksums, error
-    return payloads, checksums, None
+        problem = error
+    return b"".join(pieces), bounds, problem
+
+
+def _record_ends(data: bytes, max_count: int, max_bytes: int) -> list[int]:
+    """Where the whole records at the start of `data` end. It is quicker than reading each."""
+    ends, at, stop = [], 0, min(max_bytes, len(data))
+    with suppress(InputError):  # It is met again when that record is read by itself.
+        for _ in range(max_count):
+            if at >= stop:
+                break
+            at += _length_in(data[at : at + _HEADER_BYTES]) + _FRAME_BYTES
+            ends.append(at)
+    return ends[:-1] if at > len(data) else ends
 
 
 def _cut_off(length: int) -> InputError:
@@ -147,9 +168,11 @@ def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BufferedReader, int]
             with decompressed(file, compression, buffer_bytes) as plain:
                 yield plain, size * MAX_DEFLATE_EXPANSION
         else:
-            raise Records([], [], 0, 0).fault(
+            raise FormatError(
                 "this is not a TFRecord file, or its start is damaged: it begins with neither a "
-                f"length that passes its CRC checksum, nor gzip or zlib data, but with {head!r}"
+                f"length that passes its CRC checksum, nor gzip or zlib data, but with {head!r}",
+                record=0,
+                offset=0,
             )
 
 

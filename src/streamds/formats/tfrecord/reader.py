@@ -19,7 +19,7 @@ from streamds.formats.blocks import (
 )
 from streamds.formats.schema import Field
 from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
-from streamds.formats.tfrecord.example import Examples, Kind, kind_of, parse_examples
+from streamds.formats.tfrecord.example import Examples, Features, Kind, kind_of, parse_examples
 from streamds.formats.tfrecord.framing import Records, read_records
 
 _SEQUENCES = (
@@ -95,7 +95,7 @@ def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:
     return block
 
 
-def _features_named(examples: Examples, name: str) -> list[bytes]:
+def _features_named(examples: Examples, name: str) -> Features:
     if (features := examples.features.get(name)) is None:
         problem = f"there is no feature {name!r}; the record has {sorted(examples.names)[:50]}"
         raise InputError(f"{problem}; {_SEQUENCES}" if examples.have_sequences else problem)
@@ -103,7 +103,7 @@ def _features_named(examples: Examples, name: str) -> list[bytes]:
 
 
 def _first_kind(examples: Examples, name: str) -> Kind:
-    (feature,) = _features_named(examples, name)
+    feature = _features_named(examples, name).encoded[0]
     with _naming(name):
         if (kind := kind_of(feature)) is None:
             raise InputError("it holds no list, so its type is unknown; pass a schema")
