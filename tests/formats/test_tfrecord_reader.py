@@ -3,12 +3,12 @@ import random
 import tracemalloc
 import zlib
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamds.core.columns import cells_of
+from streamds.formats.blocks import BLOCK_BYTES, BLOCK_ROWS
 from streamds.formats.errors import FormatError
 from streamds.formats.schema import TYPES, Field
 from streamds.formats.tfrecord import decoding
@@ -29,6 +29,7 @@ from tests.tfrecords import (
 )
 
 RECORD_BYTES = len(numbered(1))
+MANY = 30  # So many records are taken apart together, and fewer one by one.
 UNKNOWN = field(9, b"future") + varint(10 << 3) + varint(300)
 
 
@@ -86,11 +87,13 @@ def test_rows_come_back_however_they_were_encoded(path, rows, chance, oddness):
         ]
         return field(1, b"".join(entries[:: -1 if odd() else 1])) + UNKNOWN * odd()
 
-    assert read(path, framed(*map(encoded, rows))) == (rows, None)
+    payloads = list(map(encoded, rows))
+    assert read(path, framed(*payloads)) == (rows, None)
+    assert read(path, framed(*payloads) * MANY) == (rows * MANY, None)
 
 
 def test_lists_are_right_at_every_size_where_a_length_grows_a_byte(path):
-    rows = [{"x": [5] * size} for size in [*range(120, 135), *range(16376, 16390)]]
+    rows = [{"x": [5] * size} for size in [*range(110, 135), *range(16360, 16390)]]
     assert read(path, framed(*(example(x=ints(*row["x"])) for row in rows))) == (rows, None)
 
 
@@ -107,10 +110,44 @@ def test_lists_are_right_at_every_size_where_a_length_grows_a_byte(path):
         (field(1, field(1, field(2, ints(3)) + UNKNOWN + field(1, b"x"))), [3]),
     ],
 )
-@pytest.mark.parametrize("neighbours", [0, 1])
-def test_unusual_encodings_mean_what_protobuf_says(path, payload, expected, neighbours):
-    rows, fault = read(path, numbered(neighbours) + framed(payload, payload), typed("int64"))
-    assert (rows, fault) == (counting(neighbours) + [{"x": expected}] * 2, None)
+@pytest.mark.parametrize("neighbours", [0, 1, MANY])
+@pytest.mark.parametrize("copies", [2, MANY])
+def test_unusual_encodings_mean_what_protobuf_says(path, payload, expected, neighbours, copies):
+    rows, fault = read(path, numbered(neighbours) + framed(payload) * copies, typed("int64"))
+    assert (rows, fault) == (counting(neighbours) + [{"x": expected}] * copies, None)
+
+
+def test_long_and_short_integers_can_be_far_apart_in_one_block(path):
+    rows = [{"x": [number] * 400} for number in [300] * 400 + [-1, 2**28, 2**32] + [5] * 400]
+    assert read(path, framed(*(example(x=ints(*row["x"])) for row in rows))) == (rows, None)
+
+
+def test_features_in_the_same_place_are_told_apart_by_name(path):
+    swapped = framed(example(y=ints(2), x=ints(1)))
+    content = framed(example(x=ints(1), y=ints(2))) * MANY + swapped
+    assert read(path, content) == ([{"x": [1], "y": [2]}] * (MANY + 1), None)
+
+
+def test_many_sequence_examples_give_only_a_context_that_is_named(path):
+    content = framed(example(x=ints(1)) + field(2, entry("steps", b""))) * MANY
+    assert read(path, content, typed("int64")) == ([{"x": [1]}] * MANY, None)
+    rows, fault = read(path, content)
+    assert not rows
+    assert "SequenceExample" in str(fault)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_group_ends_with_the_record_that_reaches_a_limit(path, compress):
+    chance = random.Random(3)
+    sizes = [chance.randrange(most) for most in [50] * 1500 + [2500] * 2500 + [9000] * 300]
+    records = [framed(example(x=texts(bytes(size)))) for size in sizes]
+    expected, offset, start = [(0, 0)], 0, 0
+    for number, record in enumerate(records):
+        if number - expected[-1][1] == BLOCK_ROWS or offset - start >= BLOCK_BYTES:
+            expected.append((start := offset, number))
+        offset += len(record)
+    groups = record_groups(write(path, compress(b"".join(records))), (), typed("uint8"))
+    assert [group.place for group in groups] == expected
 
 
 def test_blocks_are_bounded_and_stacked(path):
@@ -260,7 +297,8 @@ def test_a_mutated_example_reads_the_same_among_others_as_alone(path, with_schem
     for _ in range(400):
         payload = mutated(chance.choice(PAYLOADS), chance)
         alone, fault = read(path, framed(payload), wanted)
-        among, _ = read(path, framed(PAYLOADS[0], payload, PAYLOADS[0]), wanted)
-        np.testing.assert_equal(among, good if fault else good + alone + good)
+        among, _ = read(path, framed(PAYLOADS[0], payload, *PAYLOADS[:1] * MANY), wanted)
+        assert repr(among) == repr(good if fault else good + alone + good * MANY)  # NaN is no bar.
+        assert repr(read(path, framed(payload) * MANY, wanted)[0]) == repr(alone * MANY)
         outcomes.add(fault is None)
     assert outcomes == {True, False}

@@ -10,7 +10,14 @@ from streamds.core.columns import Column, stack_if_alike
 from streamds.core.errors import InputError
 from streamds.formats.exact_cells import texts_cell
 from streamds.formats.schema import Field, Shape
-from streamds.formats.tfrecord.example import Features, Kind, byte_strings, kind_of, lone_strings, packed_numbers
+from streamds.formats.tfrecord.example import (
+    Features,
+    Kind,
+    byte_strings,
+    kind_of,
+    lone_strings,
+    packed_numbers,
+)
 from streamds.formats.tfrecord.slices import Slices
 from streamds.formats.tfrecord.varints import decode_varints
 

@@ -131,24 +131,25 @@ def _read_group(
             pieces += header, rest
             bounds.append(end)
             if length <= _SMALL_RECORD_BYTES and len(bounds) <= max_count:
-                ends = _record_ends(file.peek(), max_count + 1 - len(bounds), max_bytes - end)
-                pieces.append(file.read(ends[-1] if ends else 0))
-                bounds += [end + each for each in ends]
+                _add_bounds(bounds, file.peek(), max_count, max_bytes)
+                pieces.append(file.read(bounds[-1] - end))
     except InputError as error:
         problem = error
     return b"".join(pieces), bounds, problem
 
 
-def _record_ends(data: bytes, max_count: int, max_bytes: int) -> list[int]:
-    """Where the whole records at the start of `data` end. It is quicker than reading each."""
-    ends, at, stop = [], 0, min(max_bytes, len(data))
+def _add_bounds(bounds: list[int], ahead: bytes, max_count: int, max_bytes: int) -> None:
+    """Add the whole records in the bytes that follow, which is quicker than reading each."""
+    start, at = bounds[-1], 0
+    stop = min(max_bytes - start, len(ahead))
     with suppress(InputError):  # It is met again when that record is read by itself.
-        for _ in range(max_count):
+        for _ in range(max_count + 1 - len(bounds)):
             if at >= stop:
                 break
-            at += _length_in(data[at : at + _HEADER_BYTES]) + _FRAME_BYTES
-            ends.append(at)
-    return ends[:-1] if at > len(data) else ends
+            at += _length_in(ahead[at : at + _HEADER_BYTES]) + _FRAME_BYTES
+            bounds.append(start + at)
+    if at > len(ahead):
+        bounds.pop()
 
 
 def _cut_off(length: int) -> InputError:

@@ -1,5 +1,6 @@
 """From a TFRecord file to blocks of rows."""
 
+import functools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -63,6 +64,7 @@ def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
     """A file's records, then any `FormatError`."""
     # A place is a record's offset in the plain bytes, and its number.
     offset, first = checked_place(place, (0, 0))
+    _keep_freed_memory()
 
     def group(records: Records) -> Group:
         def convert(rows: Sequence[int]) -> Columns:
@@ -75,6 +77,15 @@ def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
 
     with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES, offset, first)) as runs:
         yield from starting_at(place, first, map(group, runs))
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each group's temporary arrays, and faulting them in again.
+
+    It keeps up to twice the largest block that was ever freed: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(8 * BLOCK_BYTES)
 
 
 def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:

@@ -8,14 +8,13 @@ from streamds.formats.tfrecord.slices import Slices
 
 _MAX_BYTES = 10
 _WORD_BYTES = 4
-# Larger temporary arrays come fresh from the system, and their page faults triple the time.
-_PIECE_BYTES = 64 * 1024
+_PIECE_BYTES = 128 * 1024  # Its temporary arrays are up to 24 times as large.
 
 
 def decode_varints(lists: Slices) -> tuple[Slices, DType]:
     """The values of packed lists, as the memory of a type that casts as their int64 would."""
     # A zero byte ends the value before the first, and more let a word be read at any byte.
-    data = np.frombuffer(b"\0" + lists.joined() + bytes(_WORD_BYTES), np.uint8)
+    data = np.frombuffer(b"".join((b"\0", lists.joined(), bytes(_WORD_BYTES))), np.uint8)
     if data.max() < 128:
         return lists, data.dtype
     ends = lists.sizes.cumsum()
@@ -23,7 +22,9 @@ def decode_varints(lists: Slices) -> tuple[Slices, DType]:
         raise InputError("its last integer is cut off")
     step = max(len(lists) * _PIECE_BYTES // len(data), 1)
     bounds = np.concatenate([[0], ends])
-    pieces = [_decode_piece(data, bounds[row : row + step + 1]) for row in range(0, len(ends), step)]
+    pieces = [
+        _decode_piece(data, bounds[row : row + step + 1]) for row in range(0, len(ends), step)
+    ]
     values, counts = zip(*pieces, strict=True)
     dtype = np.result_type(*{each.dtype for each in values})
     joined = b"".join(each.astype(dtype, copy=False).data for each in values)
