@@ -22,9 +22,8 @@ def decode_varints(lists: Slices) -> tuple[Slices, DType]:
         raise InputError("its last integer is cut off")
     step = max(len(lists) * _PIECE_BYTES // len(data), 1)
     bounds = np.concatenate([[0], ends])
-    pieces = [
-        _decode_piece(data, bounds[row : row + step + 1]) for row in range(0, len(ends), step)
-    ]
+    rows = range(0, len(lists), step)
+    pieces = (_decode_piece(data, bounds[row : row + step + 1]) for row in rows)
     values, counts = zip(*pieces, strict=True)
     dtype = np.result_type(*{each.dtype for each in values})
     joined = b"".join(each.astype(dtype, copy=False).data for each in values)
