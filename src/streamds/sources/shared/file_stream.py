@@ -6,6 +6,7 @@ open file stands in it, and names the rows in the window by their positions in i
 
 import base64
 import itertools
+import time
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -35,6 +36,10 @@ WINDOW_BYTES = 128 * 2**20
 _BLOCK_ROWS = 1024
 _BLOCK_BYTES = 4 * 2**20
 _OFFSET = "offset"  # Among a row's origins, if its format has one for it.
+
+# These change no result.
+_JOB_BLOCKS = 8
+_JOB_SECONDS = 0.02
 
 
 class Span(NamedTuple):
@@ -145,6 +150,29 @@ def in_order(stream: Stream, note: Callable[[Json], None]) -> Blocks:
         while (found := stream.read()) is not None:
             yield found[0]
             note({"stream": stream.saved()})
+
+
+def in_jobs(blocks: Blocks, max_bytes: int) -> Generator[list[Chunk], None, None]:
+    """A few blocks at a time, since a hand-off from the thread for each slows a quick format.
+
+    The first comes alone, so that it comes soon. Blocks before a fault are given before it.
+    """
+    with closing(blocks):
+        for number in itertools.count(1):
+            job, nbytes, deadline = [], 0, time.monotonic() + _JOB_SECONDS
+            try:
+                for block in itertools.islice(blocks, min(number, _JOB_BLOCKS)):
+                    job.append(block)
+                    nbytes += block.nbytes
+                    if nbytes >= max_bytes or time.monotonic() >= deadline:
+                        break
+            except Exception:
+                if job:
+                    yield job
+                raise
+            if not job:
+                return
+            yield job
 
 
 class Window:

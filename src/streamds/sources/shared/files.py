@@ -33,6 +33,7 @@ from streamds.sources.shared.file_stream import (
     Stream,
     Window,
     blaming,
+    in_jobs,
     in_order,
 )
 from streamds.sources.shared.locations import saved_location
@@ -156,17 +157,18 @@ class FileSource(Source):
         return Size(min(rows, self.row_limit() or rows))
 
     async def chunks(self, current: Pass) -> Chunks:
-        blocks, position = (
-            self._blocks(current),
-            0 if current.start is None else current.start.output,
-        )
+        # A block that is ready must not wait for the next one to come over the network.
+        is_remote = any(map(storage.is_remote, self.selection.files))
+        jobs = in_jobs(self._blocks(current), 0 if is_remote else current.stage.workers.memory // 2)
+        position = 0 if current.start is None else current.start.output
         try:
             async with storage.Session() as session:
-                while block := await current.call(session.serving, next, blocks, None):
-                    position = block.end
-                    yield block
+                while blocks := await current.call(session.serving, next, jobs, None):
+                    position = blocks[-1].end
+                    while blocks:
+                        yield blocks.pop(0)
         finally:
-            current.stage.workers.submit(blocks.close)  # On the thread, after the block in hand.
+            current.stage.workers.submit(jobs.close)  # On the thread, after the job in hand.
         if self.shard and not position:
             raise InputError(f"shard {self.shard[1]} has no rows; {_SHARE_ROWS_INSTEAD}")
         if not (position or self.may_be_empty):
