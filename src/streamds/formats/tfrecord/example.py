@@ -128,7 +128,8 @@ def _parse_together(payloads: Slices) -> Examples | None:
 
 def _entries_of(maps: Slices) -> Slices | None:
     """Every map's first entry, then every second, and so on. None unless all have as many."""
-    starts, ends = [], [maps.starts]
+    starts: list[Array] = []
+    ends = [maps.starts]
     while not starts or _differ(ends[-1], maps.ends):
         entries = _fields_at(maps.data, ends[-1], _FIRST)
         if np.count_nonzero(entries.ends > maps.ends):
