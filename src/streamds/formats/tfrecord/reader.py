@@ -1,5 +1,6 @@
 """From a TFRecord file to blocks of rows."""
 
+import functools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -19,7 +20,7 @@ from streamds.formats.blocks import (
 )
 from streamds.formats.schema import Field
 from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
-from streamds.formats.tfrecord.example import Examples, Kind, kind_of, parse_examples
+from streamds.formats.tfrecord.example import Examples, Features, Kind, kind_of, parse_examples
 from streamds.formats.tfrecord.framing import Records, read_records
 
 _SEQUENCES = (
@@ -63,6 +64,7 @@ def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
     """A file's records, then any `FormatError`."""
     # A place is a record's offset in the plain bytes, and its number.
     offset, first = checked_place(place, (0, 0))
+    _keep_freed_memory()
 
     def group(records: Records) -> Group:
         def convert(rows: Sequence[int]) -> Columns:
@@ -75,6 +77,15 @@ def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
 
     with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES, offset, first)) as runs:
         yield from starting_at(place, first, map(group, runs))
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each group's temporary arrays, and faulting them in again.
+
+    It keeps up to twice the largest block that was ever freed: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(8 * BLOCK_BYTES)
 
 
 def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:
@@ -95,7 +106,7 @@ def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:
     return block
 
 
-def _features_named(examples: Examples, name: str) -> list[bytes]:
+def _features_named(examples: Examples, name: str) -> Features:
     if (features := examples.features.get(name)) is None:
         problem = f"there is no feature {name!r}; the record has {sorted(examples.names)[:50]}"
         raise InputError(f"{problem}; {_SEQUENCES}" if examples.have_sequences else problem)
@@ -103,7 +114,7 @@ def _features_named(examples: Examples, name: str) -> list[bytes]:
 
 
 def _first_kind(examples: Examples, name: str) -> Kind:
-    (feature,) = _features_named(examples, name)
+    feature = _features_named(examples, name).encoded[0]
     with _naming(name):
         if (kind := kind_of(feature)) is None:
             raise InputError("it holds no list, so its type is unknown; pass a schema")
