@@ -27,7 +27,7 @@ ROWS = 40_000
 FILES = 4
 FEATURES = {"tokens": ("int64", [128]), "floats": ("float32", [16]), "label": ("int64", [])}
 COLUMNS = [((128,), np.int64), ((16,), np.float32), ((), np.int64)]
-TARGETS = [Target(1.1)]
+TARGETS = [Target(1.8, peer="tensorflow")]
 
 
 def streamds(folder):
