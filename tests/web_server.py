@@ -22,6 +22,7 @@ class Exchange:
     headers: dict
     start: int | None = None
     stop: int | None = None
+    method: str = "GET"
 
     status: int | None = None
     resets: bool = False
@@ -77,7 +78,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path, _, query = self.path.partition("?")
-        exchange = Exchange(unquote(path), query, dict(self.headers))
+        exchange = Exchange(unquote(path), query, dict(self.headers), method=self.command)
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             exchange.start, exchange.stop = int(wanted[1]), int(wanted[2] or sys.maxsize) + 1
         self.server.log.append(exchange)
@@ -88,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(exchange.status)
         else:
             self.serve(exchange)
+
+    do_HEAD = do_GET
 
     def serve(self, exchange):
         target = self.server.root / exchange.path.lstrip("/")
@@ -105,7 +108,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, headers=None, body=b""):
         self._send_head(status, {"Content-Length": len(body), **(headers or {})})
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def send_file(self, target, exchange):
         facts = target.stat()
@@ -123,6 +127,8 @@ class Handler(BaseHTTPRequestHandler):
             "chunked": {"Transfer-Encoding": "chunked"},
             "none": {"Connection": "close"},
         }[exchange.framing]
+        if self.command == "HEAD":
+            return self._send_head(status, headers)
         is_cut = exchange.cut_at is not None and exchange.cut_at < stop
         exchange.sent = range(start, max(exchange.cut_at, start) if is_cut else stop)
         with target.open("rb") as file:

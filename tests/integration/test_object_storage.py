@@ -102,6 +102,17 @@ def test_a_listing_of_several_pages_has_every_file_and_no_marker(bucket):
     assert text._node.data_files() == [f"{url}/{name}" for name in names]
 
 
+def test_versions_come_from_a_listing_or_from_each_object(bucket):
+    folder = bucket.put("versions", dict.fromkeys("abcdefgh", b"1"))
+    options = storage.Options(bucket.options())
+    urls = [storage.locate("url", f"{folder}/{name}", options) for name in "abcdefghi"]
+    before = storage.versions(urls)
+    assert before == [storage.versions([url])[0] for url in urls] and before[-1] == "missing"
+    bucket.put("versions", {"a": b"2"})
+    after = storage.versions(urls)
+    assert after[0] != before[0] and after[1:] == before[1:]
+
+
 def test_a_new_dataset_sees_new_files(bucket):
     for expected in ["a"], ["a", "b"]:
         url = bucket.put("growing", {f"{expected[-1]}.txt": expected[-1].encode()})

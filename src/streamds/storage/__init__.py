@@ -25,6 +25,7 @@ from streamds.storage.folders import (
     scan,
     scan_each,
 )
+from streamds.storage.metadata import versions
 from streamds.storage.objects import fetch_file
 from streamds.storage.sessions import Session
 from streamds.storage.urls import Options, Url, absolute, is_remote, locate
@@ -54,4 +55,5 @@ __all__ = [
     "scan",
     "scan_each",
     "size_of",
+    "versions",
 ]

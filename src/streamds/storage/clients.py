@@ -5,7 +5,8 @@ import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple, TypeAlias
 
 from streamds.storage.problems import Problem
 from streamds.storage.urls import Url
@@ -31,6 +32,21 @@ class Entry:
         return not self._is_dir
 
 
+class Version(NamedTuple):
+    """What a server tells of an object. It may leave either part out.
+
+    Attributes:
+        tag: Changes whenever the object does: its ETag, generation or time of modification.
+    """
+
+    size: int | None = None
+    tag: str | None = None
+
+
+Page: TypeAlias = tuple[Iterable[tuple[str, Version]], Any]
+"""Some names in a folder, and the token for the next page, if any. A subfolder's ends in "/"."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """The answer to a request for some of an object's bytes.
@@ -38,13 +54,13 @@ class Reply:
     Attributes:
         start: Where in the object `body` starts, or None if the server sends it all regardless.
         size: The whole object's, if the server says.
-        version: Something that changes whenever the object does, if the server gives one.
+        tag: As in `Version`.
     """
 
     body: AsyncIterator[bytes]
     start: int | None
     size: int | None
-    version: object
+    tag: str | None
 
 
 class PastTheEnd(Exception):
@@ -66,18 +82,14 @@ class Client:
         if (session := getattr(self.filesystem, "_session", None)) is not None:
             await session.close()
 
-    async def page(self, folder: Url, token: Any) -> tuple[Iterable[tuple[str, int | None]], Any]:
-        """Some names in a folder with their sizes, and the token for the next page, if any.
-
-        A subfolder's name ends in "/".
-        """
+    async def page(self, folder: Url, token: Any) -> Page:
         prefix = self.filesystem._strip_protocol(folder.base).rstrip("/") + "/"
         listed = []
         for info in await self._call("ls", folder.base, detail=True):
             if info["name"].startswith(prefix):
                 name = info["name"][len(prefix) :]
                 is_folder = info["type"] == "directory"
-                listed.append((name.rstrip("/") + "/" if is_folder else name, info.get("size")))
+                listed.append((name.rstrip("/") + "/" if is_folder else name, _version_in(info)))
         return listed, None
 
     @asynccontextmanager
@@ -87,19 +99,21 @@ class Client:
             data = await self._call("cat_file", url.base)
             yield Reply(_once(data), 0, len(data), None)
             return
-        size, version = await self._describe(url)
+        size, tag = await self.version(url)
+        assert size is not None
         if start >= size:
             raise PastTheEnd
         data = await self._call("cat_file", url.base, start=start, end=min(stop or size, size))
-        if await self._describe(url) != (size, version):
+        if await self.version(url) != (size, tag):
             raise changed()
-        yield Reply(_once(data), start, size, version)
+        yield Reply(_once(data), start, size, tag)
 
-    async def _describe(self, url: Url) -> tuple[int, object]:
+    async def version(self, url: Url) -> Version:
+        """One try at asking about an object, without its data where the server allows that."""
         info = await self._call("info", url.base)
         if info["type"] == "directory":
             raise is_a_folder()
-        return int(info["size"]), info.get("generation") or info.get("created")
+        return _version_in(info)
 
     async def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         if not self.filesystem.async_impl:  # Only memory:// is not, and it never waits.
@@ -114,6 +128,13 @@ class Client:
             if isinstance(error, ValueError) and str(error).startswith("Bad Request"):
                 raise Problem("the server calls the request or its credentials invalid") from None
             raise
+
+
+def _version_in(info: dict[str, Any]) -> Version:
+    tag = info.get("generation") or info.get("created")
+    # memory:// gives a number in a listing, and else a datetime.
+    tag = tag.timestamp() if isinstance(tag, datetime) else tag
+    return Version(int(info.get("size") or 0), str(tag) if tag else None)
 
 
 def _filesystem_class(scheme: str) -> Any:
@@ -153,8 +174,18 @@ def reply_of(status: int, headers: Mapping[str, str], body: AsyncIterator[bytes]
         start, size = int(match[1]), None if match[2] == "*" else match[2]
     if size is None:
         check_end_is_marked(headers)
-    version = headers.get("etag") or headers.get("last-modified")
-    return Reply(body, start, None if size is None else int(size), version)
+    return Reply(body, start, None if size is None else int(size), tag_in(headers))
+
+
+def tag_in(headers: Mapping[str, str]) -> str | None:
+    # Some servers quote an ETag in a reply's headers, and not in a listing.
+    return headers.get("etag", "").strip('"') or headers.get("last-modified")
+
+
+def version_in(headers: Mapping[str, str]) -> Version:
+    """From the answer to a HEAD."""
+    size = headers.get("content-length")
+    return Version(None if size is None else int(size), tag_in(headers))
 
 
 def changed() -> Problem:

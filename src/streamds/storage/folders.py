@@ -117,7 +117,7 @@ async def _entries(session: Session, folder: Url) -> list[clients.Entry]:
     token = None
     while True:
         listed, token = await retrying(folder, functools.partial(page, token))
-        sizes.update(listed)
+        sizes.update((name, version.size) for name, version in listed)
         if token is None:
             break
     entries = []

@@ -1,13 +1,13 @@
 """http:// and https://, through the session of fsspec's filesystem."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from streamds.storage import clients
-from streamds.storage.clients import Client, PastTheEnd, Reply
+from streamds.storage.clients import Client, Page, PastTheEnd, Reply, Version
 from streamds.storage.problems import Problem
 from streamds.storage.urls import Url
 
@@ -18,7 +18,7 @@ class HttpClient(Client):
     def __init__(self, scheme: str, options: dict[str, Any]) -> None:
         super().__init__(scheme, {"get_client": _new_session} | options)
 
-    async def page(self, folder: Url, token: Any) -> tuple[Iterable[tuple[str, None]], None]:
+    async def page(self, folder: Url, token: Any) -> Page:
         """The links on the folder's index page that lead to something directly in it."""
         async with self._request(folder.child(""), {}) as response:
             clients.check_status(response.status)
@@ -32,7 +32,7 @@ class HttpClient(Client):
                     raise Problem(f"its index page is over the limit of {MAX_INDEX_BYTES} bytes")
             index = _Index(str(response.url.with_user(None)))
         index.feed(page.decode("utf-8", "surrogateescape"))
-        return [(name, None) for name in index.names], None
+        return [(name, Version()) for name in index.names], None
 
     @asynccontextmanager
     async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
@@ -40,22 +40,44 @@ class HttpClient(Client):
             if response.status == 416:
                 raise PastTheEnd
             clients.check_status(response.status)
-            # With a query, such an address may also be a script that serves files.
-            is_page = response.content_type == "text/html" or not response.url.query_string
-            if response.url.path.endswith("/") and is_page:
-                raise clients.is_a_folder()
+            _check_is_file(response)
             yield clients.reply_of(response.status, response.headers, response.content.iter_any())
 
+    async def version(self, url: Url) -> Version:
+        async with self._request(url, {}, "HEAD") as response:
+            if response.status == 200:
+                _check_is_file(response)
+                if (version := clients.version_in(response.headers)).size and version.tag:
+                    return version
+            elif (problem := Problem.of_status(response.status)).transient:
+                raise problem
+        # A signed URL allows only GET, and some servers say less in answer to a HEAD.
+        with suppress(PastTheEnd):
+            async with self.get(url, 0, 1) as reply:
+                return Version(reply.size, reply.tag)
+        async with self.get(url, 0, None) as reply:  # It is empty.
+            return Version(reply.size, reply.tag)
+
     @asynccontextmanager
-    async def _request(self, url: Url, headers: dict[str, str]) -> AsyncIterator[Any]:
+    async def _request(
+        self, url: Url, headers: dict[str, str], method: str = "GET"
+    ) -> AsyncIterator[Any]:
         import yarl
 
         session, options = await self.filesystem.set_session(), self.filesystem.kwargs
         # Ranges and sizes count the stored bytes, so those are what must arrive.
         headers = {**options.get("headers", {}), **headers, "Accept-Encoding": "identity"}
         own = {"headers": headers, "auto_decompress": False, "raise_for_status": False}
-        async with session.get(yarl.URL(url.address, encoded=True), **options | own) as response:
+        address = yarl.URL(url.address, encoded=True)
+        async with session.request(method, address, **options | own) as response:
             yield response
+
+
+def _check_is_file(response: Any) -> None:
+    # With a query, such an address may also be a script that serves files.
+    is_page = response.content_type == "text/html" or not response.url.query_string
+    if response.url.path.endswith("/") and is_page:
+        raise clients.is_a_folder()
 
 
 async def _new_session(loop: None, **options: Any) -> Any:

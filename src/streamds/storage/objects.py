@@ -92,11 +92,11 @@ class RemoteObject:
 
     def _check(self, reply: Reply, wanted: int, is_part: bool) -> int:
         """Where its body starts."""
-        for known, told in (self.size, reply.size), (self._version, reply.version):
+        for known, told in (self.size, reply.size), (self._version, reply.tag):
             if known is not None and told is not None and known != told:
                 raise changed()
         self.size = self.size if reply.size is None else reply.size
-        self._version = self._version or reply.version
+        self._version = self._version or reply.tag
         if is_part and (reply.start is None or reply.size is None):
             self.takes_ranges = False
         if (reply.start or 0) > wanted:

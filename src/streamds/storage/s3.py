@@ -2,12 +2,12 @@
 
 import errno
 import functools
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from streamds.storage import clients
-from streamds.storage.clients import Client, PastTheEnd, Reply
+from streamds.storage.clients import Client, Page, PastTheEnd, Reply, Version
 from streamds.storage.problems import Problem
 from streamds.storage.urls import Url
 
@@ -37,7 +37,7 @@ class S3Client(Client):
         if self.filesystem._s3 is not None:
             await self.filesystem._s3creator.__aexit__(None, None, None)
 
-    async def page(self, folder: Url, token: Any) -> tuple[Iterable[tuple[str, int]], Any]:
+    async def page(self, folder: Url, token: Any) -> Page:
         bucket, prefix = _bucket_and_key(folder.child(""))
         onward = {} if token is None else {"ContinuationToken": token}
         page = await self._ask(
@@ -48,9 +48,12 @@ class S3Client(Client):
         following = page.get("NextContinuationToken") if page["IsTruncated"] else None
         if page["IsTruncated"] and (not following or following == token):
             raise Problem("the listing has more pages, but the server gives no way to the next")
-        keys = [(each["Prefix"], 0) for each in page.get("CommonPrefixes", ())]
-        keys += [(each["Key"], each["Size"]) for each in page.get("Contents", ())]
-        listed = [(key[len(prefix) :], size) for key, size in keys]
+        keys = [(each["Prefix"], Version()) for each in page.get("CommonPrefixes", ())]
+        keys += [
+            (each["Key"], Version(each["Size"], each.get("ETag", "").strip('"') or None))
+            for each in page.get("Contents", ())
+        ]
+        listed = [(key[len(prefix) :], version) for key, version in keys]
         return listed, following
 
     @asynccontextmanager
@@ -67,6 +70,13 @@ class S3Client(Client):
             yield clients.reply_of(status, headers, _Pieces(reply["Body"]))
         finally:
             reply["Body"].close()
+
+    async def version(self, url: Url) -> Version:
+        bucket, key = _bucket_and_key(url)
+        if not key or key.endswith("/"):
+            raise clients.is_a_folder()
+        reply = await self._ask("head_object", Bucket=bucket, Key=key)
+        return clients.version_in(reply["ResponseMetadata"]["HTTPHeaders"])
 
     async def _ask(self, operation: str, **parameters: Any) -> Any:
         try:
