@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from streamds import config
 from streamds.storage import retries, sessions
 from tests.web_server import WebServer
 
@@ -21,3 +22,11 @@ def quick_retries(monkeypatch, caplog):
 def web(tmp_path, quick_retries):
     with WebServer(tmp_path) as server:
         yield server
+
+
+@pytest.fixture
+def downloads(tmp_path_factory):
+    """The folder of a download cache, which is on."""
+    config.set_download_cache(folder := tmp_path_factory.mktemp("cache"))
+    yield folder
+    config.set_download_cache(None)

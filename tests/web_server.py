@@ -31,6 +31,7 @@ class Exchange:
     takes_ranges: bool = True
     has_version: bool = True
     framing: str = "length"  # Or "chunked", or "none".
+    extra_headers: dict = field(default_factory=dict)
     sent: range = field(default=range(0))
 
 
@@ -86,7 +87,7 @@ class Handler(BaseHTTPRequestHandler):
         if exchange.resets:
             self.close_connection = True
         elif exchange.status:
-            self.answer(exchange.status)
+            self.answer(exchange.status, exchange.extra_headers)
         else:
             self.serve(exchange)
 
@@ -113,7 +114,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_file(self, target, exchange):
         facts = target.stat()
-        headers = {"ETag": f'"{facts.st_ino}-{facts.st_mtime_ns}"'} if exchange.has_version else {}
+        headers = self.version_of(facts) if exchange.has_version else {}
+        headers |= exchange.extra_headers
         status, start, stop = 200, 0, facts.st_size
         if exchange.start is not None and exchange.takes_ranges:
             if exchange.start >= facts.st_size:
@@ -141,6 +143,9 @@ class Handler(BaseHTTPRequestHandler):
         self._send_head(status, headers)
         self.close_connection |= is_cut
         return self.wfile.write(body)
+
+    def version_of(self, facts):
+        return {"ETag": f'"{facts.st_ino}-{facts.st_mtime_ns}"'}
 
     def _send_head(self, status, headers):
         self.send_response(status)

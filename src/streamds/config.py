@@ -8,6 +8,7 @@ Example:
 
 import itertools
 import math
+import os
 import random
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,7 @@ __all__ = [
     "get_auto_offload",
     "get_autotune_interval",
     "get_callback_timeout",
+    "get_download_cache",
     "get_enable_autotune",
     "get_enable_shared_mem",
     "get_enable_watchdog",
@@ -57,6 +59,7 @@ __all__ = [
     "set_auto_offload",
     "set_autotune_interval",
     "set_callback_timeout",
+    "set_download_cache",
     "set_enable_autotune",
     "set_enable_shared_mem",
     "set_enable_watchdog",
@@ -75,6 +78,7 @@ __all__ = [
 
 _REPORTED_WHEN_UNSEEDED = 5489
 _seed_versions = itertools.count(1)
+_download_cache: tuple[str, int | None] | None = None
 
 
 def set_seed(seed: int) -> None:
@@ -119,6 +123,34 @@ def set_memory_budget(num_bytes: int) -> None:
 def get_memory_budget() -> int:
     """How many bytes of rows one iterator may prepare ahead."""
     return settings.current().memory_budget
+
+
+def set_download_cache(folder: str | os.PathLike[str] | None, max_bytes: int | None = None) -> None:
+    """Keep remote files on local disk, for later epochs, later runs and other ranks.
+
+    It applies at once, also to iterators that are running.
+
+    Args:
+        folder: Where to keep them. It is created if need be. None turns the cache off.
+        max_bytes: The most that they may take. By default, half of the disk's free space.
+    """
+    global _download_cache
+    max_bytes = checks.optional_integer("max_bytes", max_bytes, 1, checks.INT64_MAX)
+    if folder is None:
+        if max_bytes is not None:
+            raise ValueError("max_bytes needs a folder; without one the download cache is off")
+        _download_cache = None
+        return
+    if "://" in str(folder):
+        raise ValueError("folder must be on a local disk, and this is a URL")
+    path = os.path.abspath(checks.path("folder", folder))
+    os.makedirs(path, exist_ok=True)
+    _download_cache = path, max_bytes
+
+
+def get_download_cache() -> tuple[str, int | None] | None:
+    """The folder and the `max_bytes` of the download cache, or None if it is off."""
+    return _download_cache
 
 
 def set_callback_timeout(timeout: int) -> None:

@@ -113,6 +113,39 @@ def test_versions_come_from_a_listing_or_from_each_object(bucket):
     assert after[0] != before[0] and after[1:] == before[1:]
 
 
+@pytest.fixture
+def requests(monkeypatch):
+    """The method and address of each request that goes out."""
+    import aiohttp
+
+    log, request = [], aiohttp.ClientSession.request
+
+    def logged(session, method, url, **options):
+        log.append((method, str(url)))
+        return request(session, method, url, **options)
+
+    monkeypatch.setattr(aiohttp.ClientSession, "request", logged)
+    return log
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_kept_files_are_not_downloaded_again(name, bucket, copies, downloads, requests):
+    for _ in range(2):
+        requests.clear()
+        assert_same_as_local(name, *copies, storage_options=bucket.options())
+    assert requests and all(method == "HEAD" or "list-type" in url for method, url in requests)
+
+
+def test_kept_images_are_checked_by_a_listing(bucket, downloads, requests):
+    url = bucket.put("checked", {f"cat/{number:02}": b"1" for number in range(50)})
+    data = ds.ImageFolderDataset(url, shuffle=False, storage_options=bucket.options())
+    assert values(data) == [[ord("1")]] * 50
+    bucket.put("checked", {"cat/00": b"2"})
+    requests.clear()
+    assert values(data) == [[ord("2")]] + [[ord("1")]] * 49
+    assert ["list-type" in url for _, url in requests] == [True, False]
+
+
 def test_a_new_dataset_sees_new_files(bucket):
     for expected in ["a"], ["a", "b"]:
         url = bucket.put("growing", {f"{expected[-1]}.txt": expected[-1].encode()})

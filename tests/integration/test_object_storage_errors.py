@@ -42,7 +42,7 @@ def test_a_bad_reply_is_described(words, server):
     message = str(refusal("s3://data/a", server.options))
     # aiobotocore follows redirects only before 3.11.
     accepted = [words, "answered 302 Found"] if "redirects" in words else [words]
-    assert any(each in message for each in accepted) and "'s3://data/a'" in message
+    assert any(each in message for each in accepted) and "'s3://data/a'" in message, message
 
 
 @pytest.mark.parametrize(

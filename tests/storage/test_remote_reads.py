@@ -5,6 +5,8 @@ import copy
 import gc
 import gzip
 import threading
+import time
+from email.utils import formatdate
 
 import fsspec
 import numpy as np
@@ -27,7 +29,7 @@ from tests.support import (
     rows_then_error,
     values,
 )
-from tests.web_server import in_turn
+from tests.web_server import WebServer, in_turn
 
 LINES = [f"{number:0999}" for number in range(3000)]
 SIZE = 1000 * len(LINES)
@@ -88,6 +90,39 @@ def test_a_dropped_download_resumes_where_it_got_to(web):
 def test_transient_faults_are_retried(fault, web, text):
     web.script = in_turn(fault, fault, fault)
     assert values(text) == LINES
+
+
+@pytest.mark.parametrize("is_date", [False, True])
+def test_a_pause_that_the_server_asks_for_is_kept(is_date, web, text, monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    after = formatdate(time.time() + 200, usegmt=True) if is_date else 200
+    web.script = in_turn({"status": 429, "extra_headers": {"Retry-After": after}})
+    assert values(text) == LINES and 100 < max(pauses) < 201
+
+
+def test_a_redirect_is_followed_as_written_and_again_only_when_it_expires(web, text):
+    def redirect(exchange):
+        link = f"{web.url}/a.txt?sig=%27%2F{len(hub.log)}"
+        exchange.status, exchange.extra_headers = 302, {"Location": link}
+
+    def check_signature(exchange):
+        has_expired = exchange.query == "sig=%27%2F1" and exchange.start > SIZE // 2
+        if has_expired or not exchange.query.startswith("sig=%27%2F"):
+            exchange.status = 403
+
+    with WebServer(web.root) as hub:
+        hub.script, web.script = redirect, check_signature
+        secret = {"headers": {"Authorization": "Bearer x"}}
+        for options in secret, {"client_kwargs": secret}:
+            hub.log.clear()
+            url = storage.locate("url", f"{hub.url}/a.txt", storage.Options(options))
+            with storage.open_file(url) as file:
+                assert file.read() == (web.root / "a.txt").read_bytes()
+            assert len(hub.log) == 1 + sum(e.status == 403 for e in web.log) < len(web.log) - 4
+            assert not any("Authorization" in exchange.headers for exchange in web.log)
+            web.log.clear()
+        sessions.background().end()
 
 
 def test_a_silent_server_is_asked_again(web, monkeypatch):

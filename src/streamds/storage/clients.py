@@ -1,18 +1,19 @@
-"""What is asked of a store, and how any fsspec filesystem answers it."""
+"""What is asked of a store, and what its clients share."""
 
 import errno
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from streamds.storage.problems import Problem
 from streamds.storage.urls import Url
 
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 30
+UNCACHED = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
+"""The options that make an fsspec filesystem our own."""
 
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 
@@ -67,85 +68,38 @@ class PastTheEnd(Exception):
     """The object has no byte where the range starts."""
 
 
-class Client:
-    """One filesystem, for one loop. The constructor may block, so it runs on a thread.
+class Client(Protocol):
+    """One store, for one loop. The constructor may block, so it runs on a thread.
 
-    fsspec's reads do not say which version they got, so here that is looked up around each range.
-    The subclasses have it from the reply itself, and stream the body.
+    Each call is one try.
     """
 
-    def __init__(self, scheme: str, options: dict[str, Any]) -> None:
-        own = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
-        self.filesystem = _filesystem_class(scheme)(**options | own)
+    async def close(self) -> None: ...
 
-    async def close(self) -> None:
-        if (session := getattr(self.filesystem, "_session", None)) is not None:
-            await session.close()
-
-    async def page(self, folder: Url, token: Any) -> Page:
-        prefix = self.filesystem._strip_protocol(folder.base).rstrip("/") + "/"
-        listed = []
-        for info in await self._call("ls", folder.base, detail=True):
-            if info["name"].startswith(prefix):
-                name = info["name"][len(prefix) :]
-                is_folder = info["type"] == "directory"
-                listed.append((name.rstrip("/") + "/" if is_folder else name, _version_in(info)))
-        return listed, None
-
-    @asynccontextmanager
-    async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
-        """One try at the bytes from `start` up to `stop`, or to the end."""
-        if not start and stop is None:  # One request sees one version.
-            data = await self._call("cat_file", url.base)
-            yield Reply(_once(data), 0, len(data), None)
-            return
-        size, tag = await self.version(url)
-        assert size is not None
-        if start >= size:
-            raise PastTheEnd
-        data = await self._call("cat_file", url.base, start=start, end=min(stop or size, size))
-        if await self.version(url) != (size, tag):
-            raise changed()
-        yield Reply(_once(data), start, size, tag)
+    async def page(self, folder: Url, token: Any) -> Page: ...
 
     async def version(self, url: Url) -> Version:
-        """One try at asking about an object, without its data where the server allows that."""
-        info = await self._call("info", url.base)
-        if info["type"] == "directory":
-            raise is_a_folder()
-        return _version_in(info)
+        """Without the object's data, where the server allows that."""
 
-    async def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        if not self.filesystem.async_impl:  # Only memory:// is not, and it never waits.
-            return getattr(self.filesystem, method)(*arguments, **options)
-        try:
-            return await getattr(self.filesystem, f"_{method}")(*arguments, **options)
-        except Exception as error:  # The forms in which gcsfs tells a status.
-            if isinstance(status := getattr(error, "code", None), int):
-                raise Problem.of_status(status) from None
-            if isinstance(error, OSError) and str(error).startswith("Forbidden"):
-                raise Problem.of_status(403) from None
-            if isinstance(error, ValueError) and str(error).startswith("Bad Request"):
-                raise Problem("the server calls the request or its credentials invalid") from None
-            raise
+    def get(self, url: Url, start: int, stop: int | None) -> AbstractAsyncContextManager[Reply]:
+        """The bytes from `start` up to `stop`, or to the end."""
 
 
-def _version_in(info: dict[str, Any]) -> Version:
-    tag = info.get("generation") or info.get("created")
-    # memory:// gives a number in a listing, and else a datetime.
-    tag = tag.timestamp() if isinstance(tag, datetime) else tag
-    return Version(int(info.get("size") or 0), str(tag) if tag else None)
+def timeout() -> Any:
+    """By default aiohttp limits the whole request's time."""
+    import aiohttp
+
+    return aiohttp.ClientTimeout(None, sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)
 
 
-def _filesystem_class(scheme: str) -> Any:
-    if scheme in ("gs", "gcs"):
-        # The class that gcsfs registers adds experimental gRPC channels to the plain one.
-        from gcsfs.core import GCSFileSystem
+def bucket_and_key(url: Url) -> tuple[str, str]:
+    bucket, _, key = url.base.partition("://")[2].partition("/")
+    return bucket, key
 
-        return GCSFileSystem
-    from fsspec import get_filesystem_class
 
-    return get_filesystem_class(scheme)
+def check_is_key(url: Url) -> None:
+    if not bucket_and_key(url)[1] or url.endswith("/"):
+        raise is_a_folder()
 
 
 def range_header(start: int, stop: int | None) -> dict[str, str]:
@@ -154,9 +108,9 @@ def range_header(start: int, stop: int | None) -> dict[str, str]:
     return {"Range": f"bytes={start}-{'' if stop is None else stop - 1}"}
 
 
-def check_status(status: int) -> None:
+def check_status(status: int, headers: Mapping[str, str]) -> None:
     if status not in (200, 206):
-        raise Problem.of_status(status)
+        raise Problem.of_status(status, headers=headers)
 
 
 def check_end_is_marked(headers: Mapping[str, str]) -> None:
@@ -194,7 +148,3 @@ def changed() -> Problem:
 
 def is_a_folder() -> Problem:
     return Problem("it is a folder", errno.EISDIR)
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

@@ -13,7 +13,8 @@ from typing import BinaryIO
 import numpy as np
 
 from streamds.core.cells import Array
-from streamds.storage import sessions
+from streamds.storage import download_cache, sessions
+from streamds.storage.metadata import current_version
 from streamds.storage.objects import RemoteObject
 from streamds.storage.remote_file import LARGEST_RANGE, RemoteFile
 from streamds.storage.urls import is_remote
@@ -35,6 +36,10 @@ def open_file(path: str, buffer_bytes: int = -1) -> io.BufferedReader:
 def file_size(path: str) -> int:
     if not is_remote(path):
         return os.path.getsize(path)
+    if download_cache.is_on() and path.remote is None:  # A read would fetch a whole block.
+        asked = sessions.current().submit(lambda session: current_version(session, path))
+        if (version := sessions.result_of(asked)) and version.size is not None:
+            return version.size
     with open_file(path) as file:
         return size_of(file)
 

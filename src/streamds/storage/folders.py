@@ -13,7 +13,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from streamds.core import checks
-from streamds.storage import clients, sessions
+from streamds.storage import clients, download_cache, sessions
+from streamds.storage.metadata import current_version
 from streamds.storage.objects import RemoteObject
 from streamds.storage.retries import retrying
 from streamds.storage.sessions import Session
@@ -102,6 +103,8 @@ def _wait(job: Callable[[Session, Url], Awaitable[_Result]], url: Url) -> _Resul
 
 
 async def _is_file(session: Session, url: Url) -> bool:
+    if download_cache.is_on():  # A read would fetch a whole block.
+        return await current_version(session, url) is not None
     try:
         await RemoteObject(url).read(session, 0, 1)  # Not HEAD: a signed URL allows only GET.
     except (FileNotFoundError, IsADirectoryError):

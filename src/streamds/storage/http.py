@@ -3,25 +3,47 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from html.parser import HTMLParser
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from streamds.storage import clients
-from streamds.storage.clients import Client, Page, PastTheEnd, Reply, Version
+from streamds.storage.clients import Page, PastTheEnd, Reply, Version
 from streamds.storage.problems import Problem
 from streamds.storage.urls import Url
 
 MAX_INDEX_BYTES = 2**28
+_MOST_LINKS = 1024
+_UNTOUCHED = {"auto_decompress": False, "raise_for_status": False}
+_SHAREABLE = {"auth", "connector", "cookies", "headers", "timeout", "trust_env"}
+_FOR_THE_ORIGIN = ("auth", "cookies", "params")
 
 
-class HttpClient(Client):
-    def __init__(self, scheme: str, options: dict[str, Any]) -> None:
-        super().__init__(scheme, {"get_client": _new_session} | options)
+class _Link(NamedTuple):
+    """Where a redirect led, and the headers that aiohttp saw fit to send there."""
+
+    address: Any
+    headers: Any
+
+
+class HttpClient:
+    def __init__(self, options: dict[str, Any]) -> None:
+        from fsspec.implementations.http import HTTPFileSystem
+
+        options = {"get_client": _new_session} | options | clients.UNCACHED
+        self._filesystem = HTTPFileSystem(**options)
+        self._session: Any = None
+        self._link_session: Any = None  # Without the credentials that the other adds.
+        self._links: dict[str, _Link] = {}
+
+    async def close(self) -> None:
+        for session in self._link_session, self._session:
+            if session is not None:
+                await session.close()
 
     async def page(self, folder: Url, token: Any) -> Page:
         """The links on the folder's index page that lead to something directly in it."""
-        async with self._request(folder.child(""), {}) as response:
-            clients.check_status(response.status)
+        async with await self._request(folder.child(""), {}) as response:
+            clients.check_status(response.status, response.headers)
             clients.check_end_is_marked(response.headers)
             if response.content_type != "text/html":
                 return [], None
@@ -36,20 +58,25 @@ class HttpClient(Client):
 
     @asynccontextmanager
     async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
-        async with self._request(url, clients.range_header(start, stop)) as response:
+        wanted = clients.range_header(start, stop)
+        # A hub limits the visits to its redirector, so only a file's first range goes there.
+        linked = await self._follow_link(url, wanted) if start else None
+        async with linked or await self._request(url, wanted) as response:
             if response.status == 416:
                 raise PastTheEnd
-            clients.check_status(response.status)
+            clients.check_status(response.status, response.headers)
             _check_is_file(response)
             yield clients.reply_of(response.status, response.headers, response.content.iter_any())
 
     async def version(self, url: Url) -> Version:
-        async with self._request(url, {}, "HEAD") as response:
+        async with await self._request(url, {}, "HEAD") as response:
             if response.status == 200:
                 _check_is_file(response)
                 if (version := clients.version_in(response.headers)).size and version.tag:
                     return version
-            elif (problem := Problem.of_status(response.status)).transient:
+            elif (
+                problem := Problem.of_status(response.status, headers=response.headers)
+            ).transient:
                 raise problem
         # A signed URL allows only GET, and some servers say less in answer to a HEAD.
         with suppress(PastTheEnd):
@@ -58,19 +85,47 @@ class HttpClient(Client):
         async with self.get(url, 0, None) as reply:  # It is empty.
             return Version(reply.size, reply.tag)
 
-    @asynccontextmanager
-    async def _request(
-        self, url: Url, headers: dict[str, str], method: str = "GET"
-    ) -> AsyncIterator[Any]:
+    async def _request(self, url: Url, headers: dict[str, str], method: str = "GET") -> Any:
         import yarl
 
-        session, options = await self.filesystem.set_session(), self.filesystem.kwargs
+        self._session = self._session or await self._filesystem.set_session()
+        options = self._filesystem.kwargs
         # Ranges and sizes count the stored bytes, so those are what must arrive.
         headers = {**options.get("headers", {}), **headers, "Accept-Encoding": "identity"}
-        own = {"headers": headers, "auto_decompress": False, "raise_for_status": False}
         address = yarl.URL(url.address, encoded=True)
-        async with session.request(method, address, **options | own) as response:
-            yield response
+        response = await self._session.request(
+            method, address, **options | _UNTOUCHED | {"headers": headers}
+        )
+        self._links.pop(url.address, None)
+        if response.history and response.status == 206:
+            if len(self._links) == _MOST_LINKS:
+                del self._links[next(iter(self._links))]
+            self._links[url.address] = _Link(response.url, response.request_info.headers)
+        return response
+
+    async def _follow_link(self, url: Url, wanted: dict[str, str]) -> Any:
+        """The reply from where the URL last led, or None if there is no such link any more."""
+        import aiohttp
+
+        link = self._links.get(url.address)
+        # A session's own proxy or middlewares could not be told to another session.
+        is_plain = self._filesystem.get_client is _new_session
+        if link is None or not is_plain or self._filesystem.client_kwargs.keys() - _SHAREABLE:
+            return None
+        self._link_session = self._link_session or aiohttp.ClientSession(
+            connector=self._session.connector,
+            connector_owner=False,
+            timeout=self._session.timeout,
+            trust_env=self._session.trust_env,
+        )
+        options = {k: v for k, v in self._filesystem.kwargs.items() if k not in _FOR_THE_ORIGIN}
+        options |= _UNTOUCHED | {"headers": {**link.headers, **wanted}, "allow_redirects": False}
+        with suppress(aiohttp.ClientError):
+            response = await self._link_session.get(link.address, **options)
+            if response.status == 206:
+                return response
+            response.release()
+        return None
 
 
 def _check_is_file(response: Any) -> None:
@@ -83,12 +138,9 @@ def _check_is_file(response: Any) -> None:
 async def _new_session(loop: None, **options: Any) -> Any:
     import aiohttp
 
-    # By default aiohttp limits the whole request's time, and the connections to 100.
-    timeout = aiohttp.ClientTimeout(
-        total=None, sock_connect=clients.CONNECT_SECONDS, sock_read=clients.SILENCE_SECONDS
-    )
-    options.setdefault("timeout", timeout)
-    if "connector" not in options:
+    options.setdefault("timeout", clients.timeout())
+    options.setdefault("requote_redirect_url", False)  # A signature covers the escapes.
+    if "connector" not in options:  # By default there are 100 connections at most.
         options["connector"] = aiohttp.TCPConnector(limit=0)
     return aiohttp.ClientSession(**options)
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from streamds.storage import sessions
@@ -103,7 +103,7 @@ def _text(version: Version | None) -> str | None:
     return f"{version.size} {version.tag}" if version.tag else None
 
 
-async def for_each(job: Callable[[_Item], Awaitable[None]], items: Iterable[_Item]) -> None:
+async def for_each(job: Callable[[_Item], Awaitable[None]], items: Collection[_Item]) -> None:
     """Do several at once. The first to fail ends the others."""
     waiting = iter(items)
 
@@ -111,7 +111,7 @@ async def for_each(job: Callable[[_Item], Awaitable[None]], items: Iterable[_Ite
         for item in waiting:
             await job(item)
 
-    workers = [asyncio.ensure_future(work()) for _ in range(_AT_ONCE)]
+    workers = [asyncio.ensure_future(work()) for _ in range(min(_AT_ONCE, len(items)))]
     try:
         await asyncio.gather(*workers)
     finally:

@@ -8,7 +8,9 @@ import errno
 import os
 import re
 import ssl
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import NamedTuple
 
@@ -34,7 +36,13 @@ _MEANINGS = (
         code=errno.EACCES,
     ),
     _Meaning(
-        "CredentialRetrievalError TokenRetrievalError SSOError RefreshError",
+        "CredentialRetrievalError",
+        "the credentials could not be fetched or renewed",
+        transient=True,
+        code=errno.EACCES,
+    ),
+    _Meaning(
+        "TokenRetrievalError SSOError RefreshError",
         "the credentials could not be fetched or renewed",
         code=errno.EACCES,
     ),
@@ -44,11 +52,12 @@ _MEANINGS = (
     _Meaning("FlexibleChecksumError ChecksumError", "its bytes fail the server's checksum"),
     _Meaning("SSLCertVerificationError", "the server's TLS certificate could not be verified"),
     _Meaning("ClientSSLError botocore.SSLError", "TLS failed; the server may speak only http"),
-    _Meaning("TooManyRedirects", "the server redirects without end"),
+    # botocore asks for the bucket's region after a redirect, and again if that is redirected.
+    _Meaning("TooManyRedirects RecursionError", "the server redirects without end"),
     _Meaning("RedirectClientError", "the server redirects to something that is no HTTP URL"),
     _Meaning("ClientHttpProxyError", "the proxy refused the request"),
     _Meaning("ClientProxyConnectionError ProxyConnectionError", "the proxy is unreachable", True),
-    _Meaning("requests.ProxyError", "a gateway or proxy failed", True),  # A 502, from gcsfs.
+    _Meaning("google.TransportError", "the credentials' server could not be reached", True),
     _Meaning("gaierror ClientConnectorDNSError", "the host's name could not be resolved", True),
     _Meaning("ConnectionTimeoutError ConnectTimeoutError", "connecting timed out", True),
     _Meaning("TimeoutError ReadTimeoutError", "the server did not answer in time", True),
@@ -77,11 +86,18 @@ class Problem(Exception):
         super().__init__(words)
         self.code = code
         self.transient = transient
+        self.asked_pause = 0.0  # The seconds that the server wants us to stay away.
 
     @classmethod
-    def of_status(cls, status: int, reason: str = "") -> "Problem":
+    def of_status(
+        cls, status: int, reason: str = "", headers: Mapping[str, str] | None = None
+    ) -> "Problem":
         words = f"the server answered {status} {reason or responses.get(status, '')}".rstrip()
-        return cls(words, _ERRNOS.get(status, errno.EIO), transient=status in _TRANSIENT_STATUSES)
+        problem = cls(
+            words, _ERRNOS.get(status, errno.EIO), transient=status in _TRANSIENT_STATUSES
+        )
+        problem.asked_pause = _seconds_until((headers or {}).get("retry-after", ""))
+        return problem
 
     @classmethod
     def of(cls, error: Exception) -> "Problem":
@@ -98,10 +114,20 @@ class Problem(Exception):
         names = {name for cause in causes for name in _type_names(cause)}
         detail = _system_words(causes[-1])
         if not detail:
-            names.discard("OSError")  # gcsfs raises it for what a server says, too.
+            names.discard("OSError")  # Libraries raise it for what a server says, too.
         meaning = next((m for m in _MEANINGS if names.intersection(m.types.split())), _UNFORESEEN)
         words = f"{meaning.words} ({detail or type(error).__name__})"
         return cls(words, meaning.code, transient=meaning.transient)
+
+
+def _seconds_until(retry_after: str) -> float:
+    """It is a number of seconds or a date."""
+    try:
+        if retry_after.isdecimal():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (OverflowError, ValueError):
+        return 0
 
 
 def _with_causes(error: BaseException) -> Iterator[BaseException]:

@@ -12,6 +12,7 @@ _Result = TypeVar("_Result")
 TRIES = 8
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 5.0
+LONGEST_ASKED_PAUSE_SECONDS = 300.0
 
 _jitter = random.Random()  # The global generator is the user's.
 
@@ -32,4 +33,5 @@ async def retrying(
             # The errno tells parsers that it is not the content that is at fault.
             raise OSError(problem.code, f"cannot read {url!r}: {problem}{after}")
         pause = min(FIRST_PAUSE_SECONDS * 2 ** (tries - 1), LONGEST_PAUSE_SECONDS)
-        await asyncio.sleep(pause * _jitter.uniform(0.5, 1))
+        asked = min(max(problem.asked_pause, 0), LONGEST_ASKED_PAUSE_SECONDS)
+        await asyncio.sleep(asked + pause * _jitter.uniform(0.5, 1))

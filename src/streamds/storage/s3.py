@@ -4,22 +4,24 @@ import errno
 import functools
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
-from streamds.storage import clients
-from streamds.storage.clients import Client, Page, PastTheEnd, Reply, Version
+from streamds.storage import clients, s3_credentials
+from streamds.storage.clients import Page, PastTheEnd, Reply, Version
 from streamds.storage.problems import Problem
-from streamds.storage.urls import Url
+from streamds.storage.urls import Options, Url
 
 # botocore's default of 10 would queue the rest. Connections open only as they are needed.
 _CONNECTIONS = 4096
 _PIECE_BYTES = 2**20
 
 
-class S3Client(Client):
-    def __init__(self, scheme: str, options: dict[str, Any]) -> None:
-        import aiobotocore.session
+class S3Client:
+    def __init__(self, given: Options) -> None:
+        import s3fs
 
+        options = given.values
         config = {
             "max_pool_connections": _CONNECTIONS,
             "connect_timeout": clients.CONNECT_SECONDS,
@@ -27,18 +29,23 @@ class S3Client(Client):
             "retries": {"total_max_attempts": 1},  # Its own would multiply ours.
             **(options.get("config_kwargs") or {}),
         }
-        super().__init__(scheme, options | {"config_kwargs": config})
-        self.filesystem.retries = 1
-        if self.filesystem.session is None:
-            self.filesystem.session = aiobotocore.session.AioSession(**self.filesystem.kwargs)
-            self.filesystem.session.register_component("data_loader", _loader())
+        self._filesystem = s3fs.S3FileSystem(
+            **options | clients.UNCACHED | {"config_kwargs": config}
+        )
+        self._filesystem.retries = 1
+        if self._filesystem.session is None:
+            session = s3_credentials.new_session(given, **self._filesystem.kwargs)
+            session.register_component("data_loader", _loader())
+            parsers = session.get_component("response_parser_factory")
+            parsers.set_parser_defaults(timestamp_parser=_timestamp)
+            self._filesystem.session = session
 
     async def close(self) -> None:
-        if self.filesystem._s3 is not None:
-            await self.filesystem._s3creator.__aexit__(None, None, None)
+        if self._filesystem._s3 is not None:
+            await self._filesystem._s3creator.__aexit__(None, None, None)
 
     async def page(self, folder: Url, token: Any) -> Page:
-        bucket, prefix = _bucket_and_key(folder.child(""))
+        bucket, prefix = clients.bucket_and_key(folder.child(""))
         onward = {} if token is None else {"ContinuationToken": token}
         page = await self._ask(
             "list_objects_v2", Bucket=bucket, Prefix=prefix, Delimiter="/", **onward
@@ -49,45 +56,42 @@ class S3Client(Client):
         if page["IsTruncated"] and (not following or following == token):
             raise Problem("the listing has more pages, but the server gives no way to the next")
         keys = [(each["Prefix"], Version()) for each in page.get("CommonPrefixes", ())]
-        keys += [
-            (each["Key"], Version(each["Size"], each.get("ETag", "").strip('"') or None))
-            for each in page.get("Contents", ())
-        ]
-        listed = [(key[len(prefix) :], version) for key, version in keys]
-        return listed, following
+        for each in page.get("Contents", ()):
+            tag = clients.tag_in({"etag": each.get("ETag", "")})
+            keys.append((each["Key"], Version(each["Size"], tag)))
+        return [(key[len(prefix) :], version) for key, version in keys], following
+
+    async def version(self, url: Url) -> Version:
+        clients.check_is_key(url)
+        bucket, key = clients.bucket_and_key(url)
+        reply = await self._ask("head_object", Bucket=bucket, Key=key)
+        return clients.version_in(reply["ResponseMetadata"]["HTTPHeaders"])
 
     @asynccontextmanager
     async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
-        bucket, key = _bucket_and_key(url)
-        if not key or key.endswith("/"):
-            raise clients.is_a_folder()
+        clients.check_is_key(url)
+        bucket, key = clients.bucket_and_key(url)
         wanted = clients.range_header(start, stop)
         reply = await self._ask("get_object", Bucket=bucket, Key=key, **wanted)
         try:
             head = reply["ResponseMetadata"]
             status, headers = head["HTTPStatusCode"], head["HTTPHeaders"]
-            clients.check_status(status)
+            clients.check_status(status, headers)
             yield clients.reply_of(status, headers, _Pieces(reply["Body"]))
         finally:
             reply["Body"].close()
 
-    async def version(self, url: Url) -> Version:
-        bucket, key = _bucket_and_key(url)
-        if not key or key.endswith("/"):
-            raise clients.is_a_folder()
-        reply = await self._ask("head_object", Bucket=bucket, Key=key)
-        return clients.version_in(reply["ResponseMetadata"]["HTTPHeaders"])
-
     async def _ask(self, operation: str, **parameters: Any) -> Any:
         try:
-            return await self.filesystem._call_s3(operation, **parameters)
+            return await self._filesystem._call_s3(operation, **parameters)
         except OSError as error:
             if not isinstance(answer := getattr(error.__cause__, "response", None), dict):
                 raise
-            status, code = answer["ResponseMetadata"]["HTTPStatusCode"], answer["Error"].get("Code")
-        if status == 416:
+            head, code = answer["ResponseMetadata"], answer["Error"].get("Code")
+        if (status := head["HTTPStatusCode"]) == 416:
             raise PastTheEnd
-        problem = Problem.of_status(status, code if code and code.isalpha() else "")
+        reason = code if code and code.isalpha() else ""
+        problem = Problem.of_status(status, reason, head.get("HTTPHeaders"))
         problem.transient |= code == "RequestTimeout"
         if status == 404 and (code == "NoSuchBucket" or "ContinuationToken" in parameters):
             problem.code = errno.EIO  # Else it would pass for one missing file, or an empty folder.
@@ -107,9 +111,13 @@ class _Pieces:
         raise StopAsyncIteration
 
 
-def _bucket_and_key(url: Url) -> tuple[str, str]:
-    bucket, _, key = url.base.removeprefix("s3://").partition("/")
-    return bucket, key
+def _timestamp(value: Any) -> datetime:
+    """botocore's own parser takes most of a listing's time."""
+    if isinstance(value, str) and value.endswith("Z"):
+        return datetime.fromisoformat(value)
+    from botocore.utils import parse_timestamp
+
+    return parse_timestamp(value)
 
 
 @functools.cache

@@ -13,6 +13,10 @@ from contextvars import ContextVar
 from typing import Any, Self, TypeAlias, TypeVar
 
 from streamds.storage.clients import Client
+from streamds.storage.gcs import GcsClient
+from streamds.storage.http import HttpClient
+from streamds.storage.memory import MemoryClient
+from streamds.storage.s3 import S3Client
 from streamds.storage.urls import Options, Url
 
 _Result = TypeVar("_Result")
@@ -30,10 +34,14 @@ class Session:
     """The clients and requests on one loop. Leaving its ``async with`` ends them all.
 
     It costs nothing until a URL is read.
+
+    Attributes:
+        is_for_one_pass: Else it serves queries, which may come at any time.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self.loop = loop or asyncio.get_running_loop()
+        self.is_for_one_pass = loop is None
         self._clients: dict[tuple[str, Options], Client] = {}
         self._connecting = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -194,8 +202,8 @@ atexit.register(lambda: background().end())
 
 
 def _new_client(url: Url) -> Client:
-    from streamds.storage.http import HttpClient
-    from streamds.storage.s3 import S3Client
-
-    kind = HttpClient if url.is_web else S3Client if url.scheme == "s3" else Client
-    return kind(url.scheme, url.options.values)
+    if url.is_web:
+        return HttpClient(url.options.values)
+    if url.scheme == "s3":
+        return S3Client(url.options)
+    return (MemoryClient if url.scheme == "memory" else GcsClient)(url.options.values)
