@@ -7,9 +7,10 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
-from streamds.storage import clients, s3_credentials
+from streamds.storage import clients, s3_credentials, s3_shortcut
 from streamds.storage.clients import Page, PastTheEnd, Reply, Version
 from streamds.storage.problems import Problem
+from streamds.storage.s3_shortcut import Shortcut
 from streamds.storage.urls import Options, Url
 
 # botocore's default of 10 would queue the rest. Connections open only as they are needed.
@@ -33,11 +34,13 @@ class S3Client:
             **options | clients.UNCACHED | {"config_kwargs": config}
         )
         self._filesystem.retries = 1
-        if self._filesystem.session is None:
+        self._shortcuts: dict[str, Shortcut | None] = {}
+        if self._filesystem.session is None:  # A user's own may have hooks that must see each call.
             session = s3_credentials.new_session(given, **self._filesystem.kwargs)
             session.register_component("data_loader", _loader())
             parsers = session.get_component("response_parser_factory")
             parsers.set_parser_defaults(timestamp_parser=_timestamp)
+            s3_shortcut.watch(session, self._filesystem.config_kwargs)
             self._filesystem.session = session
 
     async def close(self) -> None:
@@ -72,11 +75,22 @@ class S3Client:
         clients.check_is_key(url)
         bucket, key = clients.bucket_and_key(url)
         wanted = clients.range_header(start, stop)
-        reply = await self._ask("get_object", Bucket=bucket, Key=key, **wanted)
+        if shortcut := self._shortcuts.get(bucket):
+            async with await shortcut.send(key, wanted) as response:
+                status, headers = response.status, response.headers
+                if status in (200, 206):
+                    yield clients.reply_of(status, headers, s3_shortcut.checked_body(response))
+                    return
+                if (problem := Problem.of_status(status, headers=headers)).transient:
+                    raise problem
+        # botocore also knows what to make of a redirect, and what a refusal means.
+        with s3_shortcut.recording() as recorded:
+            reply = await self._ask("get_object", Bucket=bucket, Key=key, **wanted)
         try:
             head = reply["ResponseMetadata"]
             status, headers = head["HTTPStatusCode"], head["HTTPHeaders"]
             clients.check_status(status, headers)
+            self._shortcuts[bucket] = Shortcut.of(recorded, key)
             yield clients.reply_of(status, headers, _Pieces(reply["Body"]))
         finally:
             reply["Body"].close()
