@@ -1,4 +1,4 @@
-"""The photo job over s3://, with and without a delay on each request.
+"""The photo job over s3://, with and without a delay on each request, and from the download cache.
 
 It needs streamds[s3], and SeaweedFS (`weed` on PATH, or named by STREAMDS_WEED) or else moto.
 The server and the proxies run on this machine, and share its cores with the job.
@@ -26,6 +26,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.integration import s3_servers
 
 TARGET = 0.8
+KEPT = "the same, download cache"
 
 
 def main():
@@ -44,14 +45,17 @@ def main():
         for delay in 0, options.delay:
             port = stack.enter_context(proxy(bucket.port, delay / 1000))
             jobs[f"s3://, proxy adds {delay:g} ms"] = job(url, bucket.options(port))
+        jobs[KEPT] = job(url, bucket.options(port))
         rates, cpu = {name: [] for name in jobs}, {name: [] for name in jobs}
         for _ in range(1 + options.rounds):  # Interleaved, so that a noisy minute hits them all.
             for name, data in jobs.items():
+                ds.config.set_download_cache(scratch / "kept" if name == KEPT else None)
                 began = time.process_time()
                 rates[name].append(rows_per_second(data))
                 cpu[name].append((time.process_time() - began) / photos.ROWS)
-    local, direct, *_ = map(statistics.median, cpu.values())
+    local, direct, *_, kept = (statistics.median(each[1:]) for each in cpu.values())
     print(f"A request costs this process {(direct - local) * 1000:.1f} ms more CPU than a file.")
+    print(f"A file from the download cache costs {(kept - local) * 1000:.1f} ms more.")
     return report(kind, {name: each[1:] for name, each in rates.items()})  # Less the warm-up.
 
 
@@ -92,7 +96,7 @@ def report(kind, rates):
     print(f"{photos.ROWS} photos, {kind}, {photos.CORES} cores; median rows/s (least to most)")
     for name, each in rates.items():
         print(f"{name:28}{statistics.median(each):7.0f}  ({min(each):.0f} to {max(each):.0f})")
-    _, direct, undelayed, delayed = rates.values()
+    _, direct, undelayed, delayed, _ = rates.values()
     kept = median_ratio(delayed, undelayed)
     print(f"With the delay: {kept:.0%} of the rate without it (target: {TARGET:.0%}),")
     print(f"and {median_ratio(delayed, direct):.0%} of the rate with no proxy at all.")
