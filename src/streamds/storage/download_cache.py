@@ -24,6 +24,7 @@ from streamds.storage.sessions import Session
 from streamds.storage.urls import Url
 
 BLOCK_BYTES = 2**20
+_BATCH_BLOCKS = 16
 
 _IS_SIGNED = re.compile(r"[?&](x-amz-signature|x-goog-signature|signature|sig)=", re.IGNORECASE)
 # What S3, GCS, CloudFront and Azure add when they sign a URL.
@@ -52,18 +53,28 @@ class _Folder:
         except OSError as error:
             self.why_full = f"it cannot be opened ({describe(error)})"
 
-    def get(self, key: bytes) -> Array | None:
-        return None if self._store is None else self._store.get([key])[0]
+    def get(self, keys: list[bytes]) -> list[Array | None]:
+        return [None] * len(keys) if self._store is None else self._store.get(keys)
 
     def put(self, name: str, version: Version, first: int, data: Any) -> None:
         stamp, values = _stamp(version), np.frombuffer(data, np.uint8)
         for number, start in enumerate(range(0, len(values) or 1, BLOCK_BYTES), first):
             if self._store is None or self.why_full:
                 return
-            kept = self.get(key := key_of(name, number))
+            (kept,) = self.get([key := key_of(name, number)])
             if kept is None or kept[:KEY_BYTES].tobytes() != stamp:
                 self._store.put([(key, [stamp, values[start : start + BLOCK_BYTES]])])
                 self.why_full = self._store.why_full
+
+
+class _Batch:
+    """Blocks that are read together, since the trip to a thread costs more than a small one."""
+
+    def __init__(self) -> None:
+        self.keys: list[bytes] = []
+        self.values: list[Array | None] = []
+        self.is_closed = False
+        self.reading = asyncio.Lock()
 
 
 class DownloadCache:
@@ -72,6 +83,7 @@ class DownloadCache:
     def __init__(self, folder: _Folder) -> None:
         self.folder = folder
         self._is_open = False
+        self._batch = _Batch()
         self._versions: dict[Url, Version | None] = {}
         self._listings: dict[Url, Listing] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
@@ -90,8 +102,16 @@ class DownloadCache:
                 if not self._is_open:
                     await asyncio.to_thread(self.folder.open)
                     self._is_open = True
-        value = await asyncio.to_thread(self.folder.get, key_of(_name(url), number))
-        return None if value is None else Block(value)
+        if self._batch.is_closed or len(self._batch.keys) == _BATCH_BLOCKS:
+            self._batch = _Batch()
+        batch, place = self._batch, len(self._batch.keys)
+        batch.keys.append(key_of(_name(url), number))
+        async with batch.reading:
+            if not batch.values:
+                await asyncio.sleep(0)  # The other tasks that are ready get to join.
+                batch.is_closed = True
+                batch.values = await asyncio.to_thread(self.folder.get, batch.keys)
+        return None if (value := batch.values[place]) is None else Block(value)
 
     async def put(self, url: Url, version: Version, first: int, data: Any) -> None:
         """Keep the blocks from number `first` on, as far as they fit."""
