@@ -12,13 +12,14 @@ from streamds.caching.hits import Kept, is_hit
 from streamds.caching.keys import KEY, key_of, numbers_in_files, with_keys
 from streamds.caching.recording import Recording
 from streamds.caching.stores import Draft, Store, owned
-from streamds.core.cells import Array
+from streamds.core.cells import Array, Cell, Unread, cell_bytes, kind_of
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, cells_of, stack_if_alike
+from streamds.core.columns import Column, cells_of, is_small, stack_if_alike
 from streamds.core.errors import InputError
 from streamds.formats.blocks import Groups, Place
 from streamds.graph.node import Chunks
 from streamds.graph.parts import Sampled
+from streamds.graph.request import Hints
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 
@@ -100,23 +101,25 @@ class CachedPass:
         for stage in self._numbers:
             stage.columns = stage.columns or self._store.value(self._key("columns", stage)) or ()
 
-    def finished(self, chunk: Chunk, lendable: frozenset[str]) -> Chunk:
-        """The rows as the consumer gets them. Misses are kept on the way. It may block.
+    def finished(self, chunk: Chunk, hints: Hints, most_bytes: int) -> Chunk:
+        """The first rows, or all, as the consumer gets them. Misses are kept on the way.
 
-        Args:
-            lendable: The columns that the consumer only reads, which need not be copies.
+        It may block, and copies about `most_bytes` at most.
         """
-        first = next(iter(chunk.columns.values()))
-        hit = is_hit(first)
-        if not hit.all():
-            self._keep(chunk, hit)
+        hit = is_hit(next(iter(chunk.columns.values())))
         if hit.any():
+            # A row from disk is in memory of its own, which the queues must go on counting.
+            deferred = frozenset() if self._store.blocks else hints.unread
+            copied = [name for name in chunk.columns if name not in deferred]
+            count = _rows_within(most_bytes, chunk, copied)
+            chunk, hit = chunk[:count], hit[:count]
             columns = {
-                name: _with_results(name, column, is_lent=name in lendable)
+                name: _with_results(name, column, name in hints.only_read, name in deferred)
                 for name, column in chunk.columns.items()
             }
-            chunk = chunk.with_columns(columns)
-        return chunk
+        if not hit.all():
+            self._keep(chunk, hit)
+        return chunk.with_columns(columns) if hit.any() else chunk
 
     def _keep(self, chunk: Chunk, hit: Array) -> None:
         keys, names = chunk.origin_field(KEY), list(chunk.columns)
@@ -247,11 +250,26 @@ def _stages_to(cache: Stage, entry: Entry) -> list[Stage]:
     return stages
 
 
-def _with_results(name: str, column: Column, *, is_lent: bool) -> Column:
+def _rows_within(most_bytes: int, chunk: Chunk, names: list[str]) -> int:
+    if chunk.nbytes <= most_bytes:
+        return len(chunk)
+    sizes = np.zeros(len(chunk), np.int64)
+    for name in names:
+        sizes += [cell_bytes(c.value[name]) if type(c) is Kept else 0 for c in chunk.columns[name]]
+    return max(int(sizes.cumsum().searchsorted(most_bytes, "right")), 1)
+
+
+def _with_results(name: str, column: Column, is_only_read: bool, is_deferred: bool) -> Column:
+    """A large array is copied by whoever needs it, unless that one only reads it."""
+
+    def given(cell: Cell) -> Cell:
+        if type(cell) is not np.ndarray or is_small(cell):
+            return owned(cell)
+        if is_deferred:
+            return Unread(cell.view if is_only_read else cell.copy, kind_of(cell))
+        return cell if is_only_read else cell.copy()
+
     cells = [cell.value[name] if type(cell) is Kept else cell for cell in column]
     if (stacked := stack_if_alike(cells)) is not cells:
         return stacked
-    return [
-        cell if type(was) is not Kept or (is_lent and type(cell) is np.ndarray) else owned(cell)
-        for was, cell in zip(column, cells, strict=True)
-    ]
+    return [given(cell.value[name]) if type(cell) is Kept else cell for cell in column]

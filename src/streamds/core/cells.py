@@ -25,9 +25,10 @@ _NBYTES = operator.attrgetter("nbytes")
 
 @dataclass(frozen=True, slots=True)
 class Unread:
-    """A file's bytes, left for the next op's worker to read, which saves a hand-off."""
+    """An array, such as a file's bytes, that is left for the next op's worker to fetch."""
 
     read: Callable[[], Array]
+    kind: str = "uint8 of rank 1"
 
 
 class Boxed:
@@ -112,7 +113,7 @@ def holds_text(dtype: DType) -> bool:
 def kind_of(cell: Cell) -> str:
     """A cell's element type and rank, with text of any width counting as one type."""
     if isinstance(cell, Unread):
-        return "uint8 of rank 1"
+        return cell.kind
     if isinstance(cell, np.ndarray):
         return f"{dtype_name(cell.dtype)} of rank {cell.ndim}"
     return "None" if unboxed(cell) is None else f"a {type(unboxed(cell)).__name__}"

@@ -66,10 +66,10 @@ class Cache(Node):
                 await current.call(cached.restore_columns)
             current.request = replace(request, cache=cached)
             async for chunk in current.read():
-                step = max(stage.workers.sizer.max_bytes * len(chunk) // max(chunk.nbytes, 1), 1)
-                for start in range(0, len(chunk), step):
-                    part = chunk if step >= len(chunk) else chunk[start : start + step]
-                    part = await current.call(cached.finished, part, request.hints.only_read)
+                while len(chunk):
+                    most_bytes = stage.workers.sizer.max_bytes
+                    part = await current.call(cached.finished, chunk, request.hints, most_bytes)
+                    chunk = chunk[len(part) :]
                     self._warn_if_full(current, run.opened)
                     yield part if request.cache else _without_keys(part)
                     del part
