@@ -12,7 +12,7 @@ from streamds.caching.hits import Kept, is_hit
 from streamds.caching.keys import KEY, key_of, numbers_in_files, with_keys
 from streamds.caching.recording import Recording
 from streamds.caching.stores import Draft, Store, owned
-from streamds.core.cells import Array, Cell, Unread, cell_bytes, kind_of
+from streamds.core.cells import Array, Cell, Unread, cell_bytes
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, is_small, stack_if_alike
 from streamds.core.errors import InputError
@@ -266,7 +266,7 @@ def _with_results(name: str, column: Column, is_only_read: bool, is_deferred: bo
         if type(cell) is not np.ndarray or is_small(cell):
             return owned(cell)
         if is_deferred:
-            return Unread(cell.view if is_only_read else cell.copy, kind_of(cell))
+            return Unread(cell.view if is_only_read else cell.copy, cell)
         return cell if is_only_read else cell.copy()
 
     cells = [cell.value[name] if type(cell) is Kept else cell for cell in column]

@@ -28,7 +28,7 @@ class Unread:
     """An array, such as a file's bytes, that is left for the next op's worker to fetch."""
 
     read: Callable[[], Array]
-    kind: str = "uint8 of rank 1"
+    like: Array | None = None  # An array of its type and rank, unless it is a file's bytes.
 
 
 class Boxed:
@@ -113,7 +113,7 @@ def holds_text(dtype: DType) -> bool:
 def kind_of(cell: Cell) -> str:
     """A cell's element type and rank, with text of any width counting as one type."""
     if isinstance(cell, Unread):
-        return cell.kind
+        return "uint8 of rank 1" if cell.like is None else kind_of(cell.like)
     if isinstance(cell, np.ndarray):
         return f"{dtype_name(cell.dtype)} of rank {cell.ndim}"
     return "None" if unboxed(cell) is None else f"a {type(unboxed(cell)).__name__}"
