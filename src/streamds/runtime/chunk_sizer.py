@@ -3,6 +3,7 @@
 # A hand-off between the loop and a thread costs about 0.15 ms, so a chunk should take far longer.
 TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
+WHOLE_CHUNK_FACTOR = 4  # Rows that NumPy takes all at once cost so little that a chunk needs more.
 MAX_BYTES = 16 * 2**20
 _GROWTH = 4
 _REGROWTH = 8
@@ -32,7 +33,7 @@ class ChunkSizer:
     def limit_bytes(self, max_bytes: int) -> None:
         self.max_bytes = max(min(max_bytes, MAX_BYTES), 1)
 
-    def record(self, rows: int, nbytes: int, seconds: float) -> None:
+    def record(self, rows: int, nbytes: int, seconds: float, *, at_once: bool = False) -> None:
         if not rows:
             return
         self.row_bytes = max(nbytes // rows, 1)
@@ -41,7 +42,8 @@ class ChunkSizer:
             by_time = max(by_time, self.rows)
         self._fewest_rows = max(by_time // _SMALLEST_PART, 1)
         by_bytes = self.max_bytes // self.row_bytes
-        self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), MAX_ROWS), 1)
+        most = MAX_ROWS * (WHOLE_CHUNK_FACTOR if at_once else 1)
+        self.rows = max(min(by_time, by_bytes, max(self.rows, rows * _GROWTH), most), 1)
 
     def is_far_too_many(self, rows: int) -> bool:
         """Whether a chunk of that size must have been cut for much cheaper rows than these."""

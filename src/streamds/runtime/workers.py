@@ -239,7 +239,8 @@ class Workers:
                 job.interrupt()
 
     def _chunk_bytes(self) -> int:
-        return self.memory // (2 * self.threads.limit + 1)
+        """Room for a job on each thread, and half as many waiting."""
+        return self.memory // max(3 * self.threads.limit // 2, 3)
 
     def _forget(self, done: asyncio.Future[Outcome]) -> None:
         del self._unfinished[done]

@@ -118,7 +118,7 @@ class PixelTable(ImageTransform):
         # To OpenCV, each image is one line of a matrix.
         count, channels = len(rows), len(table)
         lines = rows.reshape(count, -1, channels)
-        if not self._channels_first:
+        if channels == 1 or not self._channels_first:
             per_channel = np.ascontiguousarray(table.T).reshape(1, 256, channels)
             cv2.LUT(lines, per_channel, dst=result.reshape(lines.shape))
             return

@@ -213,7 +213,12 @@ class OrderedWork:
         # One call's wait for the GIL is the same for any number of rows. Charged to the rows, it
         # would shrink chunks just when larger ones are needed.
         seconds = outcome.value or (outcome.cpu if job.rows.filled_at_once else outcome.seconds)
-        self._workers.sizer.record(count, job.input_bytes * count + job.made_bytes, seconds)
+        self._workers.sizer.record(
+            count,
+            job.input_bytes * count + job.made_bytes,
+            seconds,
+            at_once=job.rows.filled_at_once,
+        )
         self._jobs.popleft()
         count += outcome.error is not None  # The bad row is done with too.
         if count < len(job.piece):

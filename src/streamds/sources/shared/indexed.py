@@ -138,10 +138,11 @@ class IndexedSource(Source, Sampled):
             request.dealt,
             current,
         )
-        step = self.piece_rows or chunk_sizer.MAX_ROWS
+        chain: SamplerChain = stage.state
+        factor = 1 if chain.starts_on_demand else chunk_sizer.WHOLE_CHUNK_FACTOR
+        step = self.piece_rows or chunk_sizer.MAX_ROWS * factor
         if step > current.request.hints.batch_size:
             step -= step % current.request.hints.batch_size
-        chain: SamplerChain = stage.state
 
         def all_pieces() -> Iterator[Chunk]:
             for pick in chain.pieces(self.count(), keys, current.rows, step):

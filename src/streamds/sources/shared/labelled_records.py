@@ -54,6 +54,8 @@ class LabelledRecords(IndexedSource):
 
     def files(self, items: Array) -> list[str]:
         images, _ = self._images_and_labels()
+        if len(images.files) == 1:
+            return [str(images.files[0].path)] * len(items)
         paths = np.array([str(file.path) for file in images.files], object)
         return paths[images.locate(items)[0]].tolist()
 
