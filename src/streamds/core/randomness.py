@@ -25,7 +25,7 @@ _MULTIPLIER_1 = 0xBF58476D1CE4E5B9
 _MULTIPLIER_2 = 0x94D049BB133111EB
 _TO_UNIT = 2.0**-53
 
-NO_DRAWS = 0
+NO_DRAWS = 2**64
 """The key of rows below a cache, which must not draw."""
 FROZEN_DRAWS = (
     "a cache would freeze its random draws, so that every epoch had the same; put cache() before it"
