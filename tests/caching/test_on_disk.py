@@ -160,6 +160,19 @@ def test_a_file_of_the_same_size_and_date_is_noticed(tmp_path):
     assert values(data) == ["new"]
 
 
+def test_a_rank_that_starts_leaves_the_first_rows_of_another(tmp_path, monkeypatch):
+    writer = disk_store.DiskStore(str(tmp_path), None)
+    publish = writer._publish
+
+    def publish_late(*arguments):
+        disk_store.DiskStore(str(tmp_path), None)
+        publish(*arguments)
+
+    monkeypatch.setattr(writer, "_publish", publish_late)
+    writer.put([(key := disk_store.key_of("a"), [b"row"])])
+    assert writer.get([key])[0].tobytes() == b"row"
+
+
 def flip_bytes(path, rng):
     data = bytearray(path.read_bytes())
     for _ in range(3):

@@ -12,6 +12,7 @@ import streamds as ds
 from streamds import vision
 from streamds.caching import stores
 from streamds.core.machine import cgroup_free_memory
+from streamds.operators.cache import with_cache
 from tests.every_source import SOURCES, write_every_source
 from tests.support import (
     Recorded,
@@ -131,6 +132,69 @@ def test_a_generator_is_kept_only_once_it_has_ended(folder):
     data = ds.GeneratorDataset(generate, "x").cache(folder)
     assert values(data.take(3)) == [0, 1, 2]
     assert epochs(data) == [list(range(5000))] * 3 and len(starts) == 2
+
+
+@pytest.mark.parametrize("is_below", [False, True])
+def test_a_generator_that_is_repeated_under_a_take_runs_once(folder, is_below):
+    counted = Counted()
+    data = stream(30).map(counted)
+    data = data.repeat().cache(folder) if is_below else data.cache(folder).repeat()
+    assert values(data.take(100)) == [n % 30 for n in range(100)] and len(counted.seen) == 30
+
+
+def test_a_pass_that_a_take_cut_short_is_not_kept_as_the_whole(folder):
+    data = stream(30).cache(folder)
+    assert [len(values(data.take(n))) for n in (1, 29, 30, 31, 40)] == [1, 29, 30, 30, 30]
+
+
+def test_a_shuffled_dataset_from_a_flat_map_is_not_frozen():
+    _, error = rows_then_error(numbers(2).flat_map(lambda x: shuffled(6)).cache())
+    assert "would freeze the order of NumpySlices in this row's dataset" in str(error)
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        lambda data: data.batch(4),
+        lambda data: data.padded_batch(4).shuffle(3).take(4),
+        lambda data: data.batch(lambda info: info.get_epoch_num() + 2),
+        lambda data: data.bucket_batch_by_length(["x"], [5], [2, 3]),
+    ],
+)
+def test_after_plain_batches_of_shuffled_rows_it_keeps_the_rows(folder, group):
+    def read(data):
+        ds.config.set_seed(5)
+        return epochs(data)
+
+    counted = Counted(lambda x: np.full(2, x))
+    data = group(shuffled(16).map(counted))
+    got = read(data._then(with_cache(data._node, folder, None)))
+    assert len(counted.seen) == 16 and got == read(data) and got[0] != got[1]
+
+
+def test_it_is_not_moved_before_a_function():
+    data = shuffled(9).batch(2, collate_fn=dict)
+    with pytest.raises(ValueError, match="before Batch"):
+        with_cache(data._node, None, None)
+
+
+def test_resuming_opens_a_kept_file_once_for_all_its_groups(tmp_path, monkeypatch):
+    def read_groups(self, path, place=()):
+        opened.append(place)
+        return original(self, path, place)
+
+    (path := tmp_path / "a.txt").write_text("".join(f"{n:0100}\n" for n in range(40_000)))
+    data, opened = ds.TextFileDataset(path).cache().batch(1000), []
+    kind = type(ds.TextFileDataset(path)._node)
+    original = kind.read_groups
+    with data.create_tuple_iterator(output_numpy=True) as first:
+        for _ in range(20):
+            next(first)
+        state, rest = first.state_dict(), values(first)
+    monkeypatch.setattr(kind, "read_groups", read_groups)
+    with data.create_tuple_iterator(num_epochs=1, output_numpy=True) as second:
+        second.load_state_dict(state)
+        assert values(second) == rest and len(opened) == 1
 
 
 def test_an_iterator_that_can_be_read_once_gives_many_epochs():

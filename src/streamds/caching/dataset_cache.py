@@ -40,6 +40,7 @@ class Home:
         self.memory = MemoryStore(max_bytes)
         self.folders: dict[str, tuple[str, FolderStore]] = {}
         self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
+        self._spaces: WeakKeyDictionary[Node, tuple[int, str]] = WeakKeyDictionary()
         self._lock = CopyableLock()
 
     def __reduce__(self) -> Any:
@@ -61,6 +62,13 @@ class Home:
         return Opened(
             self._on_disk(self.folder, pipeline, data), pipeline, dict.fromkeys(entries, "")
         )
+
+    def has_changed(self, source: Node, opened: Opened) -> bool:
+        """Whether the graph had other arguments when this was last asked, but the same samplers."""
+        revisions = facts.revisions(source)
+        before, space = self._spaces.get(source, (None, None))
+        self._spaces[source] = revisions, opened.space
+        return before == revisions and space != opened.space
 
     def _on_disk(self, folder: str, pipeline: str, data: str) -> FolderStore:
         with self._lock:

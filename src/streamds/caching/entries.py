@@ -31,7 +31,7 @@ def entries_of(node: Node, path: tuple[int, ...] = (), works: bool = False) -> I
     rows = node.row_map()
     if _passes_items(node) and (node.role == "cache" or not node.inputs):
         yield Entry(path, False, works)
-    elif not (_passes_items(node) or _varies(node) or isinstance(rows, Laps)) and _ends(node):
+    elif not (_passes_items(node) or varying_op(node) or isinstance(rows, Laps)) and _ends(node):
         yield Entry(path, True, works)
     elif rows.keeps_items:
         for index, each in enumerate(node.inputs):
@@ -46,7 +46,8 @@ def _passes_items(node: Node) -> bool:
     return node.role == "cache" or (rows.keeps_items and all(map(_passes_items, node.inputs)))
 
 
-def _varies(node: Node) -> Node | None:
+def varying_op(node: Node) -> Node | None:
+    """The first op in the graph whose rows or order may differ in another epoch."""
     return next((each for each in node.walk() if each.row_map().varies_by_epoch), None)
 
 
@@ -56,7 +57,7 @@ def _ends(node: Node) -> bool:
 
 def _refusal(node: Node) -> str:
     move = f"put cache() before {node.name}"
-    if (varying := _varies(node)) is None:
+    if (varying := varying_op(node)) is None:
         return f"a cache would wait for the end of {node.name}, which has none; {move}"
     if varying is node:
         return f"a cache would freeze {node.name}, which may differ in each epoch; {move}"

@@ -16,6 +16,25 @@ from streamds.formats.blocks import ColumnBlocks, Columns, Group, Groups, Place
 _END = "end"
 
 
+class _FileAgain:
+    """Later and later groups of a file. It stays open, since a compressed one cannot seek."""
+
+    def __init__(self, read_groups: Callable[[str, Place], Groups], path: str) -> None:
+        self._read_groups, self._path = read_groups, path
+        self._groups: Groups | None = None
+
+    def group(self, place: Place, first: int) -> Group:
+        self._groups = self._groups or self._read_groups(self._path, place)
+        for group in self._groups:
+            if group.first == first:
+                return group
+        raise InputError("the file has changed since it was cached")
+
+    def close(self) -> None:
+        if self._groups is not None:
+            self._groups.close()
+
+
 class CachedGroups:
     """Stands in for a source's `read_groups` and `opened_ahead`.
 
@@ -44,14 +63,15 @@ class CachedGroups:
         if self._key("empty", path, ()) in self._store:
             return
         done = 0  # The rows up to which groups have been given.
-        while (kept := self._store.value(self._key("group", path, place))) is not None:
-            yield self._kept_group(path, kept)
-            done = kept["first"] + kept["rows"]
-            if (following := self._store.value(self._key("next", path, place))) == _END:
-                return
-            if following is None:
-                break
-            place = following
+        with contextlib.closing(_FileAgain(self._read_groups, path)) as file:
+            while (kept := self._store.value(self._key("group", path, place))) is not None:
+                yield self._kept_group(kept, file)
+                done = kept["first"] + kept["rows"]
+                if (following := self._store.value(self._key("next", path, place))) == _END:
+                    return
+                if following is None:
+                    break
+                place = following
         before = None
         with contextlib.closing(self._read_groups(path, place)) as groups:
             for group in groups:
@@ -68,15 +88,14 @@ class CachedGroups:
     def _has_start_of(self, path: str) -> bool:
         return any(self._key(what, path, ()) in self._store for what in ("group", "empty"))
 
-    def _kept_group(self, path: str, kept: dict[str, Any]) -> Group:
+    def _kept_group(self, kept: dict[str, Any], file: _FileAgain) -> Group:
         def blocks(rows: Array | None) -> ColumnBlocks:
             if rows is None:
                 self._count(kept["rows"], True)
                 yield from map(owned, kept["blocks"])
                 return
             # Only resuming asks for single rows, and they must have the form that the file gives.
-            with contextlib.closing(self._read_groups(path, kept["place"])) as groups:
-                yield from next(groups).blocks(rows)
+            yield from file.group(kept["place"], kept["first"]).blocks(rows)
 
         return Group(kept["place"], kept["first"], kept["rows"], blocks, kept["offsets"])
 

@@ -1,26 +1,29 @@
 """Digests that tell whether two runs would make the same rows, and so may share a cache."""
 
-import dis
+import copyreg
+import functools
 import hashlib
 import inspect
+import json
 import os
+import struct
 import sys
-from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from enum import Enum
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from streamds import storage
+from streamds.caching.uses import Uses, is_users, members_used, uses_in, uses_of_self, variables_of
 from streamds.core.arguments import Supplied, arguments_of, without_default_keywords
 from streamds.graph.node import Node
 from streamds.graph.row_maps import OneToOne
 from streamds.graph.source import Source
 from streamds.transforms.base import is_builtin
 
-_MOST_DEPTH = 48
+_MOST_DEPTH = 400
 _NOT_ARGUMENTS = ("source", "parts", "graph_of")
 _SPEED_ONLY = frozenset(
     """error_budget error_samples_mode executor executor_options folder max_bytes
@@ -30,8 +33,9 @@ _SPEED_ONLY = frozenset(
 _SAMPLING = frozenset(
     "num_samples num_shards sampler shard_equal_rows shard_id shuffle subset".split()  # noqa: SIM905
 )
-_CALLED = ("__call__", "__getitem__", "__iter__", "__next__", "__aiter__", "__anext__", "forward")
-_GROWING = frozenset({"add", "append", "appendleft", "extend", "setdefault", "update"})
+_NO_USES = Uses()
+_MEMOIZED = type(functools.cache(abs))
+_TOKENIZER = "PreTrainedTokenizerBase"
 
 
 def pipeline_digest(root: Node, recorded: Collection[tuple[int, ...]]) -> str:
@@ -67,39 +71,11 @@ def _arguments(node: Node) -> dict[str, Any]:
     return without_default_keywords(type(node), arguments_of(node, but=_NOT_ARGUMENTS))
 
 
-class _State(NamedTuple):
-    """The variables that some code writes to, such as counters and memos. They are no arguments.
+class _Used(NamedTuple):
+    """A value, and what the code that refers to it does with its attributes."""
 
-    Attributes:
-        grown: Those on which it calls a method such as ``append``.
-    """
-
-    assigned: frozenset[str] = frozenset()
-    grown: frozenset[str] = frozenset()
-
-    def with_that_of(self, code: CodeType) -> "_State":
-        assigned, grown = set(self.assigned), set(self.grown)
-        latest: dict[object, str] = {}  # The last name in the expression that starts at each place.
-        for each in (step for part in _codes(code) for step in dis.get_instructions(part)):
-            place = each.positions and (each.positions.lineno, each.positions.col_offset)
-            if each.opname in ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"):
-                assigned.add(each.argval)
-            elif each.opname == "STORE_SUBSCR" and place in latest:
-                assigned.add(latest[place])
-            elif each.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "LOAD_GLOBAL"):
-                if each.argval in _GROWING and place in latest:
-                    grown.add(latest[place])
-                if place and None not in place:
-                    latest[place] = each.argval
-        return _State(frozenset(assigned), frozenset(grown))
-
-    def without(self, variables: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in variables.items()
-            if name not in self.assigned
-            and not (name in self.grown and isinstance(value, list | set | dict | deque))
-        }
+    value: Any
+    uses: Uses
 
 
 class _Digest:
@@ -107,59 +83,70 @@ class _Digest:
 
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
-        self._open: list[int] = []
-        self._done: dict[int, tuple[Any, int]] = {}
+        self._open: set[tuple[int, Uses]] = set()
+        self._done: dict[tuple[int, Uses], tuple[Any, int]] = {}
 
     def hex(self) -> str:
         return self._hash.hexdigest()[:24]
 
-    def add(self, value: Any, state: _State = _State()) -> None:  # noqa: B008
-        kind = type(value)
+    def add(self, value: Any, uses: Uses = _NO_USES) -> None:
+        if type(value) is _Used:
+            value, uses = value
+        kind, key = type(value), (id(value), uses)
         if value is None or kind in (bool, int, float, complex, str, bytes, range, slice):
             self._hash.update(ascii(hex(value) if kind is int else [value]).encode() + b";")
-        elif id(value) in self._open or len(self._open) > _MOST_DEPTH:
+        elif key in self._open or len(self._open) > _MOST_DEPTH:
             self.add("again")
-        elif id(value) in self._done:
-            self.add(self._done[id(value)][1])
+        elif key in self._done:
+            self.add(self._done[key][1])
         else:
-            self._open.append(id(value))
+            self._open.add(key)
             self.add(_name(kind))
-            for part in self._parts(value, state):
-                self.add(*part)
+            for part in self._parts(value, uses):
+                self.add(part, uses if kind in (list, tuple, dict) else _NO_USES)
             self.add("end")
-            self._open.pop()
+            self._open.remove(key)
             if hasattr(value, "__dict__"):  # Objects that refer to one another are followed once.
-                self._done[id(value)] = value, len(self._done)
+                self._done[key] = value, len(self._done)
 
-    def _parts(self, value: Any, state: _State) -> Iterator[tuple[Any, _State]]:
+    def _parts(self, value: Any, uses: Uses) -> Iterable[Any]:
         kind = type(value)
         if kind in (list, tuple) and set(map(type, value)) <= {str, float, type(None)}:
             self._hash.update(ascii(value).encode())  # There may be millions.
-        elif kind in (list, tuple):
-            yield from ((each, state) for each in value)
-        elif kind is dict:
-            yield from ((each, state) for item in value.items() for each in item)
-        elif kind in (set, frozenset):
-            yield sorted(map(_digest_of, value)), state
-        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return ()
+        if kind in (list, tuple):
+            return cast(Iterable[Any], value)
+        if kind is dict:
+            return (each for item in value.items() for each in item)
+        if kind in (set, frozenset):
+            return [sorted(map(_digest_of, value))]
+        if isinstance(value, np.memmap) and (mapped := _mapped_part(value)):
+            return [mapped]
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-            yield (str(value.dtype), value.shape), state
-        elif isinstance(value, FunctionType):
-            yield _function_parts(value, state := state.with_that_of(value.__code__)), state
-        elif isinstance(value, MethodType):
-            code = getattr(value.__func__, "__code__", None)
-            yield (value.__func__, value.__self__), state.with_that_of(code) if code else state
-        else:
-            for method in _called_methods(kind):
-                state = state.with_that_of(method.__code__)
-            yield _description(value, state), state
+            masks = [np.ma.getmaskarray(value)] if kind.__name__ == "MaskedArray" else []
+            return [(str(value.dtype), value.shape), *masks]
+        return [_description(value, uses)]
 
 
-def _description(value: Any, state: _State) -> Any:
+def _description(value: Any, uses: Uses) -> Any:
     if isinstance(value, Supplied):
         return value.value
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, MethodType):
+        return value.__func__, _Used(value.__self__, uses_of_self(value.__func__))
+    if isinstance(value, _MEMOIZED):
+        return value.__wrapped__
+    if isinstance(value, ModuleType) and is_users(value.__name__):
+        named = {name: vars(value).get(name) for name in uses.names()}
+        return value.__name__, _arguments_among(named, uses)
+    if isinstance(value, type) and is_users(value.__module__):
+        return _name(value), _members(value, uses)[0]
     if isinstance(value, type | ModuleType):
         return _name(value)
+    if isinstance(value, Enum) and is_users(type(value).__module__):
+        return str(value), value.value
     if isinstance(value, Enum | np.dtype | os.PathLike):
         return str(value)
     if isinstance(value, CodeType):
@@ -171,13 +158,38 @@ def _description(value: Any, state: _State) -> Any:
         return str(value.dtype), tuple(value.shape), flat.view(sys.modules["torch"].uint8).numpy()
     if inspect.isgenerator(value) or inspect.isasyncgen(value):
         frame = getattr(value, "gi_frame", None) or getattr(value, "ag_frame", None)
-        return frame and (frame.f_code, state.with_that_of(frame.f_code).without(frame.f_locals))
-    return _called_methods(type(value)), _pickled_parts(value, state)
+        return frame and (frame.f_code, _arguments_among(frame.f_locals, uses_in(frame.f_code)))
+    members, uses = _members(type(value), uses)
+    return members, _pickled_parts(value, uses)
 
 
-def _pickled_parts(value: Any, state: _State) -> Any:
+def _members(kind: type, uses: Uses) -> tuple[list[Any], Uses]:
+    members, uses = members_used(kind, uses)
+    return [_arguments_among({name: member}, uses) for name, member in members], uses
+
+
+def _arguments_among(variables: Mapping[str, Any], uses: Uses) -> dict[str, _Used]:
+    return {name: _Used(value, uses.of(name)) for name, value in uses.arguments(variables).items()}
+
+
+def _function_parts(function: FunctionType) -> Any:
+    code, variables = function.__code__, variables_of(function)
+    for name, value in variables.items():
+        is_imported = isinstance(value, FunctionType) and value.__module__ != function.__module__
+        if is_imported and name not in code.co_freevars and not is_users(str(value.__module__)):
+            variables[name] = _name(value)
+    arguments = _arguments_among(variables, uses_in(code))
+    return code, function.__defaults__, function.__kwdefaults__, arguments
+
+
+def _pickled_parts(value: Any, uses: Uses) -> Any:
+    if isinstance(value, MappingProxyType | KeysView | ValuesView | ItemsView):
+        return list(value.items() if isinstance(value, MappingProxyType) else value)
+    if isinstance(value, struct.Struct):
+        return value.format
     try:
-        reduced = value.__reduce_ex__(4)
+        reduce = copyreg.dispatch_table.get(type(value))  # A compiled regular expression has one.
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception:  # A lock, an open file or the like.
         names = (getattr(value, name, None) for name in ("name", "filename"))
         return [name for name in names if isinstance(name, str)]
@@ -185,36 +197,29 @@ def _pickled_parts(value: Any, state: _State) -> Any:
         return reduced
     make, arguments, attributes, items, pairs = (*reduced, None, None, None)[:5]
     if isinstance(attributes, dict):
-        attributes = state.without(attributes)
+        attributes = _arguments_among(_without_call_settings(value, attributes), uses)
     return _name(make), arguments, attributes, list(items or ()), list(pairs or ())
 
 
-def _function_parts(function: FunctionType, state: _State) -> list[Any]:
-    code, variables = function.__code__, {}
-    for name in dict.fromkeys(name for part in _codes(code) for name in part.co_names):
-        if name in function.__globals__:
-            value = function.__globals__[name]
-            is_foreign = isinstance(value, FunctionType) and value.__module__ != function.__module__
-            variables[name] = _name(value) if is_foreign else value
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            variables[name] = cell.cell_contents
-        except ValueError:  # It has yet to be assigned.
-            continue
-    return [code, function.__defaults__, function.__kwdefaults__, state.without(variables)]
+def _without_call_settings(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    """A Hugging Face tokenizer keeps the padding and truncation of its latest call."""
+    base = getattr(sys.modules.get("transformers.tokenization_utils_base"), _TOKENIZER, ())
+    if not isinstance(value, base) or not hasattr(attributes.get("_tokenizer"), "to_str"):
+        return attributes
+    settings = json.loads(attributes["_tokenizer"].to_str()) | {"truncation": 0, "padding": 0}
+    return attributes | {"_tokenizer": json.dumps(settings), "deprecation_warnings": None}
 
 
-def _called_methods(kind: type) -> list[FunctionType]:
-    methods = (getattr(kind, name, None) for name in _CALLED)
-    is_ours = kind.__module__.startswith("streamds.")
-    return [] if is_ours else [method for method in methods if isinstance(method, FunctionType)]
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
+def _mapped_part(array: "np.memmap[Any, Any]") -> Any:
+    """A file that is mapped only to be read is told by its times, as it may be huge."""
+    if array.filename is None or array.mode != "r" or not os.path.exists(array.filename):
+        return None
+    whole = array
+    while isinstance(whole.base, np.memmap):
+        whole = whole.base
+    start = whole.offset + array.ctypes.data - whole.ctypes.data
+    path = os.fspath(array.filename)
+    return path, storage.versions([path]), start, str(array.dtype), array.shape, array.strides
 
 
 def _name(value: Any) -> str:

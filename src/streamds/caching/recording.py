@@ -38,22 +38,17 @@ class Recording:
     ) -> None:
         self.take: int | None = None
         self.is_replaying = False
-        self._current, self._store, self._name, self._run, self._put = (
-            current,
-            store,
-            name,
-            run,
-            put,
-        )
+        self._current, self._store, self._name = current, store, name
+        self._run, self._put = run, put
 
     async def chunks(self) -> Chunks:
         current = self._current
         contents = await current.call(self._contents)
         # A resumed pass goes on from where it was. Any other may as well read what is skipped.
-        is_whole = current.rows.stop is None and not (current.rows.first and current.log.reached)
+        is_resumed = current.rows.first and current.log.reached
         if contents is not None:
             chunks = self._replay(contents)
-        elif is_whole and self._store.why_full is None:
+        elif not is_resumed and self._store.why_full is None:
             chunks = self._record()
         else:
             chunks = self._run()
@@ -95,7 +90,9 @@ class Recording:
 
     async def _record(self) -> Chunks:
         current, take, ends = self._current, fresh_seed(), list[int]()
-        current.request = replace(current.request, rows=Selection())
+        stop = current.rows.stop  # The pass may end before it, as the laps below a `take` do.
+        rows = Selection() if stop is None else Selection().before(stop)
+        current.request = replace(current.request, rows=rows)
         draft = await current.call(self._store.draft)
         self.take = take
         try:
@@ -105,7 +102,7 @@ class Recording:
                     ends.append(chunk.end)
                 yield chunk
                 del chunk
-            if self.take is not None:
+            if self.take is not None and (stop is None or max(ends, default=0) < stop):
                 await current.call(self._finish, draft, ends)
         finally:
             draft.close()

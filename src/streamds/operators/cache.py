@@ -1,5 +1,6 @@
 """cache: each item's result, kept in memory or on disk."""
 
+import copy
 import os
 from dataclasses import replace
 from typing import Any
@@ -7,22 +8,19 @@ from typing import Any
 from streamds.caching.cached_pass import CachedPass
 from streamds.caching.dataset_cache import DatasetCache, Home, Opened
 from streamds.caching.entries import entries_of
+from streamds.caching.freezing import refuse_what_would_freeze, users_code, warn_of_what_may_freeze
 from streamds.caching.keys import KEY
 from streamds.core import checks
-from streamds.core.callables import name_of
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
-from streamds.core.randomness import FROZEN_DRAWS
 from streamds.graph.node import Chunks, Node
 from streamds.graph.parts import RunState
 from streamds.graph.row_maps import Unchanged
 from streamds.runtime.passes import Pass
-from streamds.transforms.base import Transform
 
-_MOST_NESTED = 8
-_RANDOM_IN_TORCHVISION = (
-    *("Random", "RandAugment", "AutoAugment", "TrivialAugmentWide", "AugMix", "ColorJitter"),
-    *("ElasticTransform", "ScaleJitter", "GaussianNoise", "CutMix", "MixUp"),
+_CHANGED = (
+    "something that is used below the cache has changed since the last iterator, so all rows "
+    "will be made again; if it only keeps count, move that to a map after the cache"
 )
 
 
@@ -47,6 +45,7 @@ class Cache(Node):
         self.home = Home(self.folder, self.max_bytes)
         refuse_what_would_freeze(source)
         list(entries_of(source))
+        warn_of_what_may_freeze(source)
 
     def row_map(self) -> Unchanged:
         return Unchanged()
@@ -59,7 +58,10 @@ class Cache(Node):
         run: _CacheRun = stage.state
         if run.latest is not None and run.latest.has_misses:
             await run.latest.ended.wait()  # Or the rows still on their way would be made twice.
-        run.opened = run.opened or await current.call(self.home.open, self.inputs[0])
+        if run.opened is None:
+            run.opened = await current.call(self.home.open, self.inputs[0])
+            if self.home.has_changed(self.inputs[0], run.opened):
+                stage.warn_once("changed", _CHANGED)
         run.latest = cached = CachedPass(current, *run.opened)
         try:
             if not stage.columns or not all(each.columns for each in stage.walk()):
@@ -88,6 +90,19 @@ class Cache(Node):
             )
 
 
+def with_cache(source: Node, folder: str | os.PathLike[str] | None, max_bytes: int | None) -> Node:
+    """A cache after `source` or, if that would freeze an order, before the ops that only group."""
+    try:
+        list(entries_of(source))
+    except InputError:
+        if len(source.inputs) == 1 and source.role in (None, "batch") and not users_code(source):
+            above = copy.copy(source)
+            above.inputs = (with_cache(source.inputs[0], folder, max_bytes),)
+            above.depth += 1
+            return above
+    return Cache(source, folder, max_bytes)
+
+
 def cached_in(cache: Any, node: Node) -> Cache:
     """For an op's ``cache`` argument."""
     if not isinstance(cache, DatasetCache):
@@ -111,33 +126,3 @@ def _checked_folder(folder: Any) -> str:
     return os.path.abspath(path)
 
 
-def refuse_what_would_freeze(source: Node) -> None:
-    for node in source.walk():
-        if getattr(node, "callbacks", None):
-            raise InputError(
-                f"the callbacks of {node.name} would have nothing to act on below a cache; "
-                "put cache() before that op"
-            )
-        given = [getattr(node, name, None) for name in ("operations", "function", "source")]
-        if names := random_transforms(given):
-            raise InputError(f"{', '.join(dict.fromkeys(names))} in {node.name}: {FROZEN_DRAWS}")
-
-
-def random_transforms(value: Any, depth: int = 0) -> list[str]:
-    """Ours and torchvision's, also where a torch Dataset holds them."""
-    if value is None or depth > _MOST_NESTED:
-        return []
-    if isinstance(value, list | tuple):
-        steps = [
-            each for each in value[:256] if hasattr(each, "__dict__") or type(each) in (list, tuple)
-        ]
-        return [name for each in steps for name in random_transforms(each, depth + 1)]
-    attributes = getattr(value, "__dict__", {})
-    held = [attributes.get(name) for name in ("transforms", "transform", "dataset", "datasets")]
-    if inner := [name for each in held for name in random_transforms(each, depth + 1)]:
-        return inner
-    kind = type(value)
-    is_theirs = kind.__module__.startswith("torchvision.")
-    if isinstance(value, Transform) and value.is_random:
-        return [name_of(value)]
-    return [kind.__name__] if is_theirs and kind.__name__.startswith(_RANDOM_IN_TORCHVISION) else []

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from streamds.caching.freezing import refuse_to_record
 from streamds.core.callables import name_of
 from streamds.core.cells import Cell, unboxed
 from streamds.core.columns import cells_of
@@ -89,7 +90,10 @@ class FlatMap(Node):
         if inspect.isawaitable(result):
             with drawing_from(RowRandom(key, lambda: position)):
                 result = await result
-        graph = await start_subpipeline(current.stage, self._graph_of(result))
+        node = self._graph_of(result)
+        if current.request.cache is not None:
+            refuse_to_record(node)
+        graph = await start_subpipeline(current.stage, node)
         self._check_columns(graph)
         return graph
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from streamds.caching.entries import entries_of
+from streamds.caching.freezing import random_transforms, refuse_what_would_freeze
 from streamds.core.callables import name_of, unwrapped
 from streamds.core.errors import InputError
 from streamds.graph.node import Node
-from streamds.operators.cache import random_transforms, refuse_what_would_freeze
 from streamds.profiler.profile import OpProfile, bare_name
 from streamds.runtime.stage import Stage
 from streamds.transforms.compose import opened

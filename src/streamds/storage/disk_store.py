@@ -150,6 +150,8 @@ class DiskStore:
         try:
             with self._locked():
                 room = self._room() - owed
+                if segment == self._segment:  # Or a process that starts now would remove the data.
+                    open(f"{segment}.index", "ab").close()
                 with open(f"{segment}.data", "ab") as file:
                     for (key, parts), checksum in zip(entries, checksums, strict=True):
                         length = sum(map(len, parts))
