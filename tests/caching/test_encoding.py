@@ -94,3 +94,8 @@ def nested(depth):
 def test_what_would_come_back_otherwise_is_refused(value):
     with pytest.raises(InputError, match="a cache on disk cannot keep"):
         encode(value)
+
+
+def test_a_refusal_names_the_type():
+    with pytest.raises(ValueError, match="cannot keep a range"):
+        encode([range(3)])

@@ -2,7 +2,9 @@
 
 import collections
 import functools
+import itertools
 import multiprocessing
+import queue
 import re
 import struct
 import threading
@@ -43,7 +45,9 @@ def with_module_constant(n):
 
 
 def with_helper_method(n):
-    return type("Work", (), {"__call__": lambda self, x: self.do(x), "do": eval(f"lambda s, x: {n}")})()
+    return type(
+        "Work", (), {"__call__": lambda self, x: self.do(x), "do": eval(f"lambda s, x: {n}")}
+    )()
 
 
 def with_name_that_another_object_is_given(size):
@@ -67,6 +71,14 @@ def with_setter(n):
     return scale
 
 
+def with_argument_that_it_assigns(n):
+    def generate(by):
+        by = int(by)
+        yield from (x * by for x in range(3))
+
+    return using(generate(n))
+
+
 def nested(value):
     for _ in range(30):
         value = types.SimpleNamespace(inner=value)
@@ -87,6 +99,8 @@ DIFFERING = {
     "module constant": with_module_constant,
     "helper method": with_helper_method,
     "attribute of a local": with_name_that_another_object_is_given,
+    "argument of a generator": with_argument_that_it_assigns,
+    "class as a default": lambda n: lambda x, c=type("Config", (), {"N": n}): c.N,  # noqa: B008
     "setter": with_setter,
 }
 
@@ -127,11 +141,13 @@ def through_a_method():
 
 def in_shared_memory():
     calls, groups = multiprocessing.Value("i"), collections.defaultdict(list)
+    seen, ticks = queue.Queue(), itertools.count()
 
     def count(x):
         with calls.get_lock():
             calls.value += 1
         groups[x].append(x)
+        seen.put(next(ticks))
 
     return count
 

@@ -6,6 +6,7 @@ description, each list starts with a tag that says what it stands for.
 
 import datetime
 import decimal
+import importlib
 import pathlib
 import sys
 import uuid
@@ -45,6 +46,8 @@ def encode(value: Any) -> list[Any]:
     writer = _Writer()
     try:
         description = msgpack.packb(writer.describe(value), unicode_errors="surrogatepass")
+    except InputError:
+        raise
     except (RecursionError, ValueError):
         raise InputError("a cache on disk cannot keep a value that is nested so deeply") from None
     head = len(description).to_bytes(_LENGTH_BYTES, "little") + description
@@ -105,6 +108,8 @@ class _Writer:
     def _array(self, array: Array) -> list[Any]:
         if array.dtype == object:
             return ["objects", array.shape, *map(self.describe, array.flat)]
+        if array.dtype.type.__module__ == "ml_dtypes":  # Such as bfloat16.
+            return ["ml_dtypes", array.dtype.name, self._array(array.view(f"V{array.itemsize}"))]
         if np.dtype(array.dtype.str) != array.dtype:
             raise _refusal(f"an array of {array.dtype}")
         offset, padding = self._size, _padding(array.nbytes)
@@ -129,6 +134,8 @@ def _built(description: Any, data: Array) -> Any:
             return _BOXES[tag](_built(value, data))
         case [tag, text] if tag in _FROM_TEXT:
             return _FROM_TEXT[tag](text)
+        case ["ml_dtypes", name, array]:
+            return _built(array, data).view(getattr(importlib.import_module("ml_dtypes"), name))
         case ["ragged", flat, offsets]:
             return Ragged(_built(flat, data), _built(offsets, data))
         case ["scalar", array]:

@@ -158,7 +158,7 @@ def _description(value: Any, uses: Uses) -> Any:
         return str(value.dtype), tuple(value.shape), flat.view(sys.modules["torch"].uint8).numpy()
     if inspect.isgenerator(value) or inspect.isasyncgen(value):
         frame = getattr(value, "gi_frame", None) or getattr(value, "ag_frame", None)
-        return frame and (frame.f_code, _arguments_among(frame.f_locals, uses_in(frame.f_code)))
+        return frame and (frame.f_code, _with_uses(frame.f_locals, uses_in(frame.f_code)))
     members, uses = _members(type(value), uses)
     return members, _pickled_parts(value, uses)
 
@@ -169,7 +169,11 @@ def _members(kind: type, uses: Uses) -> tuple[list[Any], Uses]:
 
 
 def _arguments_among(variables: Mapping[str, Any], uses: Uses) -> dict[str, _Used]:
-    return {name: _Used(value, uses.of(name)) for name, value in uses.arguments(variables).items()}
+    return _with_uses(uses.arguments(variables), uses)
+
+
+def _with_uses(variables: Mapping[str, Any], uses: Uses) -> dict[str, _Used]:
+    return {name: _Used(value, uses.of(name)) for name, value in variables.items()}
 
 
 def _function_parts(function: FunctionType) -> Any:
@@ -178,8 +182,10 @@ def _function_parts(function: FunctionType) -> Any:
         is_imported = isinstance(value, FunctionType) and value.__module__ != function.__module__
         if is_imported and name not in code.co_freevars and not is_users(str(value.__module__)):
             variables[name] = _name(value)
-    arguments = _arguments_among(variables, uses_in(code))
-    return code, function.__defaults__, function.__kwdefaults__, arguments
+    last_first = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(last_first, reversed(function.__defaults__ or ()), strict=False))
+    defaults |= function.__kwdefaults__ or {}
+    return code, _with_uses(defaults, uses_in(code)), _arguments_among(variables, uses_in(code))
 
 
 def _pickled_parts(value: Any, uses: Uses) -> Any:

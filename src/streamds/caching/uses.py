@@ -3,6 +3,8 @@
 import dis
 import functools
 import inspect
+import itertools
+import queue
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -13,7 +15,9 @@ Dotted: TypeAlias = tuple[str, ...]
 """A name and its attributes, such as ``self.stats.calls``. Subscripts are left out."""
 
 _CALLED = ("__call__", "__getitem__", "__iter__", "__next__", "__aiter__", "__anext__", "forward")
-_GROWING = frozenset({"add", "append", "appendleft", "extend", "setdefault", "update"})
+_GROWING = frozenset(
+    {"add", "append", "appendleft", "extend", "put", "put_nowait", "setdefault", "update"}
+)
 
 
 class Uses(NamedTuple):
@@ -37,10 +41,9 @@ class Uses(NamedTuple):
         return {name: value for name, value in variables.items() if not self._changes(name, value)}
 
     def _changes(self, name: str, value: Any) -> bool:
-        can_grow = isinstance(value, list | set | dict | deque)
-        return (name,) in self.written or (
-            can_grow and any((name, method) in self.read for method in _GROWING)
-        )
+        can_grow = isinstance(value, list | set | dict | deque | queue.Queue)
+        grows = can_grow and any((name, method) in self.read for method in _GROWING)
+        return grows or (name,) in self.written or isinstance(value, itertools.count)
 
 
 @functools.lru_cache(1024)
@@ -60,7 +63,7 @@ def uses_in(code: CodeType) -> Uses:
                 loaded = owner and (*owner, step.argval)
             elif op in ("COPY", "EXTENDED_ARG"):
                 continue
-            elif op in ("STORE_DEREF", "STORE_GLOBAL"):
+            elif op == "STORE_GLOBAL" or (op == "STORE_DEREF" and step.argval in code.co_freevars):
                 written.add((step.argval,))
             elif op == "STORE_ATTR" and (owner := latest or starting_at.get(place, ())):
                 # For ``a.b += 1``, the attribute has just been loaded.
@@ -78,7 +81,9 @@ def variables_of(function: FunctionType) -> dict[str, Any]:
     """The globals that it names, and its closure."""
     code, known = function.__code__, function.__globals__
     named = {name for part in _codes(code) for name in part.co_names}
-    variables = {name: known[name] for name in uses_in(code).names() if name in named and name in known}
+    variables = {
+        name: known[name] for name in uses_in(code).names() if name in named and name in known
+    }
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:
             variables[name] = cell.cell_contents

@@ -124,5 +124,3 @@ def _checked_folder(folder: Any) -> str:
     if os.path.exists(path) and not os.path.isdir(path):
         raise checks.wrong_value("folder", "a folder, not a file", folder)
     return os.path.abspath(path)
-
-
