@@ -392,9 +392,9 @@ class Dataset:
             max_bytes: The most to take. By default, a quarter of the free memory or half of the
                 free disk. A full cache serves the rows that it has, and warns once.
         """
-        from streamds.operators.cache import Cache
+        from streamds.operators.cache import with_cache
 
-        return self._then(Cache(self._node, folder, max_bytes))
+        return self._then(with_cache(self._node, folder, max_bytes))
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Give rows at random from a buffer of `buffer_size`, in a new order on every pass."""

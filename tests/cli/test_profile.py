@@ -65,7 +65,7 @@ def test_a_profile_of_format_1_opens(capsys):
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ({"streamds_profile_format": 2}, "upgrade streamds"),
+        ({"streamds_profile_format": 3}, "upgrade streamds"),
         ({"pipelines": [{}]}, "damaged"),
         ({"cores": "two", "pipelines": [{"ops": [], "steps": "9"}]}, "damaged"),
     ],

@@ -12,7 +12,6 @@ import streamds as ds
 from streamds import vision
 from streamds.caching import stores
 from streamds.core.machine import cgroup_free_memory
-from streamds.operators.cache import with_cache
 from tests.every_source import SOURCES, write_every_source
 from tests.support import (
     Recorded,
@@ -168,14 +167,14 @@ def test_after_plain_batches_of_shuffled_rows_it_keeps_the_rows(folder, group):
 
     counted = Counted(lambda x: np.full(2, x))
     data = group(shuffled(16).map(counted))
-    got = read(data._then(with_cache(data._node, folder, None)))
+    got = read(data.cache(folder))
     assert len(counted.seen) == 16 and got == read(data) and got[0] != got[1]
 
 
 def test_it_is_not_moved_before_a_function():
     data = shuffled(9).batch(2, collate_fn=dict)
     with pytest.raises(ValueError, match="before Batch"):
-        with_cache(data._node, None, None)
+        data.cache()
 
 
 def test_resuming_opens_a_kept_file_once_for_all_its_groups(tmp_path, monkeypatch):
@@ -306,10 +305,13 @@ def test_a_generator_that_draws_is_an_error():
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (lambda: shuffled(9).batch(2), "order of NumpySlices.*before Batch, or pass shuffle=False"),
-        (lambda: stream(9).shuffle(4).batch(2), "order of Shuffle.*before Batch$"),
-        (lambda: stream(9).batch(lambda info: 2), "Batch, which may differ in each epoch"),
-        (lambda: stream(9).repeat().batch(2), "wait for the end of Batch"),
+        (
+            lambda: shuffled(9).pipe(iter),
+            "order of NumpySlices.*before Pipe, or pass shuffle=False",
+        ),
+        (lambda: stream(9).shuffle(4).pipe(iter), "order of Shuffle.*before Pipe$"),
+        (lambda: stream(9).batch(lambda info: 2, collate_fn=dict), "Batch, which may differ"),
+        (lambda: stream(9).repeat().pipe(iter), "wait for the end of Pipe"),
         (lambda: stream(9).map(abs, callbacks=Callback()), "callbacks of Map"),
     ],
 )

@@ -54,7 +54,7 @@ def test_jobs_cut_for_quick_rows_give_way_when_a_new_iterator_finds_them_slow(mo
     called, real = [], ChunkSizer.record
     seconds_a_row, was_measured = 0.0, threading.Event()
 
-    def record(sizer, rows, nbytes, seconds):
+    def record(sizer, rows, nbytes, seconds, **_):
         real(sizer, rows, nbytes, rows * seconds_a_row)
 
     def note(x):

@@ -24,6 +24,10 @@ _CHANGED = (
 )
 
 
+class _NotACache(TypeError, ValueError):
+    """MindSpore's programs catch the first for this, and ours the second."""
+
+
 class _CacheRun(RunState):
     opened: Opened | None = None
     latest: CachedPass | None = None
@@ -106,7 +110,7 @@ def with_cache(source: Node, folder: str | os.PathLike[str] | None, max_bytes: i
 def cached_in(cache: Any, node: Node) -> Cache:
     """For an op's ``cache`` argument."""
     if not isinstance(cache, DatasetCache):
-        raise checks.wrong_type("cache", "a DatasetCache", cache)
+        raise _NotACache(str(checks.wrong_type("cache", "a DatasetCache", cache)))
     cached = Cache(node, cache._home.folder, cache._home.max_bytes)
     cached.home = cache._home
     return cached
