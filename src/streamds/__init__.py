@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from streamds import testing, transforms, vision
     from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
+    from streamds.compat.to_torch import to_torch
     from streamds.devices.helper import DatasetHelper
     from streamds.devices.network import connect_network_with_dataset
     from streamds.formats.schema import Schema
@@ -100,6 +101,7 @@ __all__ = [
     "testing",
     "this_shard",
     "to_mindspore",
+    "to_torch",
     "transforms",
     "vision",
     "zip",
@@ -133,6 +135,7 @@ _HOMES = {
     "testing": "testing",
     "this_shard": "samplers.ranks",
     "to_mindspore": "compat.to_mindspore",
+    "to_torch": "compat.to_torch",
     "transforms": "transforms",
     "vision": "vision",
 }

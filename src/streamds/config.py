@@ -22,16 +22,13 @@ from streamds.core.inert_settings import (
     get_autotune_interval,
     get_enable_autotune,
     get_fast_recovery,
-    get_multiprocessing_start_method,
     get_numa_enable,
     set_auto_num_workers,
     set_autotune_interval,
     set_enable_autotune,
     set_fast_recovery,
-    set_multiprocessing_start_method,
     set_numa_enable,
 )
-from streamds.core.settings import get_auto_offload, set_auto_offload
 
 __all__ = [
     "ErrorSamplesMode",
@@ -221,6 +218,33 @@ def set_enable_watchdog(enable: bool) -> None:
 def get_enable_watchdog() -> bool:
     """Whether stalls are reported."""
     return settings.current().has_watchdog
+
+
+def set_multiprocessing_start_method(start_method: str = "fork") -> None:
+    """Set how worker processes start: as fresh interpreters for ``"spawn"``, which is the default.
+
+    With ``"fork"`` they have the script's globals and open handles, and share its memory.
+    """
+    if not isinstance(start_method, str):
+        raise checks.wrong_type("start_method", '"fork" or "spawn"', start_method)
+    if start_method not in ("fork", "spawn"):
+        raise checks.wrong_value("start_method", '"fork" or "spawn"', start_method)
+    settings.update(start_method=start_method)
+
+
+def get_multiprocessing_start_method() -> str:
+    """How worker processes start."""
+    return settings.current().start_method
+
+
+def set_auto_offload(offload: bool) -> None:
+    """Set whether maps with no ``offload`` of their own leave their last steps to a device."""
+    settings.update(auto_offload=checks.flag("offload", offload))
+
+
+def get_auto_offload() -> bool:
+    """Whether maps with no ``offload`` of their own leave their last steps to a device."""
+    return settings.current().auto_offload
 
 
 def set_enable_shared_mem(enable: bool) -> None:

@@ -56,17 +56,3 @@ def set_numa_enable(numa_enable: bool) -> None:
 def get_numa_enable() -> bool:
     """What was set."""
     return _values.get("numa_enable", False)
-
-
-def set_multiprocessing_start_method(start_method: str = "fork") -> None:
-    """No effect."""
-    if not isinstance(start_method, str):
-        raise checks.wrong_type("start_method", '"fork" or "spawn"', start_method)
-    if start_method not in ("fork", "spawn"):
-        raise checks.wrong_value("start_method", '"fork" or "spawn"', start_method)
-    _values["start_method"] = start_method
-
-
-def get_multiprocessing_start_method() -> str:
-    """What was set."""
-    return _values.get("start_method", "fork")

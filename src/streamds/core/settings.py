@@ -4,7 +4,6 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from streamds.core import checks
 from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 from streamds.core.machine import usable_cores
 
@@ -28,6 +27,7 @@ class Settings:
     has_watchdog: bool = True
     stall_timeout: float = 300
     auto_offload: bool = False
+    start_method: str = "spawn"
 
     @property
     def threads(self) -> int:
@@ -56,13 +56,3 @@ def current() -> Settings:
 def update(**changes: Any) -> None:
     global _current
     _current = dataclasses.replace(_current, **changes)
-
-
-def set_auto_offload(offload: bool) -> None:
-    """Set whether maps with no ``offload`` of their own leave their last steps to a device."""
-    update(auto_offload=checks.flag("offload", offload))
-
-
-def get_auto_offload() -> bool:
-    """Whether maps with no ``offload`` of their own leave their last steps to a device."""
-    return current().auto_offload

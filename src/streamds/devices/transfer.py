@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, DType, copy_cell, map_leaves, unboxed
+from streamds.core.cells import (
+    NUMERIC_KINDS,
+    AsIs,
+    Boxed,
+    Cell,
+    DType,
+    copy_cell,
+    map_leaves,
+    unboxed,
+)
 from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.conversion import settled
@@ -210,6 +219,19 @@ class _Sending:
         self._in_flight.append(source)
         self.values.append(put(source))
         return self.values[-1]
+
+
+def send_now(device: Device, value: Any) -> Any:
+    """An object with its arrays and tensors on a device, for the calling thread to use."""
+    sending = _Sending(device, {})
+    try:
+        sent = sending.cell("batch", AsIs(value))
+    except StepError as error:
+        raise error.cause from None
+    finally:
+        device.wait(sending.values)
+    device.hand_over(sending.values)
+    return sent
 
 
 def _feeding(stage: Stage, rows_in_hand: int) -> Occupancy:

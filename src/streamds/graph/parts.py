@@ -1,11 +1,20 @@
 """What only some ops have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 Role: TypeAlias = Literal[
-    "map", "map_rows", "pipe", "batch", "filter", "flat_map", "source", "cache", "transfer"
+    "map",
+    "map_rows",
+    "pipe",
+    "batch",
+    "filter",
+    "flat_map",
+    "source",
+    "cache",
+    "loader",
+    "transfer",
 ]
 
 
@@ -19,6 +28,7 @@ class WorkerSpec(NamedTuple):
         is_tunable: Whether the engine may choose its threads or calls.
         functions: The names of the functions or transforms that it calls, for reports.
         queue_depth: The rows that its queue holds, if they are outside the host's memory budget.
+        before_threads: Is called with its stage on the consumer's thread, before the run has any.
     """
 
     threads: int = 1
@@ -28,6 +38,7 @@ class WorkerSpec(NamedTuple):
     is_tunable: bool = False
     functions: Sequence[str] = ()
     queue_depth: int | None = None
+    before_threads: Callable[[Any], None] | None = None
 
 
 class RunState:

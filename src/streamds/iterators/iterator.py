@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -329,7 +329,7 @@ class DatasetIterator(Generic[RowT]):
 
 
 class Control:
-    """What the device queue may do with an iterator, beyond what users can."""
+    """What the device queue and DataLoader may do with an iterator, beyond what users can."""
 
     def __init__(self, iterator: DatasetIterator[Any]) -> None:
         self._iterator = iterator
@@ -346,6 +346,16 @@ class Control:
     def start(self) -> None:
         """Start on a thread, before any row is asked for."""
         self._iterator._start(is_async=False)
+
+    def waiter(self) -> Callable[[], None]:
+        """Waits for the run's threads if it has been stopped. It keeps no iterator alive."""
+        reference = weakref.ref(self._iterator._run)
+
+        def wait() -> None:
+            if (run := reference()) is not None and run.is_stopping:
+                run.join()
+
+        return wait
 
     def keep_from(self, position: IteratorPosition | None) -> None:
         """Let `state_at` go back that far or, for None, only to the latest row."""

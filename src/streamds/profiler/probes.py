@@ -10,7 +10,6 @@ from streamds.runtime.queues import Occupancy
 from streamds.runtime.run import Run
 from streamds.runtime.stage import Stage
 from streamds.runtime.tuner import is_tuned
-from streamds.workers.remote.runner import Runner
 
 
 class Probes:
@@ -49,7 +48,7 @@ class Totals(NamedTuple):
 
 
 def totals_of(stage: Stage) -> Totals:
-    away = stage.workers.pool.spent if isinstance(stage.workers.pool, Runner) else Cost(0.0)
+    away = Cost(0.0) if stage.workers.pool is None else stage.workers.pool.spent
     counters = stage.counters
     return Totals(
         counters.statistics(), counters.step_seconds(), away, counters.hits, counters.misses

@@ -125,6 +125,7 @@ class OpCounters:
         self.awaited = Activity(self)
         self.rows = 0
         self.hits = self.misses = 0  # A cache's.
+        self.starts, self.start_seconds = 0, 0.0  # Of worker processes.
         self.watchers = 0
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS)
         self._seconds = dict.fromkeys(OpStatistics._fields[1:], 0.0)
@@ -159,6 +160,11 @@ class OpCounters:
         with self._lock:
             self.hits += rows * are_hits
             self.misses += rows * (not are_hits)
+
+    def count_start(self, seconds: float) -> None:
+        with self._lock:
+            self.starts += 1
+            self.start_seconds += seconds
 
     def charge_steps(self, seconds: Mapping[str, float]) -> None:
         with self._lock:

@@ -58,7 +58,7 @@ class Run:
         self._epoch_asked_for, self._asked = -1, asyncio.Event()
         self._logs: dict[int, PassLog] = {}
         self._next_trim = time.monotonic() + TRIM_SECONDS
-        self._stopping = False
+        self.is_stopping = False
         self._loop_thread: threading.Thread | None = None
         self._watchdog = Watchdog(self.root, settings.stall_timeout, self._give_up)
         self._epochs_left = epochs
@@ -129,8 +129,8 @@ class Run:
         """Begin to stop. It takes no lock and waits for no row, so a finalizer may call it."""
         if os.getpid() != self.pid:
             return
-        if not self._stopping:
-            self._stopping = True
+        if not self.is_stopping:
+            self.is_stopping = True
             if not self._on_loop(self._cancel):
                 self._close_workers()
                 _live_runs.discard(self)
@@ -154,6 +154,8 @@ class Run:
         for stage in self.stages:
             stage.workers.sizer.learn_from(_latest_sizers.get(stage.node, stage.workers.sizer))
             _latest_sizers[stage.node] = stage.workers.sizer
+            if stage.workers.spec.before_threads is not None and stage.workers.pool is None:
+                stage.workers.spec.before_threads(stage)
         self._supervisor = loop.create_task(self._supervise(first), name="streamds-supervisor")
         self._supervisor.add_done_callback(self._ended)
         _live_runs.add(self)
@@ -176,7 +178,7 @@ class Run:
         except Failed as failed:
             self.output.seal(failed.error)
         finally:
-            self._stopping = True
+            self.is_stopping = True
             self._close_workers()
             if not is_complete:
                 self.stop()

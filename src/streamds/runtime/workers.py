@@ -102,6 +102,9 @@ def working_through(
 class WorkerPool(Protocol):
     """Workers outside this process, which a stage keeps from one pass to the next."""
 
+    spent: Cost
+    """By the workers alone, without travel and queueing."""
+
     def refresh(self) -> None:
         """The consumer has begun another epoch, and may have changed its objects before that."""
 

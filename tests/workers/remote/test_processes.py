@@ -1,12 +1,14 @@
+import gc
 import os
 import random
+import sys
 
 import numpy as np
 import pytest
 
 import streamds as ds
 from streamds.workers.remote import process_pool
-from tests.support import TIMEOUT, async_values, eventually, numbers, values
+from tests.support import async_values, eventually, numbers, values
 from tests.workers.remote.worker_support import in_processes, workers
 from tests.workers.remote.worker_support import no_worker_is_left as no_worker_is_left
 
@@ -41,8 +43,7 @@ class Source:
         return index + self.offset, os.getpid()
 
 
-def test_workers_last_across_epochs_and_iterators_and_see_changes_made_in_between(monkeypatch):
-    monkeypatch.setattr(process_pool, "LINGER_SECONDS", TIMEOUT)
+def test_workers_last_across_epochs_and_iterators_and_see_changes_made_in_between():
     source = Source()
     data = ds.GeneratorDataset(source, ["x", "pid"], shuffle=False, num_parallel_workers=2)
     pids = set()
@@ -58,11 +59,40 @@ def test_workers_last_across_epochs_and_iterators_and_see_changes_made_in_betwee
         assert not workers()
 
 
-def test_idle_workers_end_soon_after_their_iterator_has_finished(monkeypatch):
-    monkeypatch.setattr(process_pool, "LINGER_SECONDS", 0.01)
-    data = in_processes(numbers(3), lambda x: x, 1)
-    assert values(data) == [0, 1, 2]
-    eventually(lambda: not workers())
+def test_idle_workers_last_until_their_dataset_is_dropped():
+    data = in_processes(numbers(3), lambda x: os.getpid(), 1)
+    assert len({*values(data), *values(data)}) == len(workers()) == 1
+    del data
+    gc.collect()
+    assert not workers()
+
+
+def test_a_new_dataset_for_each_epoch_does_not_pile_up_workers(monkeypatch):
+    monkeypatch.setattr(process_pool, "_MOST_IDLE_CREWS", 2)
+    kept = [in_processes(numbers(1), abs, 1) for _ in range(3)]
+    assert list(map(values, kept)) == [[0]] * 3 and len(workers()) == 2
+
+
+def test_workers_share_a_large_array_and_what_one_writes_is_its_own():
+    table = np.arange(2**20)
+
+    def look_up(x):
+        table[-1] += 1
+        with open("/proc/self/maps") as maps:
+            starts = [(int(line.partition("-")[0], 16), "memfd" in line) for line in maps]
+        return table[x], max(each for each in starts if each[0] <= table.ctypes.data)[1]
+
+    data = in_processes(numbers(4), look_up, output_columns=["x", "is_shared"])
+    for offset in (0, 10):
+        table += offset
+        assert [(int(x), bool(s)) for x, s in data] == [(n + offset, True) for n in range(4)]
+    assert table[-1] == 2**20 + 9
+
+
+def test_a_frozen_application_is_told_to_fork(monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    with pytest.raises(ds.PipelineError, match=r"PyInstaller.*start_method\(.fork.\)"):
+        values(in_processes(numbers(1), abs))
 
 
 async def test_processes_serve_a_batch_map_under_async_for():

@@ -12,7 +12,7 @@ import pytest
 from streamds.workers.remote import process, process_pool
 from streamds.workers.remote.process import WorkerProcess
 from streamds.workers.remote.runner import WorkerDied
-from tests.support import TIMEOUT, eventually, numbers, values
+from tests.support import eventually, numbers, values
 from tests.workers.remote.worker_support import in_processes, workers
 from tests.workers.remote.worker_support import no_worker_is_left as no_worker_is_left
 
@@ -54,9 +54,8 @@ def check_replaced(data, expected):
 
 @pytest.mark.parametrize("has_changed", [False, True])
 def test_no_row_is_blamed_for_workers_that_were_stopped_while_idle(monkeypatch, has_changed):
-    monkeypatch.setattr(process_pool, "LINGER_SECONDS", TIMEOUT)
     monkeypatch.setattr(process_pool, "_MOST_FAILED_STARTS", 1)
-    monkeypatch.setattr("streamds.workers.remote.runner._MOST_DEATHS_ON_A_ROW", 1)
+    monkeypatch.setattr("streamds.workers.remote.runner.MOST_DEATHS_ON_A_ROW", 1)
     offset = [0]
     data = in_processes(numbers(3), lambda x: x + offset[0], 1, timeout=LIMIT)
     assert values(data) == [0, 1, 2]

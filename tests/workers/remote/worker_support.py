@@ -23,8 +23,8 @@ def _command(process):
 @pytest.fixture(autouse=True)
 def no_worker_is_left():
     yield
-    for idle in list(process_pool._lingering.values()):
-        process_pool._end_all(idle)
+    for crew in list(process_pool._lingering.values()):
+        crew.end()
     eventually(lambda: not workers())
 
 

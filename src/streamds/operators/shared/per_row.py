@@ -11,6 +11,7 @@ from streamds.graph.parts import WorkerSpec
 from streamds.runtime.passes import Pass
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
+from streamds.workers.forking import forking
 from streamds.workers.retries import Retries
 from streamds.workers.row_buffer import Outputs
 from streamds.workers.steps import Steps
@@ -41,11 +42,13 @@ class PerRow(Node):
     def workers(self, settings: Settings) -> WorkerSpec:
         asked, steps = self.num_parallel_workers, self.steps
         threads = asked or self.spec.executor_workers or settings.threads
+        kind = self.spec.kind(steps, asked, settings)
         return WorkerSpec(
             # With async steps, the workers are calls in flight, and there may be hundreds.
             threads=min(threads, settings.threads) if steps.is_async else threads,
             calls=(asked or settings.async_calls) if steps.is_async else None,
-            executor=self.spec.kind(steps, asked, settings),
+            executor=kind,
+            before_threads=forking(kind, steps, settings),
             is_parallel=True,
             is_tunable=asked is None,
             functions=steps.names[: len(steps.names) - self.own_steps],

@@ -20,6 +20,7 @@ from streamds.sources.generator.row_shape import RowShape
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorSpec
+from streamds.workers.forking import forking
 from streamds.workers.steps import Steps
 
 
@@ -75,7 +76,8 @@ class UserIndexable(IndexedSource):
         else:
             count = asked or self.spec.executor_workers or settings.threads
         calls, executor = count if steps.is_async else None, self.spec.kind(steps, count, settings)
-        return WorkerSpec(count, calls, executor, is_parallel=True)
+        forks = forking(executor, steps, settings)
+        return WorkerSpec(count, calls, executor, is_parallel=True, before_threads=forks)
 
     def error_policy(self, settings: Settings) -> ErrorPolicy | None:
         return settings.error_policy()

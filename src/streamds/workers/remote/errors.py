@@ -8,10 +8,9 @@ import traceback
 from dataclasses import dataclass
 from typing import Any, Self
 
-import cloudpickle
-
 from streamds.core.errors import describe
 from streamds.core.failures import StepError, unwrap_step
+from streamds.workers.remote.pickling import dumps
 
 _BARE_FRAME = re.compile(r'^  File "(.*)", line (\d+), in .*\n(?!    )', re.MULTILINE)
 
@@ -48,7 +47,7 @@ def _pickled(error: BaseException) -> bytes | None:
     # Plain pickling calls __init__ with the message, which many exceptions do not expect.
     for form in (error, _WithoutInit(error, vars(error)), _WithoutInit(error, {})):
         with contextlib.suppress(Exception):
-            pickled = cloudpickle.dumps(form)
+            pickled = dumps(form)
             if describe(pickle.loads(pickled)) == describe(error):
                 return pickled
     return None

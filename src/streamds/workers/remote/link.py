@@ -1,16 +1,19 @@
 """Messages between a worker process and its parent. Large arrays go through shared memory."""
 
+import errno
 import io
 import mmap
 import os
 import pickle
 import select
+import socket as sockets
 import tempfile
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import cloudpickle
 import numpy as np
+
+from streamds.workers.remote.pickling import dumps
 
 _SHARE_FROM_BYTES = 16 * 1024
 _ALIGNMENT = 64
@@ -18,6 +21,13 @@ _LENGTH_BYTES = 8
 
 Wait: TypeAlias = Callable[[int], object]
 """Called with ``POLLIN`` or ``POLLOUT`` when a non-blocking socket is not ready. It may raise."""
+
+
+class Parcel(NamedTuple):
+    """A message with file descriptors. The receiver gets copies of them, which it must close."""
+
+    content: Any
+    descriptors: list[Any]
 
 
 def nameless_file() -> int:
@@ -48,11 +58,18 @@ class Link:
         self, socket: int, slot: int, on_shortage: Callable[[int, OSError], None] | None = None
     ) -> None:
         self.socket = socket
-        self._slot = slot
+        self.slot = slot
         self._on_shortage = on_shortage
         self._memory = np.empty(0, np.uint8)
 
     def send(self, message: Any, wait: Wait) -> None:
+        if isinstance(message, Parcel):
+            self._write(pickle.dumps((0, len(message.descriptors), None, b"")), wait)
+            for descriptor in message.descriptors:
+                self._with_socket(
+                    sockets.send_fds, [b"d"], [descriptor], event=select.POLLOUT, wait=wait
+                )
+            message = message.content
         if isinstance(message, bytes):  # It may be huge, and pickling would copy it twice.
             self._write(pickle.dumps((0, 0, [], b"")), wait)
             self._write(message, wait)
@@ -74,13 +91,16 @@ class Link:
             used += padded
             return False
 
-        pickled = cloudpickle.dumps(message, protocol=5, buffer_callback=stays_in_pipe)
+        pickled = dumps(message, stays_in_pipe)
         self._make_room(wanted)
         self._write(pickle.dumps((len(self._memory), wanted, spans, pickled)), wait)
 
     def receive(self, wait: Wait) -> Any:
         """Its large arrays are views of the slot, which hold only until the next `send`."""
         size, wanted, spans, pickled = pickle.loads(self._read(wait))
+        if spans is None:
+            descriptors = [self._receive_descriptor(wait) for _ in range(wanted)]
+            return Parcel(self.receive(wait), descriptors)
         if not pickled:
             return self._read(wait)
         if size > len(self._memory):
@@ -98,7 +118,35 @@ class Link:
         os.close(self.socket)
         self.socket = -1  # Its number may go to another file.
         self._memory = np.empty(0, np.uint8)
-        os.close(self._slot)
+        os.close(self.slot)
+
+    def stop_sending(self) -> None:
+        """The other end reads an end of file, whoever else has this one open."""
+        self._with_socket(sockets.socket.shutdown, sockets.SHUT_WR, event=0, wait=id)
+
+    def _receive_descriptor(self, wait: Wait) -> int:
+        mark, descriptors, *_ = self._with_socket(
+            sockets.recv_fds, 1, 1, event=select.POLLIN, wait=wait
+        )
+        if not descriptors:
+            raise OSError(errno.EMFILE, "too many files are open") if mark else EOFError
+        os.set_inheritable(descriptors[0], False)
+        return descriptors[0]
+
+    def _with_socket(
+        self, call: Callable[..., Any], *arguments: Any, event: int, wait: Wait
+    ) -> Any:
+        while True:
+            # With a default timeout set, making this object would change how the socket blocks.
+            was_blocking = os.get_blocking(self.socket)
+            borrowed = sockets.socket(fileno=self.socket)
+            try:
+                borrowed.setblocking(was_blocking)
+                return call(borrowed, *arguments)
+            except BlockingIOError:
+                wait(event)
+            finally:
+                borrowed.detach()
 
     def _write(self, data: bytes, wait: Wait) -> None:
         length = len(data).to_bytes(_LENGTH_BYTES)
@@ -129,11 +177,11 @@ class Link:
             return
         size = wanted + wanted // 4
         try:
-            reserve(self._slot, size)
+            reserve(self.slot, size)
             self._map(size)
         except OSError as error:
             report, self._on_shortage = self._on_shortage, None
             report(size, error)
 
     def _map(self, size: int) -> None:
-        self._memory = np.frombuffer(mmap.mmap(self._slot, size), np.uint8)
+        self._memory = np.frombuffer(mmap.mmap(self.slot, size), np.uint8)

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
-
 from streamds.core.cells import Boxed, Cell, map_leaves
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, may_hold_boxes
 from streamds.core.errors import InputError, describe
 from streamds.core.failures import Fault
 from streamds.workers.groups import GROUP, Group
+from streamds.workers.remote.pickling import dumps
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def _pickled(cell: Cell, name: str) -> Cell:
     if not isinstance(cell, Boxed):
         return cell
     try:
-        return _Pickled(type(cell), name, cloudpickle.dumps(cell.value))
+        return _Pickled(type(cell), name, dumps(cell.value))
     except Exception as error:
         raise InputError(
             f"column {name!r} holds a {type(cell.value).__name__} that cannot be sent to another "

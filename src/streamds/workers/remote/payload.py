@@ -7,7 +7,8 @@ import mmap
 import os
 import pickle
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,10 +18,18 @@ import numpy as np
 
 from streamds.core.cells import Array, DType
 from streamds.core.errors import InputError, describe
-from streamds.workers.remote.seeding import Seeder, global_generator, is_generator, module_sharing
+from streamds.workers.remote.link import nameless_file
+from streamds.workers.remote.pickling import Pickler, is_plain_tensor
+from streamds.workers.remote.seeding import (
+    MOST_GENERATORS,
+    Seeder,
+    global_generator,
+    is_generator,
+    module_sharing,
+)
 
-# Each is seeded for every row. Code with more has one for each item, which needs none of that.
-_MOST_GENERATORS = 64
+_SHARE_FROM_BYTES = 2**20
+_HEAD_BYTES = 64  # Which also keeps each array aligned.
 _CACHED_FUNCTION = type(functools.cache(abs))
 
 
@@ -30,35 +39,80 @@ class CannotTravel(InputError):
 
 @dataclass(frozen=True)
 class WorkerPayload:
-    """The `digest` lets a worker keep the copy that it has, with whatever that has opened."""
+    """The `digest` lets a worker keep the copy that it has, with whatever that has opened.
+
+    Attributes:
+        arrays: The bytes of large arrays that `payload` leaves out, for `SharedFile`.
+    """
 
     digest: bytes
     payload: bytes
+    arrays: Sequence[Array] = ()
 
 
-def pack(value: Any) -> WorkerPayload:
-    file = io.BytesIO()
+def pack(value: Any, *, shares_arrays: bool = False) -> WorkerPayload:
+    file, arrays = io.BytesIO(), []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if is_shared := shares_arrays and buffer.raw().nbytes >= _SHARE_FROM_BYTES:
+            arrays.append(np.frombuffer(buffer.raw(), np.uint8))
+        return not is_shared
+
     try:
-        pickler = _Pickler(file)
+        pickler = _Pickler(file, stays_inside)
         pickler.dump(value)
-        pickler.dump(pickler.generators[:_MOST_GENERATORS])  # As references into the first.
+        pickler.dump(pickler.generators[:MOST_GENERATORS])  # As references into the first.
     except Exception as error:
         raise CannotTravel(
             f"its code cannot be sent to another process ({describe(error)}); open files, locks "
             "and connections on first use, inside the function"
         ) from error
     payload = file.getvalue()
-    return WorkerPayload(hashlib.sha256(payload).digest(), payload)
+    digest = hashlib.sha256(payload)
+    if arrays:
+        import google_crc32c
+
+        # This is done for each epoch, and a checksum is many times quicker than the hash.
+        digest.update(repr([(len(each), google_crc32c.value(each)) for each in arrays]).encode())
+    return WorkerPayload(digest.digest(), payload, arrays)
 
 
-def unpack(payload: bytes) -> tuple[Any, Seeder]:
-    unpickler = pickle.Unpickler(io.BytesIO(payload))
+class SharedFile:
+    """One copy of some arrays for all workers, each after its length. It is its descriptor."""
+
+    def __init__(self, arrays: Sequence[Array]) -> None:
+        self._descriptor = nameless_file()
+        weakref.finalize(self, os.close, self._descriptor)
+        with open(self._descriptor, "wb", closefd=False) as file:
+            for array in arrays:
+                file.write(len(array).to_bytes(_HEAD_BYTES, "little"))
+                file.write(array.data)
+                file.write(bytes(-len(array) % _HEAD_BYTES))
+
+    def __index__(self) -> int:
+        return self._descriptor
+
+
+def _mapped_arrays(descriptor: int) -> Iterator[memoryview]:
+    """A worker that writes into one gets its own copy of that page."""
+    with open(descriptor, "rb") as file:
+        rest = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    while rest:
+        end = _HEAD_BYTES + int.from_bytes(rest[:_HEAD_BYTES], "little")
+        yield rest[_HEAD_BYTES:end]
+        rest = rest[end + -end % _HEAD_BYTES :]
+
+
+def unpack(payload: bytes, shared: int | None = None) -> tuple[Any, Seeder]:
+    """`shared` is a descriptor of the `SharedFile`, which it closes."""
+    arrays = [] if shared is None else list(_mapped_arrays(shared))
+    unpickler = pickle.Unpickler(io.BytesIO(payload), buffers=arrays)
     return unpickler.load(), Seeder(unpickler.load())
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+class _Pickler(Pickler):
+    def __init__(self, file: io.BytesIO, stays_inside: Callable[[Any], bool]) -> None:
+        super().__init__(file, protocol=5, buffer_callback=stays_inside)
         self.generators: list[Any] = []
 
     def reducer_override(self, value: Any) -> Any:
@@ -73,6 +127,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             offset = mapped.offset + value.ctypes.data - mapped.ctypes.data
             place = mapped.filename, "r" if mapped.mode == "r" else "r+", offset
             return _map_again, (type(value), *place, value.shape, value.dtype, value.strides)
+        if is_plain_tensor(value) and value.nbytes < _SHARE_FROM_BYTES:
+            return NotImplemented  # torch's own way keeps views of one storage together.
         if isinstance(value, CodeType):  # cloudpickle drops the file, which tracebacks need.
             return _code_in_file, (value.co_filename, *self.dispatch_table[CodeType](value))
         if isinstance(value, _CACHED_FUNCTION) and not _is_found_by_name(value):

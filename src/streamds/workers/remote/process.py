@@ -1,8 +1,4 @@
-"""One worker process, as its parent sees it.
-
-It is a fresh interpreter: forking would copy locks that other threads hold, and multiprocessing's
-spawn would run the user's script again.
-"""
+"""One worker process, as its parent sees it."""
 
 import contextlib
 import fcntl
@@ -15,7 +11,6 @@ import re
 import select
 import signal
 import socket
-import subprocess
 import sys
 import time
 import weakref
@@ -26,19 +21,13 @@ from typing import Any
 from streamds.core.stacks import Stack, stuck_at
 from streamds.workers.remote.child import ROW_BYTES, STACK_SIGNAL
 from streamds.workers.remote.jobs import Job
-from streamds.workers.remote.link import Link, nameless_file
+from streamds.workers.remote.launching import Child, Launch, closed_in_forks, fresh_interpreter
+from streamds.workers.remote.link import Link, Parcel, nameless_file
 from streamds.workers.remote.runner import WorkerDied
 from streamds.workers.timeouts import timed_out
 
-_BOOT = """import sys
-*descriptors, paths = map(int, sys.argv[1:6])
-sys.path[:], sys.argv[:] = sys.argv[6 : 6 + paths], sys.argv[6 + paths :]
-from streamds.workers.remote.child import serve
-serve(*descriptors)"""
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _POLL_SECONDS = 0.1
-
-_lifelines: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
 
 
 def surroundings() -> object:
@@ -53,38 +42,33 @@ class WorkerProcess:
         inherited: What it took over from this process when it started.
     """
 
-    def __init__(self, on_shortage: Callable[[int, OSError], None] | None) -> None:
+    def __init__(
+        self, on_shortage: Callable[[int, OSError], None] | None, launch: Launch = fresh_interpreter
+    ) -> None:
         self.digest: bytes | None = None
+        self.has_answered = False
         self.inherited = surroundings()
         with contextlib.ExitStack() as on_failure:
-            ours, theirs = map(on_failure.enter_context, socket.socketpair())
-            slot = nameless_file()
-            on_failure.callback(os.close, slot)
+            ours, theirs = socket.socketpair()
+            on_failure.enter_context(theirs)
+            ours.setblocking(False)
+            self._link = Link(ours.detach(), nameless_file(), on_shortage)
+            on_failure.callback(self._link.close)
             self._status = status = nameless_file()
             on_failure.callback(os.close, status)
             os.write(status, bytes(ROW_BYTES))
             held, holding = os.pipe()
             their_lifeline = on_failure.enter_context(io.FileIO(held))
-            _lifelines.add(lifeline := on_failure.enter_context(io.FileIO(holding, "w")))
-            passed = theirs.fileno(), slot, status
-            flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-            arguments = map(str, (os.getpid(), *passed, len(sys.path), *sys.path, *sys.argv))
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", *flags, "-c", _BOOT, *arguments],
-                stdin=their_lifeline,
-                pass_fds=passed,
-                # Or each worker would have its own order for a set of strings.
-                env={"PYTHONHASHSEED": "0", **os.environ},
-                start_new_session=True,  # Ctrl-C is for the parent alone.
-            )
-            _kill_on_close(their_lifeline, self._process.pid)
+            closed_in_forks.add(lifeline := on_failure.enter_context(io.FileIO(holding, "w")))
+            self._link.send(Parcel(None, [self._link.slot, status, held]), self._link.is_ready)
+            self._child = launch(theirs)
+            with contextlib.suppress(ProcessLookupError):
+                _kill_on_close(their_lifeline, self._child.pid)
             on_failure.pop_all()
         their_lifeline.close()
         theirs.close()
-        ours.setblocking(False)
-        self._link = Link(ours.detach(), slot, on_shortage)
         self.end = weakref.finalize(
-            self, _end, os.getpid(), self._process, lifeline, self._link, status
+            self, _end, os.getpid(), self._child, lifeline, self._link, status
         )
 
     @property
@@ -93,14 +77,8 @@ class WorkerProcess:
 
     @property
     def is_running(self) -> bool:
-        """Neither dead nor stopped by a signal. Python 3.12 on macOS cannot see a stop."""
-        if not hasattr(os, "waitid"):
-            return self._process.poll() is None
-        changes = os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT
-        try:
-            return os.waitid(os.P_PID, self._process.pid, changes) is None
-        except ChildProcessError:
-            return False
+        """Neither dead nor stopped by a signal."""
+        return self._child.is_running
 
     def ask(self, message: Any, timeout: float | None = None) -> Any:
         """Its answer. If it dies or takes too long, it is ended and that is raised.
@@ -113,12 +91,12 @@ class WorkerProcess:
         try:
             self._link.send(message, wait)
             if wait(select.POLLIN, most_running=limit if isinstance(message, Job) else math.inf):
-                return self._link.receive(wait)
+                answer, self.has_answered = self._link.receive(wait), True
+                return answer
         except (EOFError, OSError):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(1)  # For its own exit code, before it is given ours.
+            code = self._child.exit_code() if self._child.exits_within(1) else None
             self.end()
-            raise WorkerDied(f"its worker process {_fate(self._process.returncode)}") from None
+            raise WorkerDied(f"its worker process {_fate(code)}") from None
         where = stuck_at(self.stack())
         self.end()
         raise timed_out(limit, where)
@@ -128,7 +106,7 @@ class WorkerProcess:
         ran, checked, stopped_since = 0.0, time.monotonic(), math.inf
         while not self._link.is_ready(event, min(most_stopped, _POLL_SECONDS)):
             now, is_running = time.monotonic(), self.is_running
-            if self._process.poll() is not None:  # Its children may be keeping the socket open.
+            if self._child.exits_within(0):  # Its children may be keeping the socket open.
                 raise EOFError
             ran += now - checked if is_running else 0
             checked, stopped_since = now, math.inf if is_running else min(stopped_since, now)
@@ -145,22 +123,33 @@ class WorkerProcess:
 
     def stack(self) -> Stack:
         """Where it is. The handler is in C, so that it answers whoever holds the GIL."""
-        if self.digest is None:  # Too young to have the handler.
+        if not self.has_answered:  # Too young to have the handler.
             return []
         start = os.fstat(self._status).st_size
-        self._process.send_signal(STACK_SIGNAL)
+        self._child.signal(STACK_SIGNAL)
         text = ""
         for _ in range(50):
             time.sleep(0.01)
             text = os.pread(self._status, 16 * mmap.PAGESIZE, start).decode(errors="replace")
-            if text.endswith(("in <module>\n", "...\n")):
+            if text.endswith(("in <module>\n", "in _bootstrap\n", "...\n")):
                 break
         frames = [FrameSummary(file, int(line), name) for file, line, name in _FRAME.findall(text)]
         return frames[::-1]
 
     def kill(self) -> None:
         if not self.has_ended:
-            _kill(self._process)
+            self._child.kill()
+
+    def dismiss(self) -> None:
+        """Tell it to exit once it has answered, so that it leaves no lock held or line unwritten."""
+        if not self.has_ended:
+            with contextlib.suppress(OSError):
+                self._link.stop_sending()
+
+    def await_exit(self, deadline: float) -> None:
+        """Kill it if it is still there by then."""
+        if not self.has_ended and not self._child.exits_within(deadline - time.monotonic()):
+            self.kill()
 
 
 def _kill_on_close(lifeline: io.FileIO, group: int) -> None:
@@ -175,35 +164,20 @@ def _kill_on_close(lifeline: io.FileIO, group: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _drop_lifelines() -> None:
-    """Or a fork of ours that outlives us would keep our workers alive."""
-    for lifeline in _lifelines:
-        lifeline.close()
-
-
-os.register_at_fork(after_in_child=_drop_lifelines)
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)  # With whatever it has started.
-
-
-def _end(
-    parent: int, process: subprocess.Popen[bytes], lifeline: io.FileIO, link: Link, status: int
-) -> None:
+def _end(parent: int, child: Child, lifeline: io.FileIO, link: Link, status: int) -> None:
     if os.getpid() != parent:
         return
-    _kill(process)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(1)
+    child.kill()
+    child.exits_within(1)
     lifeline.close()
     link.close()
     os.close(status)
 
 
 def _fate(code: int | None) -> str:
-    if code is None or code >= 0:
+    if code is None:
+        return "was lost"
+    if code >= 0:
         return f"exited with code {code}"
     name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
     hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""

@@ -88,7 +88,7 @@ class Runner(ABC):
 
 # A job that kills its worker is sent again in this many parts, and so on down to single rows.
 _PARTS = 8
-_MOST_DEATHS_ON_A_ROW = 4
+MOST_DEATHS_ON_A_ROW = 4
 
 
 def work_remotely(
@@ -116,7 +116,7 @@ def work_remotely(
             if runner.is_closed:
                 raise stage.failure(died) from None
             deaths = deaths + 1 if len(job.positions) == 1 else 0
-            if deaths == _MOST_DEATHS_ON_A_ROW:
+            if deaths == MOST_DEATHS_ON_A_ROW:
                 raise WorkerDied(
                     f"{died}, in each of {deaths} tries at this row"
                 ) from died.__cause__

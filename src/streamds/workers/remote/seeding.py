@@ -1,13 +1,15 @@
 """Seeding, for each row, the generators that a worker process has to itself."""
 
+import gc
 import importlib.util
 import os
 import random
 import sys
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,11 @@ _KINDS = (
     ("numpy.random", "Generator"),
     ("torch", "Generator"),
 )
+# Each is seeded for every row. Code with more has one for each item, which needs none of that.
+MOST_GENERATORS = 64
+_MOST_VISITED = 20_000
+_MOST_PARTS = 1000
+_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 def is_generator(value: Any) -> bool:
@@ -42,15 +49,16 @@ def module_sharing(generator: Any) -> str | None:
     return next((module for module in loaded if global_generator(module) is generator), None)
 
 
-def _in_users_modules() -> Iterator[tuple[int, Any]]:
+def _in_users_modules(with_main: bool) -> Iterator[tuple[int, Any]]:
     """Generators that every worker has made alike on import, each numbered after its name.
 
     A function of an importable module is pickled by name, so pickling never meets its globals.
     """
     for module, loaded in sorted(sys.modules.copy().items()):
         names = getattr(loaded, "__dict__", {})
-        file = names.get("__file__")
-        if not isinstance(file, str) or module.startswith(("streamds.", "__")):
+        is_main = with_main and module == "__main__"
+        file = "" if is_main else names.get("__file__")
+        if not isinstance(file, str) or (module.startswith(("streamds.", "__")) and not is_main):
             continue
         if file.startswith(os.path.dirname(os.__file__)) or f"-packages{os.sep}" in file:
             continue
@@ -59,12 +67,40 @@ def _in_users_modules() -> Iterator[tuple[int, Any]]:
                 yield zlib.crc32(f"{module}.{name}".encode()), value
 
 
-class Seeder:
-    """`copies` are the generators that came with the user's code, alike in every worker."""
+def generators_in(root: Any) -> list[Any]:
+    """Those that an object holds, for one that was not pickled. The nearest come first."""
+    found: list[Any] = []
+    seen, waiting = {id(root)}, deque([root])
+    while waiting and len(seen) < _MOST_VISITED and len(found) < MOST_GENERATORS:
+        value = waiting.popleft()
+        if is_generator(value):
+            found += [] if module_sharing(value) else [value]
+            continue
+        for part in _parts_of(value):
+            if id(part) not in seen and type(part) not in _ATOMS:
+                seen.add(id(part))
+                waiting.append(part)
+    return found
 
-    def __init__(self, copies: Sequence[Any]) -> None:
+
+def _parts_of(value: Any) -> Sequence[Any]:
+    kind = type(value)
+    if kind is FunctionType:
+        return [value.__closure__, value.__defaults__]
+    is_data = issubclass(kind, list | tuple | dict | set) and len(value) > _MOST_PARTS
+    return [] if is_data or issubclass(kind, type | ModuleType) else gc.get_referents(value)
+
+
+class Seeder:
+    """`copies` are the generators that came with the user's code, alike in every worker.
+
+    Args:
+        is_fork: Whether the worker has the script's globals too.
+    """
+
+    def __init__(self, copies: Sequence[Any], *, is_fork: bool = False) -> None:
         self._unloaded = dict(zip(_GLOBALS, range(len(_GLOBALS)), strict=True))
-        self._generators = [*enumerate(copies, len(_GLOBALS)), *_in_users_modules()]
+        self._generators = [*enumerate(copies, len(_GLOBALS)), *_in_users_modules(is_fork)]
 
     def seed(self, row_key: int) -> None:
         if self._unloaded:

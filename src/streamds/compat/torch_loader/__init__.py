@@ -1,0 +1,1 @@
+"""torch's DataLoader on our engine. Each module here imports torch, except `node`."""

@@ -1,0 +1,120 @@
+"""What a DataLoader's worker process does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.data._utils import worker as torch_worker
+
+from streamds.compat.torch_loader.fetching import OTHER_BATCHES, Ended, Fetcher, Recipe
+from streamds.compat.torch_loader.node import Mark, Order
+from streamds.compat.torch_loader.random_states import seed_globals
+from streamds.compat.torch_loader.shared_batches import Arena
+from streamds.core.randomness import RowRandom, bits, derive_key, drawing_from
+from streamds.runtime.counters import Cost
+from streamds.workers.remote.errors import PackedError
+from streamds.workers.remote.link import Parcel
+from streamds.workers.remote.seeding import Seeder, generators_in
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all of a loader's workers start with."""
+
+    recipe: Recipe
+    count: int
+    base_seed: int
+    worker_init_fn: Callable[[int], None] | None
+    snapshot_every: int
+
+
+class Request(NamedTuple):
+    """An order, with what a worker needs if it is the first of an epoch that it gets.
+
+    Attributes:
+        epoch: Counted since the workers' base seed was drawn.
+        start: The mark to begin the epoch from, or None to go on.
+        returned: The segments of shared memory that the consumer is done with.
+    """
+
+    order: Order
+    epoch: int
+    start: Mark | None
+    returned: list[int]
+
+
+class Reply(NamedTuple):
+    batch: Any
+    mark: Mark
+    error: PackedError | None
+    is_end: bool
+    cost: Cost
+    warnings: list[str]
+
+
+class BatchServer:
+    def __init__(self, setup: Setup, number: int) -> None:
+        self._setup, self._number, self._arena = setup, number, Arena()
+        self._fetcher: Fetcher | None = None
+        self._seeder: Seeder | None = None
+        self._warnings: list[str] = []
+        torch.set_num_threads(1)
+        seed_globals(seed := setup.base_seed + number)
+        torch_worker._worker_info = torch_worker.WorkerInfo(
+            id=number, num_workers=setup.count, seed=seed, dataset=setup.recipe.dataset
+        )
+        self._arena.take_over_collating()
+
+    def answer(self, request: Request, on_row: Callable[[int], None]) -> Parcel:
+        began, batch, error, is_end = Cost.now(), None, None, False
+        self._arena.take_back(request.returned)
+        try:
+            if request.start is not None:
+                self._begin(request.epoch, request.start)
+            batch = self._fetch(request)
+        except Ended:
+            is_end = True
+        except (Exception, SystemExit) as caught:
+            error = PackedError.of(caught)
+        mark = self._fetcher.mark if self._fetcher else Mark(has_ended=True)
+        said, self._warnings = self._warnings, []
+        try:
+            return self._arena.pack(Reply(batch, mark, error, is_end, began.until_now(), said))
+        except Exception as caught:
+            caught.add_note("The batch, or the dataset's state, cannot be sent from its worker.")
+            mark = mark._replace(snapshot=None, snapshot_at=0)
+            return self._arena.pack(Reply(None, mark, PackedError.of(caught), False, Cost(0), said))
+
+    def _begin(self, epoch: int, start: Mark) -> None:
+        setup, self._fetcher, is_new = self._setup, None, self._seeder is None
+        if is_new:
+            if setup.worker_init_fn is not None:
+                setup.worker_init_fn(self._number)
+            self._seeder = Seeder(generators_in(setup.recipe), is_fork=True)
+        if epoch:
+            seed_globals(derive_key(setup.base_seed, epoch, self._number) >> 1)
+        fetcher = Fetcher(
+            setup.recipe, start, setup.snapshot_every, is_in_worker=True, has_that_state=not is_new
+        )
+        if not fetcher.catch_up():
+            self._warnings.append(OTHER_BATCHES)
+        self._fetcher = fetcher
+
+    def _fetch(self, request: Request) -> Any:
+        assert self._fetcher is not None and self._seeder is not None
+        number, index = request.order
+        # An iterable's draws may be what shares its samples out, so they stay as torch has them.
+        if self._setup.recipe.is_iterable:
+            return self._next_of_iterable(self._fetcher)
+        key = derive_key(self._setup.base_seed, request.epoch)
+        self._seeder.seed(bits(key, number))
+        with drawing_from(RowRandom(key, lambda: number)):
+            return self._fetcher.fetch(index)
+
+    def _next_of_iterable(self, fetcher: Fetcher) -> Any:
+        try:
+            return fetcher.fetch(None)
+        except Ended:
+            fetcher.take_snapshot()  # A persistent worker takes its state into the next epoch.
+            raise
