@@ -1,6 +1,7 @@
 """What streamds.torch.DataLoader does beyond giving torch's batches."""
 
 import asyncio
+import contextlib
 import copy
 import doctest
 import gc
@@ -28,15 +29,17 @@ any_workers = pytest.mark.parametrize("workers", [0, 2])
 SETTING = "as imported"
 
 
+def is_multiprocessings_own(process):
+    with contextlib.suppress(sets.psutil.Error):
+        return any(name in str(process.cmdline()) for name in ("resource_tracker", "forkserver"))
+
+
 @pytest.fixture(autouse=True)
 def nothing_is_left():
     before, threads = descendants(), set(pipeline_threads())
     yield
     gc.collect()
-    helpers = "resource_tracker", "forkserver"  # multiprocessing keeps these for good.
-    eventually(
-        lambda: all(any(map(str(p.cmdline()).count, helpers)) for p in descendants() - before)
-    )
+    eventually(lambda: all(map(is_multiprocessings_own, descendants() - before)))
     eventually(lambda: set(pipeline_threads()) <= threads)
 
 

@@ -56,10 +56,10 @@ from streamds.workers.remote.process import WorkerProcess
 worker = WorkerProcess(None)
 if sys.argv[1] != "starting":
     worker.ask(b"")
-os.kill(worker._process.pid, signal.SIGSTOP)
-os.waitpid(worker._process.pid, os.WUNTRACED)
+os.kill(worker._child.pid, signal.SIGSTOP)
+os.waitpid(worker._child.pid, os.WUNTRACED)
 if sys.argv[1] != "outlived by a fork" or not os.fork():
-    print(worker._process.pid, flush=True)
+    print(worker._child.pid, flush=True)
 sys.stdin.read()
 """
 

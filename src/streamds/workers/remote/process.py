@@ -141,7 +141,7 @@ class WorkerProcess:
             self._child.kill()
 
     def dismiss(self) -> None:
-        """Tell it to exit once it has answered, so that it leaves no lock held or line unwritten."""
+        """Have it exit once it has answered, so that it leaves no lock held or line unwritten."""
         if not self.has_ended:
             with contextlib.suppress(OSError):
                 self._link.stop_sending()
