@@ -7,6 +7,7 @@ import pytest
 import streamds as ds
 from streamds.devices.choosing import device_for
 from streamds.devices.torch_tensors import CudaDevice
+from tests.checkpoint import global_draws
 from tests.devices import offloading
 from tests.devices.fake_cuda import FakeTorch
 from tests.sinks import (
@@ -168,3 +169,23 @@ def test_offloaded_steps_give_the_hosts_tensors(case, batch_size):
     for got, wanted in offloading.pairs(case, "cpu", batch_size):
         offloading.assert_same_bits(got.numpy(), wanted.numpy())
         assert got.is_contiguous()
+
+
+@pytest.mark.parametrize("build", global_draws.BUILDS)
+@pytest.mark.parametrize(
+    "draw", [lambda x: torch.rand(1), lambda x: torch.empty(1).uniform_()], ids=["rand", "in place"]
+)
+def test_a_state_warns_of_draws_from_torch_on_threads(build, draw):
+    for (message,) in global_draws.resume(build(draw)):
+        assert "global generator of `torch`" in message
+
+
+def test_the_loops_dropout_is_not_taken_for_a_draw_of_the_datasets():
+    def own_generator(x):
+        generator = torch.Generator().manual_seed(int(ds.row_rng().integers(99)))
+        return torch.rand(20_000, generator=generator).sum() + let_it_draw()
+
+    with global_draws.drawing_meanwhile(
+        lambda: torch.dropout(torch.ones(()), 0.5, True)
+    ) as let_it_draw:
+        assert global_draws.resume(global_draws.with_source(own_generator)) == ([], [])

@@ -16,6 +16,7 @@ from streamds.runtime.pass_log import PassLog
 from streamds.runtime.queries import as_pipeline_error, asking
 from streamds.runtime.stage import Stage
 from streamds.serialization.describing import Description
+from streamds.workers.global_draws import watch_of
 
 _MOST_DIFFERENCES = 5
 
@@ -50,6 +51,7 @@ class Checkpointer:
             if stage.state.problem is not None:
                 with as_pipeline_error():
                     stage.warn_once("state", stage.state.problem)
+        _warn_of_global_draws(self._graph)
         kept = log.saved(Selection(position.rows))
         return State(position, self._share, self._pipeline, kept, run_states).to_json()
 
@@ -113,6 +115,14 @@ def load_run_states(graph: Stage, state: State) -> None:
     for number, stage in enumerate(graph.walk()):
         if (saved := state.run_states.get(str(number))) is not None:
             stage.state.load(state.position.epoch.number, saved, is_in_pass=stage in in_pass)
+    _warn_of_global_draws(graph)
+
+
+def _warn_of_global_draws(graph: Stage) -> None:
+    """Now, or as soon as an op is seen to make one."""
+    with as_pipeline_error():
+        for stage in graph.walk(subpipelines=True):
+            watch_of(stage).note_checkpoint(stage)
 
 
 def _stages_in_pass(stage: Stage, log: PassLog) -> Iterator[Stage]:

@@ -61,6 +61,11 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
         reason += " Its __getitem__ must be safe to call concurrently."
     if op.is_async:
         return Advice(reason, f"{call}(..., num_parallel_workers={workers})", workers)
+    if op.executor == "thread":
+        reason += (
+            " On threads, draw from ds.row_rng(): no seed or saved state repeats draws from"
+            " random, np.random or torch."
+        )
     return Advice(reason, _on_threads(op, workers), workers)
 
 

@@ -14,6 +14,7 @@ from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
+from streamds.workers.global_draws import watch_of
 from streamds.workers.on_tasks import AwaitedWork
 from streamds.workers.on_threads import PATIENCE_SECONDS, OrderedWork, Work, call_per_row
 from streamds.workers.retries import Retries
@@ -85,8 +86,12 @@ class Calls:
             # A call that is left behind must not write into the rows.
             boxed = any(map(may_hold_boxes, columns))
             function = steps.function(seconds, None if self.timeout else rows, boxed=boxed)
-            function = with_timeout(function, self.timeout)
-            call_per_row(function, self._cells(columns), piece.positions, key, rows)
+            is_users = steps.has_python_code
+            with (
+                watch_of(stage).job(stage, function) if is_users else nullcontext(function) as call
+            ):
+                call = with_timeout(call, self.timeout)
+                call_per_row(call, self._cells(columns), piece.positions, key, rows)
 
     async def _remotely(self, current: Pass, pieces: Chunks) -> Chunks:
         from streamds.workers.remote.choosing import prepared_runner
