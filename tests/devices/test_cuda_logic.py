@@ -64,6 +64,21 @@ def test_the_model_notices_a_missing_step(torch, monkeypatch, step):
     assert read_by_late_kernels(torch, 30) != list(range(30))
 
 
+def test_iterators_share_one_stream_for_each_gpu(torch):
+    """torch keeps freed memory for the stream that made it, so a new one can reuse none."""
+    made, make = [], torch.cuda.Stream
+    torch.cuda.Stream = lambda device: made.append(str(device)) or make(device)
+    for device in ["cuda", "cuda:0", "cuda:1"] * 3:
+        assert [int(x.memory) for (x,) in on_gpu(numbers(3), device)] == [0, 1, 2]
+    assert made == ["cuda:0", "cuda:1"]
+
+
+def test_two_live_iterators_share_a_stream_but_no_buffer(torch):
+    pairs = list(zip(on_gpu(numbers(200)), on_gpu(numbers(200).map(np.negative)), strict=True))
+    assert [(int(a.memory), int(b.memory)) for (a,), (b,) in pairs] == [(n, -n) for n in range(200)]
+    assert len(torch.pinned) == 2
+
+
 def test_buffers_grow_with_the_rows(torch):
     batches = list(on_gpu(growing()))
     for got, wanted in zip(memories(batches), growing_rows(), strict=True):

@@ -1,5 +1,6 @@
 """Devices that give torch tensors."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,7 +62,7 @@ class TorchDevice(ComputingDevice):
 
 
 class CudaDevice(ComputingDevice):
-    """Copies through pinned buffers on a stream of its own, beside the consumer's kernels."""
+    """Copies through pinned buffers on a side stream, beside the consumer's kernels."""
 
     def __init__(self, torch: Any, device: Any) -> None:
         if not torch.cuda.is_available():
@@ -74,7 +75,7 @@ class CudaDevice(ComputingDevice):
         self._torch = torch
         self._device = torch.device("cuda", index)
         self._caster = _caster_for(self._device)
-        self._stream = torch.cuda.Stream(self._device)
+        self._stream = _side_stream(torch, self._device)
         self._buffers: dict[int, Array] = {}  # For a row's first array, its second, and so on.
         self._buffers_in_use = 0
         self._is_copying = False
@@ -139,6 +140,15 @@ class CudaDevice(ComputingDevice):
             self._buffers[slot] = pinned.numpy()
         self._buffers_in_use += 1
         return self._buffers[slot][:nbytes]
+
+
+@functools.cache
+def _side_stream(torch: Any, device: Any) -> Any:
+    """One for all iterators, since torch keeps freed memory for the stream that made it.
+
+    Pinned buffers need no such care: torch gives an ended iterator's to the next that asks.
+    """
+    return torch.cuda.Stream(device)
 
 
 def _looked_up(torch: Any, lookup: Lookup, table: Any, pixels: Any) -> Any:
