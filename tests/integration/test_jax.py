@@ -19,6 +19,7 @@ from tests.support import numbers
 jax = pytest.importorskip("jax")
 jax.config.update("jax_num_cpu_devices", 2)
 Spec = jax.sharding.PartitionSpec
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
 
 def sharded(*spec):
@@ -82,7 +83,7 @@ def test_rounding_floats_is_not_silent(target):
 
 @pytest.mark.parametrize("wide", [[2**40, 1], [0.1, 1e300]])
 def test_x64_on_the_consumers_thread_keeps_wide_types(target, wide):
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert next(batches_of(np.array(wide), target))[0].tolist() == wide
 
 
@@ -100,7 +101,7 @@ def test_a_last_batch_that_does_not_divide_is_replicated_with_a_warning():
     assert [shards(x) for (x,) in batches] == [[[0, 1], [2, 3]], [[4, 5, 6], [4, 5, 6]]]
 
 
-ONE_OF_TWO = """
+JOINING = """
 import sys, jax, numpy as np, streamds as ds
 address, rank = sys.argv[1], int(sys.argv[2])
 jax.config.update("jax_platforms", "cpu")
@@ -109,6 +110,9 @@ jax.config.update("jax_cpu_collectives_implementation", None)
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )
+"""
+
+ONE_OF_TWO = """
 mesh = jax.sharding.Mesh(np.array(jax.devices()), ("batch",))
 sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("batch"))
 rows = ds.NumpySlicesDataset(np.arange(6), shuffle=False, num_shards=2, shard_id=rank)
@@ -126,18 +130,55 @@ print(x.shape, np.array_equal([s.data[0] for s in x.addressable_shards], own.asn
 """
 
 
-@pytest.mark.timeout(600)
-def test_processes_each_give_their_part_of_a_global_batch():
+SCATTERED = """
+pixels = np.arange(rank, 256, 2, dtype=np.uint8)[:96].reshape(4, 2, 4, 3)
+for order, spec in [
+    ([[0, 2, 1, 3]], ["b"]),
+    ([[2, 0, 1, 3]], [("a", "b")]),
+    ([[0, 2], [3, 1]], ["a"]),
+    ([[0, 2], [3, 1]], [("b", "a")]),
+    ([[0, 2, 1, 3]], ["a", "b"]),
+    ([[0, 2, 1, 3]], [None, None, None, "b"]),
+]:
+    mesh = jax.sharding.Mesh(np.array(jax.devices())[np.array(order)], ("a", "b"))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))
+    # With the channels split, each of a process's two devices has three of its six.
+    own = np.concatenate([pixels, ~pixels], -1) if spec == ["a", "b"] else pixels
+    count = own.shape[-1]
+    steps = [ds.vision.Normalize([*range(count)], [*range(2, count + 2)]), ds.vision.HWC2CHW()]
+    for offload in (False, True):
+        data = ds.NumpySlicesDataset(own, shuffle=False).map(steps, offload=offload).batch(4)
+        ((got,),), ((local,),) = ds.DatasetHelper(data, device=sharding), data
+        wanted = jax.make_array_from_process_local_data(sharding, local.asnumpy())
+        assert (got.shape, got.sharding) == (wanted.shape, wanted.sharding)
+        for a, b in zip(got.addressable_shards, wanted.addressable_shards, strict=True):
+            assert a.index == b.index and np.array_equal(a.data, b.data), (order, spec, offload)
+    print(got.shape)
+"""
+
+
+def lines_of_two_processes(script):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [sys.executable, "-c", ONE_OF_TWO, address]
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", JOINING + script, address]
     ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE, text=True) for rank in "01"]
     try:
-        outputs = [rank.communicate()[0].splitlines() for rank in ranks]
+        return [rank.communicate()[0].splitlines() for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
             rank.wait()
+
+
+@pytest.mark.timeout(600)
+def test_a_process_may_have_devices_that_are_not_next_to_each_other_in_the_mesh():
+    shapes = [(8, 3, 2, 4), (8, 3, 2, 4), (4, 3, 2, 4), (8, 3, 2, 4), (4, 12, 2, 4), (4, 3, 2, 8)]
+    assert lines_of_two_processes(SCATTERED) == [list(map(str, shapes))] * 2
+
+
+@pytest.mark.timeout(600)
+def test_processes_each_give_their_part_of_a_global_batch():
+    outputs = lines_of_two_processes(ONE_OF_TWO)
     assert [lines[0] for lines in outputs] == ["(4,) [(0, 0), (1, 2)]", "(4,) [(2, 1), (3, 3)]"]
     for _, uneven, scalar, offloaded in outputs:
         assert offloaded == "(4, 3, 2, 4) True"
@@ -180,7 +221,7 @@ def test_a_sharding_in_other_memory_keeps_the_steps_on_the_host():
 @pytest.mark.parametrize("x64", [False, True])
 def test_an_offloaded_cast_follows_x64(x64, target):
     data = offloading.images().map(ds.transforms.TypeCast("int64"), offload=True).batch(4)
-    with jax.enable_x64(x64):
+    with enable_x64(x64):
         (image, _), _ = offloading.rows_on(target, data)
     assert image.dtype == (np.int64 if x64 else np.int32)
     assert np.array_equal(np.asarray(image), next(iter(data))[0].asnumpy())

@@ -1,7 +1,6 @@
 """The device that gives JAX arrays."""
 
 import functools
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,16 +20,19 @@ class JaxDevice(ComputingDevice):
     """Puts arrays on a ``jax.Device``, or spreads them as a sharding says."""
 
     def __init__(self, target: Any) -> None:
-        import jax
+        import jax.experimental
 
         self._jax = jax
         self._target = target
         self._spans_processes = not getattr(target, "is_fully_addressable", True)
+        self._process = jax.process_index() if self._spans_processes else None
         # It can be set for one thread, so the sending thread must be told what the consumer has.
         self._x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
         remedy = "cast the column in a map" + ("" if self._x64 else ", or set jax_enable_x64")
         self._caster = Caster({} if self._x64 else _NARROWED, "JAX", remedy)
         self._has_warned = False
+        # Older releases have it only among the experiments, and newer ones only at the top.
+        self._enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
     def put(self, array: Array) -> Any:
         return self._put(self._caster.cast(array), self._target_for(array.shape))
@@ -40,17 +42,16 @@ class JaxDevice(ComputingDevice):
         table, target = self._caster.cast(lookup.table), self._target_for(lookup.shape)
         pixels = self._put(lookup.pixels, self._before_transposing(target, lookup.order))
         shape = tuple(pixels.shape[axis] for axis in lookup.order)
-        parts = []
-        for shard in pixels.addressable_shards:
+        parts, shards = [], pixels.addressable_shards
+        for shard in shards:
             rows = table
             if (axis := lookup.channel_axis) is not None:
-                channels = np.arange(shape[axis])[shard.index[lookup.order[axis]]]
-                rows = table[channels % len(table)]  # Each process has all of the table's.
-            with self._jax.enable_x64(self._x64):
+                rows = table[_local_slice(shard, shards, lookup.order[axis])]
+            with self._enable_x64(self._x64):
                 parts.append(_look_up()(shard.data, rows, lookup.order, lookup.channel_shape))
         if isinstance(target, self._jax.Device):
             return parts[0]
-        with self._jax.enable_x64(self._x64):
+        with self._enable_x64(self._x64):
             return self._jax.make_array_from_single_device_arrays(shape, target, parts)
 
     def wait(self, values: Sequence[Any]) -> None:
@@ -64,7 +65,7 @@ class JaxDevice(ComputingDevice):
     def _put(self, array: Array, target: Any) -> Any:
         # On the CPU the result may share the array's memory. JAX then keeps the array alive, and
         # the pipeline does not write to that memory again.
-        with self._jax.enable_x64(self._x64):
+        with self._enable_x64(self._x64):
             if self._spans_processes:
                 return self._jax.make_array_from_process_local_data(target, array)
             return self._jax.device_put(array, target)
@@ -103,7 +104,7 @@ class JaxDevice(ComputingDevice):
 
     def _split(self, size: int, names: Any, shape: tuple[int, ...]) -> Any:
         """The mesh axes to split an axis over: `names`, or None if they do not divide it."""
-        parts = _devices_along(names, self._target.mesh.local_mesh)
+        parts = _parts_along(names, self._target.mesh, self._process)
         if size % parts == 0:
             return names
         fault = f"an axis of {size} in the shape {shape} does not divide among {parts} devices"
@@ -116,7 +117,7 @@ class JaxDevice(ComputingDevice):
 
     def _crosses_processes(self, names: Any) -> bool:
         mesh = self._target.mesh
-        return _devices_along(names, mesh) > _devices_along(names, mesh.local_mesh)
+        return _parts_along(names, mesh) > _parts_along(names, mesh, self._process)
 
 
 @functools.cache
@@ -132,6 +133,26 @@ def _look_up() -> Callable[..., Any]:
     return jax.jit(look_up, static_argnums=(2, 3))
 
 
-def _devices_along(names: Any, mesh: Any) -> int:
+def _local_slice(shard: Any, shards: Sequence[Any], axis: int) -> slice:
+    """Where a shard lay in its process's array, whose parts may lie apart in the global one."""
+    starts = sorted({each.index[axis].start or 0 for each in shards})
+    size = shard.data.shape[axis]
+    start = starts.index(shard.index[axis].start or 0) * size
+    return slice(start, start + size)
+
+
+@functools.lru_cache(maxsize=256)
+def _parts_along(names: Any, mesh: Any, process: int | None = None) -> int:
+    """How many parts of an axis that is split over `names` a process has, or all have.
+
+    ``mesh.local_mesh`` would tell, but only if the process's devices are next to each other.
+    """
     listed = names if isinstance(names, tuple) else () if names is None else (names,)
-    return math.prod(mesh.shape[name] for name in listed)
+    axes = [mesh.axis_names.index(name) for name in listed]
+    return len(
+        {
+            tuple(place[axis] for axis in axes)
+            for place, device in np.ndenumerate(mesh.devices)
+            if process in (None, device.process_index)
+        }
+    )
