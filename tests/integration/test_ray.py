@@ -370,6 +370,71 @@ def test_the_profile_shows_the_workers_time_and_does_not_take_it_for_the_gil(tmp
     assert report.bottleneck.op == "Map" and report.bottleneck.cause != "gil"
 
 
+def trainer():
+    """Made here, so that it travels by value. It gives its rows, and the CPUs that each had."""
+
+    def train(ready=lambda: None):
+        import ray
+
+        def cpus(x):
+            return x, ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
+
+        ready()
+        data = ds.GeneratorDataset(range(40), "x", shuffle=False)
+        data = data.map(cpus, "x", ["x", "cpus"], executor="ray")
+        rows = [(int(x), float(held)) for _ in range(2) for x, held in data]
+        assert [x for x, _ in rows] == [*range(40)] * 2
+        return {held for _, held in rows}
+
+    return train
+
+
+@pytest.mark.parametrize("bundles", [1, 2])
+def test_an_actor_in_a_placement_group_is_not_left_waiting_for_its_own_cpu(ray, bundles):
+    train = trainer()
+
+    class Trainer:
+        def run(self):
+            return train()
+
+    group = ray.util.placement_group([{"CPU": 1}] * bundles)
+    strategy = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
+        group, placement_group_capture_child_tasks=True
+    )
+    actors = ray.remote(num_cpus=1, scheduling_strategy=strategy)(Trainer)
+    actors = [actors.remote() for _ in range(bundles)]
+    try:
+        ray.get([actor.__ray_ready__.remote() for actor in actors], timeout=TIMEOUT)
+        deadline = time.monotonic() + TIMEOUT
+        # With a CPU to spare in the cluster, the jobs move there once it has a worker.
+        while ray.get(actors[0].run.remote(), timeout=TIMEOUT) == {0} and bundles == 1:
+            assert time.monotonic() < deadline
+    finally:
+        ray.util.remove_placement_group(group)
+    eventually(lambda: ray.available_resources().get("CPU") == 2)
+
+
+def test_tasks_that_hold_every_cpu_lend_them_to_their_pipelines(ray, tmp_path):
+    train = trainer()
+
+    def meet(name, rank):
+        (tmp_path / f"{name}{rank}").touch()
+        while not (tmp_path / f"{name}{1 - rank}").exists():
+            time.sleep(0.01)
+
+    def in_step(rank):
+        cpus = train(lambda: meet("began", rank))
+        meet("ended", rank)
+        return cpus
+
+    tasks = [ray.remote(num_cpus=1)(in_step).remote(rank) for rank in range(2)]
+    try:
+        assert ray.get(tasks, timeout=TIMEOUT) == [{0}, {0}]
+    finally:
+        for task in tasks:
+            ray.cancel(task, force=True)
+
+
 def test_a_script_may_end_with_tasks_in_flight(cluster):
     script = f"""
 import time, types

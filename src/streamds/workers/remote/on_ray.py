@@ -1,9 +1,10 @@
 """Jobs as tasks on the Ray cluster that the user has started or joined."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class OnRay(Runner):
         self._task: Any = None
         self._steps: tuple[bytes, Any] = (b"", None)
         self._connection: object = None
+        self._loan: _Loan | None = None
 
     def tasks_at_once(self) -> int:
         """Enough to fill the cluster, with another on its way to each place."""
@@ -50,7 +52,16 @@ class OnRay(Runner):
                 self.stage.warn_once("resources", needs)
             # We send lost jobs again ourselves, so that a row which kills its worker can be named.
             # Without max_calls, Ray would start a new worker for each task that has a GPU.
-            self._task = ray.remote(**self._options, max_retries=0, max_calls=0)(_run_task)
+            # By default, tasks may be kept in the caller's placement group, which the caller fills.
+            options = {"scheduling_strategy": "DEFAULT", **self._options}
+            self._task = ray.remote(**options, max_retries=0, max_calls=0)(_run_task)
+            is_nested = getattr(context.worker, "mode", None) == ray.WORKER_MODE
+            if (
+                is_nested
+                and self._options["num_cpus"]
+                and "scheduling_strategy" not in self._options
+            ):
+                self._loan = _Loan(ray, options)
         if (connection, shipment.digest) != (self._connection, self._steps[0]):
             # An array reaches each node once, and its tasks map it with no copy.
             self._steps = shipment.digest, ray.put(np.frombuffer(shipment.payload, np.uint8))
@@ -78,16 +89,37 @@ class OnRay(Runner):
         yield result
 
     def _result_of(self, job: Job) -> Result:
+        with working_through(), self._placed() as task:
+            return self._awaited(task.remote(*self._steps, job))
+
+    @contextlib.contextmanager
+    def _placed(self) -> Iterator[Any]:
+        """The remote function, on the caller's own CPUs while the cluster has no room for it."""
         self._connected()
-        task = self._task.remote(*self._steps, job)
+        while (loan := self._loan) is not None and not loan.room.done():
+            if loan.places.acquire(timeout=_POLL_SECONDS):
+                try:
+                    self._require_open()
+                    yield self._task.options(**loan.options)
+                finally:
+                    loan.places.release()
+                return
+            self._require_open()
+        yield self._task
+
+    def _require_open(self) -> None:
+        self._connected()
+        if self.is_closed:
+            raise RuntimeError("the pipeline has stopped")
+
+    def _awaited(self, task: Any) -> Result:
         # Unlike ray.wait, this leaves no thread inside Ray, which the user may shut down.
         done = task.future()
-        with working_through():
-            while not wait([done], _POLL_SECONDS).done:
-                ray = self._connected()
-                if self.is_closed:
-                    ray.cancel(task)
-                    raise RuntimeError("the pipeline has stopped")
+        while not wait([done], _POLL_SECONDS).done:
+            ray = self._connected()
+            if self.is_closed:
+                ray.cancel(task)
+                raise RuntimeError("the pipeline has stopped")
         return done.result()
 
     def _connected(self) -> Any:
@@ -113,6 +145,40 @@ class OnRay(Runner):
             for node in self._connected().nodes()
             if node["Alive"]
         )
+
+
+class _Loan:
+    """The CPUs of the Ray task or actor that iterates, which may be all that the cluster has.
+
+    Ray frees a task's CPUs only while its main thread is in ``ray.get``, and an actor's never.
+
+    Attributes:
+        room: Done once the cluster has found a place for an empty task with the op's needs.
+        places: For the jobs that run on these CPUs until then.
+        options: Those jobs' options, where they differ from the op's.
+    """
+
+    def __init__(self, ray: Any, options: Mapping[str, Any]) -> None:
+        context, key = ray.get_runtime_context(), repr(options)
+        if key not in _trials or _trials[key][1].done():
+            trial = ray.remote(**options, max_calls=0)(_do_nothing).remote()
+            _trials[key] = trial, trial.future()
+        self.room = _trials[key][1]
+        held = context.get_assigned_resources().get("CPU", 0)
+        self.places = threading.Semaphore(max(int(held / options["num_cpus"]), 1))
+        near = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        self.options = {
+            "num_cpus": 0,
+            "scheduling_strategy": near(context.get_node_id(), soft=True),
+        }
+
+
+# By their options. One that is still waiting serves later iterators too, or they would pile up.
+_trials: dict[str, tuple[Any, Future[None]]] = {}
+
+
+def _do_nothing() -> None:
+    pass
 
 
 def _run_task(digest: bytes, payload: Array, job: Job) -> Result | None:
