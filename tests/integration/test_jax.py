@@ -106,7 +106,7 @@ import sys, jax, numpy as np, streamds as ds
 address, rank = sys.argv[1], int(sys.argv[2])
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
-jax.config.update("jax_cpu_collectives_implementation", None)
+jax.config.update("jax_cpu_collectives_implementation", "none" if jax.__version__ == "0.5.0" else None)
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )
@@ -204,15 +204,19 @@ def test_a_sharding_splits_the_axes_of_the_offloaded_result(spec):
 
 
 def test_offloading_takes_other_kinds_of_sharding_and_a_last_batch_that_does_not_divide():
-    explicit = jax.make_mesh((2,), ("batch",), (jax.sharding.AxisType.Explicit,))
-    single = jax.sharding.SingleDeviceSharding(jax.devices("cpu")[1])
-    for target in (jax.sharding.NamedSharding(explicit, Spec("batch")), single):
+    targets = [jax.sharding.SingleDeviceSharding(jax.devices("cpu")[1])]
+    if hasattr(jax.sharding, "AxisType"):
+        explicit = jax.make_mesh((2,), ("batch",), axis_types=(jax.sharding.AxisType.Explicit,))
+        targets.append(jax.sharding.NamedSharding(explicit, Spec("batch")))
+    for target in targets:
         assert_same_arrays(offloading.pairs("to half", target))
     with pytest.warns(UserWarning, match="does not divide"):
         assert_same_arrays(offloading.pairs("to half", sharded("batch"), 5))
 
 
 def test_a_sharding_in_other_memory_keeps_the_steps_on_the_host():
+    if len(jax.devices("cpu")[0].addressable_memories()) == 1:
+        pytest.skip("this release of JAX has one kind of memory on the CPU")
     with pytest.warns(RuntimeWarning, match="the devices' own memory"):
         pinned = sharded("batch").with_memory_kind("pinned_host")
         assert_same_arrays(offloading.pairs("to half", pinned))

@@ -20,6 +20,7 @@ import pytest
 
 import streamds as ds
 from streamds import vision
+from streamds.workers.remote.on_ray import OnRay
 from tests.integration import ray_cluster
 from tests.support import (
     TIMEOUT,
@@ -202,6 +203,20 @@ def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
             assert values(data) == [0]
         else:
             assert rows_then_error(data)[1].row is None
+
+
+def test_a_worker_that_outlives_its_nodes_object_store_costs_no_row(ray, monkeypatch):
+    broken = ray.exceptions.RayTaskError("_run_task", "", OSError("Broken pipe"))
+    faults, result_of = [broken.as_instanceof_cause()], OnRay._result_of
+
+    def failing_once(runner, job):
+        if faults:
+            raise faults.pop()
+        return result_of(runner, job)
+
+    monkeypatch.setattr(OnRay, "_result_of", failing_once)
+    with pytest.warns(RuntimeWarning, match="node was lost"):
+        assert values(numbers(5).map(abs, executor="ray")) == [*range(5)]
 
 
 def test_a_row_that_kills_its_worker_is_named():

@@ -54,6 +54,11 @@ def test_the_cause_decides_the_advice(options, cause, advice):
     assert advice in verdict.advice
 
 
+@pytest.mark.parametrize(("is_async", "mentions_draws"), [(False, True), (True, False)])
+def test_advice_of_threads_says_which_draws_they_cannot_repeat(is_async, mentions_draws):
+    assert ("ds.row_rng()" in str(slow_map(work=10, is_async=is_async))) == mentions_draws
+
+
 def test_a_busy_op_that_waits_for_its_input_passes_the_blame_on():
     busy = op(0, "Map", [1], workers=16, busy=10, work=30)
     source = op(1, "Generator", [], is_parallel=False, awaited=9.8, busy=10, work=10)

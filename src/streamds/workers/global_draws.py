@@ -20,6 +20,7 @@ from typing import Any
 
 from streamds.runtime.stage import Stage
 
+_MODULES = ("random", "numpy.random", "torch")
 _TORCH_DRAWS = frozenset(
     {"rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like"}
     | {"bernoulli", "binomial", "multinomial", "normal", "poisson", "dropout", "dropout_"}
@@ -31,7 +32,7 @@ _TORCH_DRAWS = frozenset(
 _EVENTS_AT_FIRST = 5_000
 _EVENTS_A_SECOND = 2_000
 _MOST_EVENTS_IN_A_ROW = 100_000
-_COST_OF_STATES = 100
+_COST_OF_COMPARING = 100
 
 
 class DrawWatch:
@@ -51,11 +52,14 @@ class DrawWatch:
         """What to call for the rows of one job, in place of `function`."""
         if not self._may_look():
             yield function
+        elif self._has_moved:
+            yield functools.partial(self._follow, stage, function)
         else:
-            self._spent += _COST_OF_STATES
-            before = _states()
-            yield functools.partial(self._follow, stage, function) if self._has_moved else function
-            self._has_moved = self._has_moved or _states() != before
+            self._spent += _COST_OF_COMPARING * len(_MODULES)
+            before = list(map(_state, _MODULES))
+            yield function
+            if list(map(_state, _MODULES)) != before:
+                self._has_moved = True
 
     def _may_look(self) -> bool:
         earned = _EVENTS_AT_FIRST + _EVENTS_A_SECOND * (time.monotonic() - self._began)
@@ -109,7 +113,7 @@ class _Follower:
         elif (module := self._may_draw_next(frame, event, builtin)) is None:
             self._suspect = None
         else:
-            self.events += _COST_OF_STATES
+            self.events += _COST_OF_COMPARING
             self._suspect = module, _state(module)
 
     def _may_draw_next(self, frame: FrameType, event: str, builtin: Any) -> str | None:
@@ -166,10 +170,6 @@ def _instructions(code: CodeType) -> list[tuple[str, Any]]:
 def _is_numpys_draw(value: Any) -> bool:
     rand = getattr(sys.modules.get("numpy.random"), "rand", None)
     return rand is not None and type(value) is type(rand) and value.__self__ is rand.__self__
-
-
-def _states() -> list[object]:
-    return [_state(module) for module in ("random", "numpy.random", "torch")]
 
 
 def _state(module: str) -> object:

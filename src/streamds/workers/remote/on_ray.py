@@ -70,18 +70,15 @@ class OnRay(Runner):
     @contextlib.contextmanager
     def run(self, job: Job) -> Iterator[Result]:
         errors = self._ray.exceptions
-        losses = errors.NodeDiedError, errors.LocalRayletDiedError, errors.ObjectLostError
         for tries in range(1, _MOST_NODES_LOST_ON_A_JOB + 1):
             try:
                 result = self._result_of(job)
                 break
             except (errors.WorkerCrashedError, errors.OutOfMemoryError) as died:
                 raise WorkerDied(f"its Ray worker died ({type(died).__name__})") from died
-            except losses as lost:  # No row is to blame for these.
-                if tries == _MOST_NODES_LOST_ON_A_JOB:
-                    raise Unavailable(lost) from lost
-            except Exception as error:  # A row's own error comes as a result.
-                raise Unavailable(error) from error
+            except Exception as error:  # No row is to blame: a row's own error comes as a result.
+                if not _is_loss_of_node(error, errors) or tries == _MOST_NODES_LOST_ON_A_JOB:
+                    raise Unavailable(error) from error
             redone = "a Ray node was lost; its rows are being redone, and none is lost"
             self.stage.warn_once("node", redone)
             time.sleep(_POLL_SECONDS * (tries - 1))  # Ray may not know yet that it is gone.
@@ -175,6 +172,14 @@ class _Loan:
 
 # By their options. One that is still waiting serves later iterators too, or they would pile up.
 _trials: dict[str, tuple[Any, Future[None]]] = {}
+
+
+def _is_loss_of_node(error: Exception, errors: Any) -> bool:
+    # In older releases, a worker that outlives its node's object store reports this.
+    if isinstance(error, errors.RayTaskError) and "Broken pipe" in str(error.cause):
+        return True
+    losses = errors.NodeDiedError, errors.LocalRayletDiedError, errors.ObjectLostError
+    return isinstance(error, losses)
 
 
 def _do_nothing() -> None:
