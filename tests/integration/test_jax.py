@@ -106,7 +106,8 @@ import sys, jax, numpy as np, streamds as ds
 address, rank = sys.argv[1], int(sys.argv[2])
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
-jax.config.update("jax_cpu_collectives_implementation", "none" if jax.__version__ == "0.5.0" else None)
+no_collectives = "none" if jax.__version__ == "0.5.0" else None
+jax.config.update("jax_cpu_collectives_implementation", no_collectives)
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )

@@ -20,7 +20,7 @@ import pytest
 
 import streamds as ds
 from streamds import vision
-from streamds.workers.remote.on_ray import OnRay
+from streamds.workers.remote import on_ray
 from tests.integration import ray_cluster
 from tests.support import (
     TIMEOUT,
@@ -186,8 +186,6 @@ def test_large_results_that_are_lost_with_their_node_are_made_again(cluster, doo
 
 @pytest.mark.parametrize("losses", [6, 99])
 def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
-    from streamds.workers.remote import on_ray
-
     real, tries = on_ray.OnRay._result_of, itertools.count()
 
     def unlucky(runner, job):
@@ -207,14 +205,14 @@ def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
 
 def test_a_worker_that_outlives_its_nodes_object_store_costs_no_row(ray, monkeypatch):
     broken = ray.exceptions.RayTaskError("_run_task", "", OSError("Broken pipe"))
-    faults, result_of = [broken.as_instanceof_cause()], OnRay._result_of
+    faults, result_of = [broken.as_instanceof_cause()], on_ray.OnRay._result_of
 
     def failing_once(runner, job):
         if faults:
             raise faults.pop()
         return result_of(runner, job)
 
-    monkeypatch.setattr(OnRay, "_result_of", failing_once)
+    monkeypatch.setattr(on_ray.OnRay, "_result_of", failing_once)
     with pytest.warns(RuntimeWarning, match="node was lost"):
         assert values(numbers(5).map(abs, executor="ray")) == [*range(5)]
 
@@ -270,8 +268,6 @@ def test_the_function_is_unpickled_once_for_each_worker():
 
 @pytest.mark.parametrize("ragged", [False, True])
 def test_large_arrays_travel_through_the_object_store_and_can_be_written(ragged, monkeypatch):
-    from streamds.workers.remote import on_ray
-
     def add_one(array):
         array += 1
         return array
