@@ -20,6 +20,7 @@ import pytest
 
 import streamds as ds
 from streamds import vision
+from streamds.workers.remote import on_ray
 from tests.integration import ray_cluster
 from tests.support import (
     TIMEOUT,
@@ -185,8 +186,6 @@ def test_large_results_that_are_lost_with_their_node_are_made_again(cluster, doo
 
 @pytest.mark.parametrize("losses", [6, 99])
 def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
-    from streamds.workers.remote import on_ray
-
     real, tries = on_ray.OnRay._result_of, itertools.count()
 
     def unlucky(runner, job):
@@ -202,6 +201,20 @@ def test_no_row_is_blamed_however_many_nodes_are_lost(losses, ray, monkeypatch):
             assert values(data) == [0]
         else:
             assert rows_then_error(data)[1].row is None
+
+
+def test_a_worker_that_outlives_its_nodes_object_store_costs_no_row(ray, monkeypatch):
+    broken = ray.exceptions.RayTaskError("_run_task", "", OSError("Broken pipe"))
+    faults, result_of = [broken.as_instanceof_cause()], on_ray.OnRay._result_of
+
+    def failing_once(runner, job):
+        if faults:
+            raise faults.pop()
+        return result_of(runner, job)
+
+    monkeypatch.setattr(on_ray.OnRay, "_result_of", failing_once)
+    with pytest.warns(RuntimeWarning, match="node was lost"):
+        assert values(numbers(5).map(abs, executor="ray")) == [*range(5)]
 
 
 def test_a_row_that_kills_its_worker_is_named():
@@ -255,8 +268,6 @@ def test_the_function_is_unpickled_once_for_each_worker():
 
 @pytest.mark.parametrize("ragged", [False, True])
 def test_large_arrays_travel_through_the_object_store_and_can_be_written(ragged, monkeypatch):
-    from streamds.workers.remote import on_ray
-
     def add_one(array):
         array += 1
         return array
@@ -368,6 +379,71 @@ def test_the_profile_shows_the_workers_time_and_does_not_take_it_for_the_gil(tmp
     assert op.total.cpu > 120 * 0.02 > op.total.cpu / 2
     assert len(op.step_seconds) == 2
     assert report.bottleneck.op == "Map" and report.bottleneck.cause != "gil"
+
+
+def trainer():
+    """Made here, so that it travels by value. It gives its rows, and the CPUs that each had."""
+
+    def train(ready=lambda: None):
+        import ray
+
+        def cpus(x):
+            return x, ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
+
+        ready()
+        data = ds.GeneratorDataset(range(40), "x", shuffle=False)
+        data = data.map(cpus, "x", ["x", "cpus"], executor="ray")
+        rows = [(int(x), float(held)) for _ in range(2) for x, held in data]
+        assert [x for x, _ in rows] == [*range(40)] * 2
+        return {held for _, held in rows}
+
+    return train
+
+
+@pytest.mark.parametrize("bundles", [1, 2])
+def test_an_actor_in_a_placement_group_is_not_left_waiting_for_its_own_cpu(ray, bundles):
+    train = trainer()
+
+    class Trainer:
+        def run(self):
+            return train()
+
+    group = ray.util.placement_group([{"CPU": 1}] * bundles)
+    strategy = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
+        group, placement_group_capture_child_tasks=True
+    )
+    actors = ray.remote(num_cpus=1, scheduling_strategy=strategy)(Trainer)
+    actors = [actors.remote() for _ in range(bundles)]
+    try:
+        ray.get([actor.__ray_ready__.remote() for actor in actors], timeout=TIMEOUT)
+        deadline = time.monotonic() + TIMEOUT
+        # With a CPU to spare in the cluster, the jobs move there once it has a worker.
+        while ray.get(actors[0].run.remote(), timeout=TIMEOUT) == {0} and bundles == 1:
+            assert time.monotonic() < deadline
+    finally:
+        ray.util.remove_placement_group(group)
+    eventually(lambda: ray.available_resources().get("CPU") == 2)
+
+
+def test_tasks_that_hold_every_cpu_lend_them_to_their_pipelines(ray, tmp_path):
+    train = trainer()
+
+    def meet(name, rank):
+        (tmp_path / f"{name}{rank}").touch()
+        while not (tmp_path / f"{name}{1 - rank}").exists():
+            time.sleep(0.01)
+
+    def in_step(rank):
+        cpus = train(lambda: meet("began", rank))
+        meet("ended", rank)
+        return cpus
+
+    tasks = [ray.remote(num_cpus=1)(in_step).remote(rank) for rank in range(2)]
+    try:
+        assert ray.get(tasks, timeout=TIMEOUT) == [{0}, {0}]
+    finally:
+        for task in tasks:
+            ray.cancel(task, force=True)
 
 
 def test_a_script_may_end_with_tasks_in_flight(cluster):
