@@ -62,6 +62,7 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/run.py $(PHOTOS)
 	$(BIN)/python benchmarks/overheads.py $(PHOTOS)
 	$(BIN)/python benchmarks/everyday.py
+	$(BIN)/python benchmarks/dropin.py $(PHOTOS)
 
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py

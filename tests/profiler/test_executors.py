@@ -1,5 +1,6 @@
 """Verdicts on ops whose functions run in processes, on an Executor or on Ray."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import streamds as ds
+from streamds.profiler.machine import resident_megabytes
 from streamds.profiler.verdict import judge
+from streamds.profiler.watch import Watch
 from tests.profiler.test_verdict import op, ten_seconds
-from tests.support import TIMEOUT, numbers, values
+from tests.support import TIMEOUT, eventually, numbers, values
 from tests.support import no_collector_pauses as no_collector_pauses
 from tests.workers.remote.test_processes import no_worker_is_left  # noqa: F401
 
@@ -107,3 +110,20 @@ def test_a_pool_of_threads_shares_this_process(tmp_path):
     mapped = profiler.analyse()._profile.pipelines[0].ops[0]
     assert mapped.cpu_here == mapped.steady.cpu > 0
     assert "2 on an Executor" in str(profiler.analyse())
+
+
+def test_restarts_are_counted_and_the_workers_memory_is_in_the_peak(tmp_path):
+    def hold(x, held=[]):  # noqa: B006
+        held += [] if held else [bytearray(b"x") * 200 * 2**20]
+        return x
+
+    data = ds.NumpySlicesDataset([1, 2]).map(hold, num_parallel_workers=1, executor="process")
+    with ds.Profiler(tmp_path) as profiler:
+        for _ in range(3):
+            with data.create_tuple_iterator() as rows:
+                next(rows)
+                (watch,) = (each for each in rows._run.listeners if isinstance(each, Watch))
+                eventually(lambda watch=watch: watch.children_megabytes > 150)
+    text = str(profiler.analyse())
+    peak = int(re.search(r"peak memory ([\d,]+)", text)[1].replace(",", ""))
+    assert "starting workers again: 2 times" in text and peak > resident_megabytes() + 100

@@ -1,5 +1,7 @@
 """Verdicts on made-up counters, so that no test depends on this machine's speed."""
 
+import dataclasses
+
 import pytest
 
 from streamds.profiler.profile import NOTHING, OpProfile, PipelineProfile
@@ -101,3 +103,29 @@ def test_the_holder_of_the_gil_is_named_not_the_op_that_it_slows():
     holder = op(1, "Map", [], awaited=2, busy=10, work=20, cpu=9)
     verdict = judge(ten_seconds(slowed, holder, gil=65), 4)
     assert (verdict.op, verdict.cause) == ("Map", "gil")
+
+
+def remote(name, work, away, **more):
+    slow = op(0, name, [], workers=2, busy=10, work=work, cpu=away)
+    return dataclasses.replace(slow, executor="process", away_seconds=away, away_cpu=away, **more)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("Map", "One for all epochs"), ("DataLoader", "persistent_workers=True")]
+)
+def test_workers_that_restart_are_named_and_not_the_sending_of_rows(name, advice):
+    verdict = judge(ten_seconds(remote(name, 20, 4, starts=8, start_seconds=15)), 4)
+    assert "restart: 8 more" in verdict.explanation and advice in verdict.advice
+
+
+@pytest.mark.parametrize(
+    ("slow", "cores", "advice"),
+    [
+        (op(0, "DataLoader", [], busy=10, work=10, cpu=10), 4, "DataLoader(..., num_workers=4)"),
+        (op(0, "DataLoader", [], busy=10, work=10), 4, "DataLoader(..., num_workers=8)"),
+        (remote("DataLoader", 20, 19), 8, "DataLoader(..., num_workers=8)"),
+        (remote("DataLoader", 20, 19), 2, "# Make f cheaper, or run on more cores."),
+    ],
+)
+def test_a_dataloader_is_advised_in_its_own_arguments(slow, cores, advice):
+    assert judge(ten_seconds(slow), cores).advice == advice

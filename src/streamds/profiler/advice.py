@@ -24,11 +24,13 @@ def advise(op: OpProfile, cause: Cause, cores: int, cores_free: float) -> Advice
     if op.role == "transfer":
         return _for_transfer(op)
     reason, function = _REASONS[cause], slowest_function(op)
+    if op.role == "loader":
+        workers = workers_for(op, cause, cores) if cause == "io" else cores
+        reason += " With no workers, it makes each batch while the consumer waits."
+        return Advice(reason, with_workers(op, workers), workers)
     has_every_core = cause == "cpu" and not op.is_async and op.workers >= cores
     if cause != "io" and (cores_free < 0.5 or has_every_core):
-        busy = (
-            f"All {cores} usable core(s) are busy" if cores_free < 0.5 else "It has a worker a core"
-        )
+        busy = f"All {cores} usable core(s) are busy" if cores_free < 0.5 else "It has every core"
         return doing_less(op, f"{reason} {busy}.", "run on more cores")
     if op.role == "cache":
         reason += " It copies each row, and reads any on disk, on one thread."
@@ -90,6 +92,8 @@ def workers_for(op: OpProfile, cause: Cause, cores: int) -> int:
 
 
 def with_workers(op: OpProfile, workers: int, more_arguments: str = "") -> str:
+    if op.role == "loader":
+        return f"DataLoader(..., num_workers={workers})"
     is_users_pool = op.executor in ("thread pool", "executor")
     note = "  # With an Executor of that size." if is_users_pool else ""
     return f"{call_of(op)}(..., num_parallel_workers={workers}{more_arguments}){note}"

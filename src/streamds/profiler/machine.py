@@ -61,28 +61,45 @@ def resident_megabytes() -> float:
     return psutil.Process().memory_info().rss / _MB
 
 
-class ChildrenClock:
-    """The CPU time of this process's living descendants."""
+class Children:
+    """The CPU time and the memory of this process's living descendants.
+
+    Attributes:
+        megabytes: What they add to this process's resident size. A shared page counts once.
+    """
 
     def __init__(self) -> None:
         self._seen: dict[Any, float] = {}
-        self._pause, self._list_at = 0.2, 0.0
+        self._list_at = self.megabytes = 0.0
 
     def advance(self) -> float:
         """The seconds used since the last call."""
         import psutil
 
-        if time.monotonic() >= self._list_at and _may_have_children():
-            # Listing scans every process, so it is done ever more rarely.
-            self._list_at, self._pause = time.monotonic() + self._pause, min(2 * self._pause, 5)
-            children = psutil.Process().children(recursive=True)
+        if not _may_have_children():
+            self._seen, self.megabytes = {}, 0.0
+        elif time.monotonic() >= self._list_at:
+            began, children = time.thread_time(), psutil.Process().children(recursive=True)
             self._seen = {child: self._seen.get(child, math.inf) for child in children}
+            family = sum(map(_proportional_size, [psutil.Process(), *children]))
+            self.megabytes = max(family / _MB - resident_megabytes(), 0)
+            # This scans every process and every page, so it gets a small share of the time.
+            self._list_at = time.monotonic() + min(max(50 * (time.thread_time() - began), 0.2), 5)
         used = 0.0
         for child, before in self._seen.items():
             with contextlib.suppress(psutil.Error):
                 self._seen[child] = sum(child.cpu_times()[:2])
                 used += max(self._seen[child] - before, 0)
         return used
+
+
+def _proportional_size(process: Any) -> int:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        held = process.memory_full_info()
+        return getattr(held, "pss", held.uss)
+    return 0
 
 
 def _may_have_children() -> bool:

@@ -45,13 +45,21 @@ class Totals(NamedTuple):
     away: Cost
     hits: int
     misses: int
+    starts: int
+    start_seconds: float
 
 
 def totals_of(stage: Stage) -> Totals:
     away = Cost(0.0) if stage.workers.pool is None else stage.workers.pool.spent
     counters = stage.counters
     return Totals(
-        counters.statistics(), counters.step_seconds(), away, counters.hits, counters.misses
+        counters.statistics(),
+        counters.step_seconds(),
+        away,
+        counters.hits,
+        counters.misses,
+        counters.starts,
+        counters.start_seconds,
     )
 
 
@@ -70,5 +78,5 @@ def _describe(stage: Stage, *, is_cached: bool) -> OpProfile:
         workers=stage.workers.concurrency,
         executor=stage.workers.executor,
         steps=steps,
-        cacheable_steps=0 if is_cached or node.role == "transfer" else cacheable,
+        cacheable_steps=0 if is_cached or node.role in ("transfer", "loader") else cacheable,
     )

@@ -1,6 +1,7 @@
 """What a profile holds, as plain data. Times are in seconds since profiling began."""
 
 import dataclasses
+import importlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ class OpProfile:
         away_seconds, away_cpu: The parts of `steady`'s work and CPU that were its workers' own,
             if those are not its threads.
         hits, misses: The rows that a cache had, and did not have.
+        starts, start_seconds: Its worker processes that began after the pipeline's first row, and
+            the time that each took to be ready, summed.
         steps: The names of its functions, with none fused.
         cacheable_steps: How many of those could be below a cache, if they are not already.
         scalable_samples: How often its latest image was looked at, and how often ``scaled_decode``
@@ -64,6 +67,8 @@ class OpProfile:
     away_cpu: float = 0.0
     hits: int = 0
     misses: int = 0
+    starts: int = 0
+    start_seconds: float = 0.0
     steps: list[str] = field(default_factory=list)
     cacheable_steps: int = 0
     scalable_samples: list[int] = field(default_factory=lambda: [0, 0])
@@ -75,12 +80,19 @@ class OpProfile:
     @property
     def role(self) -> Role | None:
         """As the ops of its name declare it. A saved profile has only the name."""
+        for module in ("operators.cache", "compat.torch_loader.node"):  # They are imported on use.
+            importlib.import_module(f"streamds.{module}")
         return next((k.role for k in subclasses(Node) if k.role and k.name == self.name), None)
 
     @property
     def is_remote(self) -> bool:
         """Whether its functions run outside this process, and so outside its GIL."""
         return self.executor not in ("thread", "thread pool")
+
+    @property
+    def work_on_rows(self) -> float:
+        """`steady`'s work, less the waits for workers to start."""
+        return max(self.steady.work - self.start_seconds, 0)
 
     @property
     def cpu_here(self) -> float:

@@ -10,7 +10,7 @@ from streamds.core import settings
 from streamds.core.errors import InputError
 from streamds.core.machine import usable_cores
 from streamds.profiler.builder import ProfileBuilder
-from streamds.profiler.machine import ChildrenClock, GilProbe, read_machine
+from streamds.profiler.machine import Children, GilProbe, read_machine
 from streamds.profiler.mindspore_files import write_mindspore_files
 from streamds.profiler.profile import Profile
 from streamds.profiler.trace import Trace
@@ -176,12 +176,13 @@ class Recorder:
 
     def _sample_machine(self, stop: threading.Event) -> None:
         """Apart from the probe: this makes many system calls, and each may wait for the GIL."""
-        interval, sampled, children = self.interval / 1000, time.monotonic(), ChildrenClock()
+        interval, sampled, children = self.interval / 1000, time.monotonic(), Children()
         children.advance()
         while not stop.wait(min(_COLLECT_SECONDS, interval)):
             seconds = children.advance()
             for watch in list(self._watches):
                 watch.note_children(seconds)
+                watch.children_megabytes = children.megabytes
             is_due = time.monotonic() - sampled >= interval
             if self.trace is not None and (is_due or self.trace.ended):
                 sampled = time.monotonic()

@@ -11,10 +11,14 @@ from streamds.profiler.advice import (
 )
 from streamds.profiler.profile import OpProfile, PipelineProfile
 
+_MOST_STARTING = 0.3
+
 
 def judge_remote(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tuple[Cause, Advice]:
     observed = max(pipeline.observed, 1e-9)
-    if _is_mostly_travel(op):
+    if op.start_seconds > _MOST_STARTING * op.steady.work and op.starts >= op.workers:
+        return "cpu", _for_restarts(op)
+    if op.role != "loader" and _is_mostly_travel(op):
         share = min(op.away_seconds / max(op.steady.work, 1e-9), 1)
         return "cpu", Advice(
             f"Its workers have the rows only {share:.0%} of the time. The rest goes on sending "
@@ -30,7 +34,8 @@ def judge_remote(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tuple[
         return "io", _for_waiting(op, workers_for(op, "io", cores))
     if cores_are_busy or (op.executor == "process" and op.workers >= cores):
         reason = f"Its workers are short of CPU, and have all {cores} usable core(s)."
-        return "cpu", doing_less(op, reason, 'run on more cores, as with executor="ray"')
+        with_ray = "" if op.role == "loader" else ', as with executor="ray"'
+        return "cpu", doing_less(op, reason, f"run on more cores{with_ray}")
     reason = "Its workers are short of CPU."
     if op.executor == "ray" and _queues_for_workers(op):
         code = f"# Add nodes to the cluster, or make {slowest_function(op)} cheaper."
@@ -39,9 +44,22 @@ def judge_remote(op: OpProfile, pipeline: PipelineProfile, cores: int) -> tuple[
     return "cpu", _more_workers(op, reason, workers)
 
 
+def _for_restarts(op: OpProfile) -> Advice:
+    share = min(op.start_seconds / op.steady.work, 1)
+    reason = (
+        f"Its workers restart: {op.starts} more have begun, which takes {share:.0%} of their time."
+    )
+    if op.role == "loader":
+        return Advice(reason, "DataLoader(..., persistent_workers=True)")
+    return Advice(
+        f"{reason} They last if the dataset is built once and no iterator is closed or cut short.",
+        "iterator = dataset.create_dict_iterator()  # One for all epochs.",
+    )
+
+
 def _is_mostly_travel(op: OpProfile) -> bool:
     if op.executor == "process":  # Each thread has a worker of its own, so no job queues.
-        return op.away_seconds < 0.4 * op.steady.work
+        return op.away_seconds < 0.4 * op.work_on_rows
     # A job that queues looks like one that travels, but then some worker is always busy.
     is_idle_or_fed_slowly = op.away_seconds < 0.7 * op.steady.busy or (
         op.cpu_here > 0.5 * op.steady.busy
@@ -55,7 +73,7 @@ def _queues_for_workers(op: OpProfile) -> bool:
 
 def _for_waiting(op: OpProfile, workers: int) -> Advice:
     reason = "Its workers spend their time waiting, as on I/O."
-    if op.executor == "process":
+    if op.executor == "process" and op.role != "loader":
         reason += " Threads do that more cheaply, if the code is safe to call concurrently."
         return Advice(reason, with_workers(op, workers, ', executor="thread"'), workers)
     if op.executor == "ray" and _queues_for_workers(op):

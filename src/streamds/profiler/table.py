@@ -53,10 +53,17 @@ def function_lines(op: OpProfile) -> Iterator[str]:
     if op.is_remote and op.steady.rows:
         scale = rows / op.steady.rows  # Starting the workers is no part of a row's time.
         times = op.step_seconds or dict.fromkeys(op.functions[:1], op.away_seconds * scale)
-        times = times | {"travelling or queueing": max(op.steady.work - op.away_seconds, 0) * scale}
+        times = times | {
+            "travelling or queueing": max(op.work_on_rows - op.away_seconds, 0) * scale
+        }
     if op.total.borrowed:
         times = {"reading files, on the next op's threads": op.total.borrowed}
-    return (f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items())
+    lines = [f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items()]
+    if op.starts:
+        lines.append(
+            f"starting workers again: {op.starts:,} times, {op.start_seconds:.2f} s in all"
+        )
+    return iter(lines)
 
 
 def aligned(grid: list[list[str]]) -> list[str]:

@@ -18,6 +18,7 @@ class Watch:
     def __init__(self, run: Run, builder_for: Callable[["Watch"], ProfileBuilder]) -> None:
         self.probes = Probes(run)
         self.ended = False
+        self.children_megabytes = 0.0
         self._builder_for = builder_for
         self._builder: ProfileBuilder | None = None
         self._steady = self._is_starting = False
@@ -124,6 +125,8 @@ class Watch:
                 op.steady = op.steady.plus(done)
                 op.away_seconds += away.seconds
                 op.away_cpu += away.cpu
+                op.starts += now.starts - before.starts
+                op.start_seconds += now.start_seconds - before.start_seconds
             for name, seconds in now.step_seconds.items():
                 more = seconds - before.step_seconds.get(name, 0)
                 op.step_seconds[name] = op.step_seconds.get(name, 0) + more
@@ -141,7 +144,7 @@ class Watch:
             profile.waited,
             worst,
             time.process_time(),
-            resident_megabytes(),
+            resident_megabytes() + self.children_megabytes,
             [queue.rows for queue in queues],
             [queue.capacity for queue in queues],
             [op.total.cpu for op in profile.ops],
