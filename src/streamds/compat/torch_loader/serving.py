@@ -1,5 +1,7 @@
 """What a DataLoader's worker process does."""
 
+import ctypes
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -60,6 +62,7 @@ class BatchServer:
         self._seeder: Seeder | None = None
         self._warnings: list[str] = []
         torch.set_num_threads(1)
+        _keep_freed_memory()
         seed_globals(seed := setup.base_seed + number)
         torch_worker._worker_info = torch_worker.WorkerInfo(
             id=number, num_workers=setup.count, seed=seed, dataset=setup.recipe.dataset
@@ -118,3 +121,11 @@ class BatchServer:
         except Ended:
             fetcher.take_snapshot()  # A persistent worker takes its state into the next epoch.
             raise
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give each batch's samples back to the kernel, and then fault them in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
+        mallopt(mmap_threshold, 32 * 2**20)
+        mallopt(trim_threshold, 128 * 2**20)

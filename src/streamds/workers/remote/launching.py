@@ -30,6 +30,7 @@ sys.path[:], sys.argv[:] = sys.argv[4 : 4 + paths], sys.argv[4 + paths :]
 from streamds.workers.remote.child import StepServer, serve
 serve(parent, descriptor, StepServer)"""
 _ANSWER_SECONDS = 30
+_POLL_SECONDS = 0.002
 _HALTED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 _GONE = (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 
@@ -64,9 +65,9 @@ class Child(ABC):
         return self._status() not in _HALTED + _GONE
 
     def exits_within(self, seconds: float) -> bool:
-        deadline, pause = time.monotonic() + seconds, 0.0005
+        deadline = time.monotonic() + seconds
         while not (has_exited := self._has_exited()) and time.monotonic() < deadline:
-            time.sleep(pause := min(1.5 * pause, 0.02))
+            time.sleep(_POLL_SECONDS)
         return has_exited
 
     def signal(self, number: int) -> None:
