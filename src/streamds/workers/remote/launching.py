@@ -23,6 +23,7 @@ import psutil
 from streamds.core.errors import InputError
 from streamds.workers.remote import pickling
 from streamds.workers.remote.child import Server, serve
+from streamds.workers.remote.seeding import users_modules
 
 _BOOT = """import sys
 parent, descriptor, paths = map(int, sys.argv[1:4])
@@ -140,6 +141,27 @@ def _serve_in_session(parent: int, theirs: socket.socket, make: Callable[[], Ser
     serve(parent, theirs.detach(), make)
 
 
+def forked(make_server: Callable[[], Server], theirs: socket.socket) -> Child:
+    """For the consumer's thread, before the run has any. `Template` serves later."""
+    return _fork(_serve_in_session, os.getpid(), theirs, make_server)
+
+
+def _fork(target: Callable[..., None], *arguments: Any) -> Child:
+    def begin() -> None:
+        signal.set_wakeup_fd(-1)  # The script's handlers and its event loop are not for us.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        gc.freeze()  # A collection would write to every object's page, and so copy it.
+        pickling.note_fork()
+        multiprocessing.current_process().daemon = False  # Or it could have no children.
+        target(*arguments)
+
+    users_modules()
+    process = multiprocessing.get_context("fork").Process(target=begin, daemon=True)
+    process.start()
+    return _Own(process.pid or 0, lambda: process.exitcode)
+
+
 class Template:
     """A fork of this process, with one thread, that workers and their replacements are forked from.
 
@@ -153,13 +175,13 @@ class Template:
         self._connection, theirs = multiprocessing.Pipe()
         closed_in_forks.add(self._connection)
         self._lock = threading.Lock()
-        arguments = theirs, os.getpid(), make_server
-        context = multiprocessing.get_context("fork")
-        process = context.Process(target=_serve_template, args=arguments, daemon=True)
         with theirs:
-            process.start()
-        child = _Own(process.pid or 0, lambda: process.exitcode)
+            child = _fork(_serve_template, theirs, os.getpid(), make_server)
         self.end = weakref.finalize(self, _end_template, os.getpid(), self._connection, child)
+
+    def dismiss(self) -> None:
+        """Have it begin to exit, with the workers that it has forked."""
+        self._connection.close()
 
     def launch(self, theirs: socket.socket, *arguments: Any) -> Child:
         if (pid := self.ask(arguments, theirs)) is None:
@@ -193,13 +215,7 @@ class _Forked(Child):
 def _serve_template(connection: Connection, parent: int, make: Callable[..., Server]) -> None:
     """Answer a tuple of arguments with a new worker's id, and such an id with its exit code."""
     os.setsid()
-    signal.set_wakeup_fd(-1)  # The script's handlers and its event loop are not for us.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    gc.freeze()  # A collection would write to every object's page, and so copy it.
-    pickling.note_fork()
     closed_in_forks.add(connection)
-    multiprocessing.current_process().daemon = False  # Or it could have no children.
     context, workers = multiprocessing.get_context("fork"), dict[Any, Any]()
     with contextlib.suppress(EOFError, OSError):
         while True:

@@ -1,5 +1,6 @@
 """Seeding, for each row, the generators that a worker process has to itself."""
 
+import functools
 import gc
 import importlib.util
 import os
@@ -49,20 +50,32 @@ def module_sharing(generator: Any) -> str | None:
     return next((module for module in loaded if global_generator(module) is generator), None)
 
 
+def users_modules() -> list[str]:
+    """Those that are neither Python's nor installed. Ask before forking, where it costs least."""
+    return _users_modules(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _users_modules(loaded: int) -> list[str]:
+    def is_users(module: str, file: Any) -> bool:
+        if not isinstance(file, str) or module.startswith(("streamds.", "__")):
+            return False
+        return not (file.startswith(os.path.dirname(os.__file__)) or f"-packages{os.sep}" in file)
+
+    files = {
+        name: getattr(each, "__dict__", {}).get("__file__")
+        for name, each in sys.modules.copy().items()
+    }
+    return sorted(name for name, file in files.items() if is_users(name, file))
+
+
 def _in_users_modules(with_main: bool) -> Iterator[tuple[int, Any]]:
     """Generators that every worker has made alike on import, each numbered after its name.
 
     A function of an importable module is pickled by name, so pickling never meets its globals.
     """
-    for module, loaded in sorted(sys.modules.copy().items()):
-        names = getattr(loaded, "__dict__", {})
-        is_main = with_main and module == "__main__"
-        file = "" if is_main else names.get("__file__")
-        if not isinstance(file, str) or (module.startswith(("streamds.", "__")) and not is_main):
-            continue
-        if file.startswith(os.path.dirname(os.__file__)) or f"-packages{os.sep}" in file:
-            continue
-        for name, value in list(names.items()):
+    for module in [*users_modules(), *["__main__"] * with_main]:
+        for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
             if is_generator(value) and not module_sharing(value):
                 yield zlib.crc32(f"{module}.{name}".encode()), value
 
