@@ -35,12 +35,14 @@ class Hints(NamedTuple):
         unread: Columns whose cells may be left `Unread`.
         batched: Columns that will be stacked as they are, `batch_size` rows at a time.
         only_read: Columns whose arrays will be neither changed nor passed on, and so may be shared.
+        fusion: A ``workers.Fusion``, with which a generator may run the consumer's function too.
     """
 
     unread: frozenset[str] = frozenset()
     batched: frozenset[str] = frozenset()
     batch_size: int = 1
     only_read: frozenset[str] = frozenset()
+    fusion: Any = None
 
 
 @dataclass(frozen=True)

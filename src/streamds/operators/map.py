@@ -17,6 +17,7 @@ from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.transforms.compose import warn_of_wrong_layout
 from streamds.workers.executor import ExecutorChoice
+from streamds.workers.fusion import Fusion
 from streamds.workers.steps import Steps
 
 
@@ -96,7 +97,31 @@ class Map(Forgiving, Carrier):
         # Only a thread may read a file, so async steps need their cells read already.
         unread = hints.unread.intersection(kept).union(() if self.steps.is_async else taken)
         only_read = frozenset(() if self.steps.has_python_code else taken).difference(kept)
-        return Hints(unread, hints.batched.intersection(kept), hints.batch_size, only_read)
+        return Hints(
+            unread,
+            hints.batched.intersection(kept),
+            hints.batch_size,
+            only_read,
+            self._fusion(current),
+        )
+
+    def _fusion(self, current: Pass) -> Fusion | None:
+        """Only for a plain function of a source's only column, where any thread may call it."""
+        stage, rows, (source,) = current.stage, current.rows, current.stage.inputs
+        has_options = self.callbacks or self.retries or self.timeout or stage.error_policy
+        is_plain = self.steps.has_python_code and not (has_options or self.steps.is_async)
+        is_free = stage.workers.executor == "thread" and stage.workers.spec.is_tunable
+        is_alone = not (source.inputs or stage.stand_in or current.request.cache)
+        sees_all = rows.start == 0 and rows.where is None
+        if (
+            is_plain
+            and is_free
+            and is_alone
+            and sees_all
+            and len(source.columns + stage.columns) == 2
+        ):
+            return Fusion(current, self.steps.function(None, boxed=False), self.steps.name)
+        return None
 
     def _parts(self, stage: Stage) -> tuple[Names, Names, Names]:
         """The columns that it takes, those that it makes, and those that it keeps."""

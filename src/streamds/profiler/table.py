@@ -57,7 +57,10 @@ def function_lines(op: OpProfile) -> Iterator[str]:
             "travelling or queueing": max(op.work_on_rows - op.away_seconds, 0) * scale
         }
     if op.total.borrowed:
-        times = {"reading files, on the next op's threads": op.total.borrowed}
+        where = (
+            "on the source's thread" if op.children else "reading files, on the next op's threads"
+        )
+        times = {where: op.total.borrowed}
     lines = [f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items()]
     if op.starts:
         lines.append(

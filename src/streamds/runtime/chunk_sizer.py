@@ -1,5 +1,7 @@
 """How many rows go into a chunk."""
 
+import math
+
 # A hand-off between the loop and a thread costs about 0.15 ms, so a chunk should take far longer.
 TARGET_SECONDS = 0.04
 MAX_ROWS = 4096
@@ -16,6 +18,7 @@ class ChunkSizer:
     def __init__(self, max_bytes: int) -> None:
         self.rows = self._fewest_rows = 1
         self.row_bytes: int | None = None  # What a row in progress holds: its input and output.
+        self.row_seconds = math.inf
         self._most_batches = MAX_ROWS
         self.limit_bytes(max_bytes)
 
@@ -37,6 +40,7 @@ class ChunkSizer:
         if not rows:
             return
         self.row_bytes = max(nbytes // rows, 1)
+        self.row_seconds = max(seconds, 1e-9) / rows
         by_time = int(TARGET_SECONDS * rows / max(seconds, 1e-9))
         if seconds < TARGET_SECONDS / _SMALLEST_PART:  # Too brief to show that rows got slower.
             by_time = max(by_time, self.rows)

@@ -14,6 +14,7 @@ from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
+from streamds.workers.fusion import MAPPED
 from streamds.workers.global_draws import watch_of
 from streamds.workers.on_tasks import AwaitedWork
 from streamds.workers.on_threads import PATIENCE_SECONDS, OrderedWork, Work, call_per_row
@@ -73,6 +74,9 @@ class Calls:
         return cells if self.copier is None else [map(self.copier, each) for each in cells]
 
     def _on_thread(self, stage: Stage, key: int, piece: Chunk, rows: RowBuffer) -> None:
+        if MAPPED in piece.columns:
+            rows.adopt([piece.columns[MAPPED]])
+            return
         steps, rest = self.steps, piece[rows.count :] if rows.count else piece
         columns = self.arguments(rest)
         is_stackable = steps.has_stacked_form and len(self.outputs.made) == 1

@@ -71,7 +71,7 @@ def _references_to_a_local() -> int:
 
 
 _BARE = frozenset({np.ndarray, int, float})
-_UNSHARED = _references_to_a_local()  # It depends on the version of Python.
+UNSHARED = _references_to_a_local()  # It depends on the version of Python.
 
 
 class RowBuffer:
@@ -151,7 +151,7 @@ class RowBuffer:
                 not self.count
                 and only is not None
                 and _is_huge(row)
-                and sys.getrefcount(row) == _UNSHARED
+                and sys.getrefcount(row) == UNSHARED
             ):
                 only.cells, self._room.rows, self.count = row[np.newaxis], 1, 1
                 return True

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import itertools
 import threading
 import time
 import warnings
@@ -10,6 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.columns import Column
 from streamds.core.errors import describe
 from streamds.core.randomness import RowRandom, row_in_hand
 from streamds.core.stacks import stack_of_coroutine
@@ -19,6 +21,7 @@ from streamds.runtime.counters import Cost
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.runtime.workers import Outcome, RowFinder
+from streamds.workers.fusion import MAPPED, Fusion
 from streamds.workers.row_buffer import RowBuffer
 from streamds.workers.row_rules import RowRule
 
@@ -37,6 +40,7 @@ async def stream_rows(
     rule: RowRule,
     first: int = 0,
     random: RowRandom | None = None,
+    fusion: Fusion | None = None,
 ) -> Chunks:
     """The rows of an iterator, numbered from `first`. A generator is closed when the pass ends."""
     stage = current.stage
@@ -45,12 +49,16 @@ async def stream_rows(
     reader: _ThreadReader | _TaskReader
     if hasattr(iterator, "__anext__"):
         reader = _TaskReader(current, iterator, random)  # type: ignore[arg-type]
+        fusion = None
     else:
         reader = _ThreadReader(stage, iterator, random)
 
     def next_buffer(start: int) -> RowBuffer:
         count = sizer.next_size(start, current.request.hints.batch_size)
         count = count if end is None else min(count, end - start)
+        # The first row is the source's own, for a state to compare.
+        if fusion is not None and start and fusion.takes_next(stage):
+            return _FusedBuffer(fusion, count, sizer.max_bytes)
         return RowBuffer(names, count, sizer.max_bytes, rule)
 
     def take() -> list[Chunk]:
@@ -92,13 +100,27 @@ async def stream_rows(
         reader.close()
 
 
+class _FusedBuffer(RowBuffer):
+    """For the results of the map above."""
+
+    def __init__(self, fusion: Fusion, max_rows: int, max_bytes: int) -> None:
+        super().__init__(fusion.columns, max_rows, max_bytes)
+        self.fusion = fusion
+
+    def take(self) -> tuple[slice, dict[str, Column]]:
+        taken, columns = super().take()
+        return taken, {MAPPED: columns[self.fusion.columns[0]]}
+
+
 class _ThreadReader:
     """Drives a blocking iterator, always from the stage's one thread."""
 
     def __init__(self, stage: Stage, iterator: Iterator[Any], random: RowRandom) -> None:
         self._stage = stage
         self._iterator = iterator
-        self._rows = iterator if inspect.isgenerator(iterator) else _without_rewinding(iterator)
+        self._rows: Iterator[Any] = (
+            iterator if inspect.isgenerator(iterator) else _without_rewinding(iterator)
+        )
         self._random = random
 
     def fill(self, rows: RowBuffer) -> asyncio.Future[Outcome]:
@@ -114,7 +136,12 @@ class _ThreadReader:
 
     def _fill(self, rows: RowBuffer) -> bool:
         row_in_hand.set(self._random)
-        return rows.extend(self._rows)
+        if not isinstance(rows, _FusedBuffer):
+            return rows.extend(self._rows)
+        has_more = rows.fusion.fill(rows, self._rows, self._random)
+        if rows.fusion.put_back:
+            self._rows = itertools.chain([rows.fusion.put_back.pop()], self._rows)
+        return has_more
 
     def _close(self) -> None:
         try:

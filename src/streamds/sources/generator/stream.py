@@ -80,7 +80,11 @@ class UserStream(Source):
             return
         turns, count, must_have_rows = self._turns, 0, False
         state, outputs = current.stage.state, self.shape.outputs()
-        reading = None
+        # Types are checked after reading, and an object with a state has its rows digested.
+        is_plain = outputs.rule.takes_arrays and not (
+            self.shape.types or isinstance(state, UserState)
+        )
+        reading, fusion = None, current.request.hints.fusion if is_plain else None
         if isinstance(state, UserState):
             reading = Reading(state, current.start, current.rows.end, current.note, current.log.own)
         while reading is None or await current.call(reading.begin):
@@ -94,7 +98,7 @@ class UserStream(Source):
                 raise InputError(_READ_ONCE)
             turns.last_iterator, turns.last_had_rows = iterator, must_have_rows
             async for chunk in current.closing(
-                stream_rows(current, reader, outputs.made, outputs.rule, count)
+                stream_rows(current, reader, outputs.made, outputs.rule, count, fusion=fusion)
             ):
                 if not chunk.start:
                     _compare_first_row(current, chunk)
