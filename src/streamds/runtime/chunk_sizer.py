@@ -18,7 +18,7 @@ class ChunkSizer:
     def __init__(self, max_bytes: int) -> None:
         self.rows = self._fewest_rows = 1
         self.row_bytes: int | None = None  # What a row in progress holds: its input and output.
-        self.row_seconds = math.inf
+        self.row_seconds = math.inf  # Of rows that are taken one by one.
         self._most_batches = MAX_ROWS
         self.limit_bytes(max_bytes)
 
@@ -40,7 +40,7 @@ class ChunkSizer:
         if not rows:
             return
         self.row_bytes = max(nbytes // rows, 1)
-        self.row_seconds = max(seconds, 1e-9) / rows
+        self.row_seconds = self.row_seconds if at_once else max(seconds, 1e-9) / rows
         by_time = int(TARGET_SECONDS * rows / max(seconds, 1e-9))
         if seconds < TARGET_SECONDS / _SMALLEST_PART:  # Too brief to show that rows got slower.
             by_time = max(by_time, self.rows)
