@@ -91,7 +91,7 @@ $(ALL_VENV)/.installed-all: pyproject.toml Makefile
 	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,notebooks,ray,s3]" build jedi mypy
 	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
 		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
-	$(ALL_VENV)/bin/python -m pip install -q transformers datasets
+	$(ALL_VENV)/bin/python -m pip install -q transformers datasets accelerate lightning
 	touch $@
 
 $(VISION_VENV)/.installed-torchvision: pyproject.toml Makefile

@@ -27,3 +27,11 @@ def test_a_full_download_is_not_split(real_data, tmp_path):
             (tmp_path / file.name.replace("t10k", part)).symlink_to(file)
     load = runpy.run_path(str(EXAMPLES / "mnist_digits.py"))["training_and_held_out"]
     assert list(map(len, load(tmp_path))) == [10_000 // 64, 10_000 // 500]
+
+
+def test_the_dataloader_resumes_to_the_same_weight():
+    pytest.importorskip("torch")
+    command = [sys.executable, EXAMPLES / "resume_dataloader.py"]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    weights = dict(line.split(": ") for line in output.splitlines())
+    assert weights["resumed"] == weights["unbroken"] != weights["stopped"]
