@@ -125,7 +125,7 @@ class TestLightning:
             accelerator="cpu",
             max_epochs=EPOCHS,
             callbacks=callbacks,
-            enable_checkpointing=bool(callbacks),
+            enable_checkpointing=resume is None,
             logger=False,
             enable_progress_bar=False,
             enable_model_summary=False,
@@ -149,11 +149,11 @@ class TestLightning:
             assert_carries_on(resumed, unbroken, step)
 
     @pytest.mark.parametrize("when", [{}, {"every_n_train_steps": STEPS}])
-    def test_the_hook_keeps_the_epoch_after_a_checkpoint_whole(self, manual, when, tmp_path):
-        self.fit(new_loader(), [self.saving(tmp_path, **when), manual.StartEpochAfresh()])
-        resumed = self.fit(new_loader(), [], tmp_path / f"step={STEPS}.ckpt")
-        indices = [index for batch, _ in resumed.seen for index in batch]
-        assert sorted(indices) == sorted([*range(2 * STEPS)] * (EPOCHS - 1))
+    def test_with_the_callback_it_resumes_at_an_epochs_end(self, manual, when, tmp_path):
+        callback = manual.StartEpochAfresh()
+        unbroken = self.fit(new_loader(), [self.saving(tmp_path, **when), callback])
+        resumed = self.fit(new_loader(), [callback], tmp_path / f"step={STEPS}.ckpt")
+        assert_carries_on(resumed, unbroken, STEPS)
 
     def test_it_keeps_our_class_when_it_adds_a_distributed_sampler(self, tmp_path):
         def fit(*arguments):
