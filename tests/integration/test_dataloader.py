@@ -20,7 +20,15 @@ import pytest
 
 import streamds as ds
 from tests.integration import torch_datasets as sets
-from tests.integration.torch_datasets import Items, Stream, descendants, listed, torch
+from tests.integration.torch_datasets import (
+    Calling,
+    Items,
+    Stream,
+    descendants,
+    flat,
+    listed,
+    torch,
+)
 from tests.support import TIMEOUT, eventually, pipeline_threads
 
 DataLoader = pytest.importorskip("streamds.torch").DataLoader
@@ -41,18 +49,6 @@ def nothing_is_left():
     gc.collect()
     eventually(lambda: all(map(is_multiprocessings_own, descendants() - before)))
     eventually(lambda: set(pipeline_threads()) <= threads)
-
-
-class Calling(Items):
-    def __init__(self, length, function):
-        self.length, self.function = length, function
-
-    def __getitem__(self, index):
-        return self.function(index)
-
-
-def flat(batches):
-    return [each for batch in batches for each in batch.tolist()]
 
 
 def test_it_is_torchs_class_and_its_example_holds():
@@ -289,6 +285,79 @@ def test_a_loader_that_has_run_can_be_copied():
         assert flat(twin) == [0, 1, 2, 3]
 
 
+def test_after_ctrl_c_with_no_workers_the_loop_may_go_on_from_that_batch():
+    interrupts = [KeyboardInterrupt]
+
+    def interrupted(index):
+        if index == 1 and interrupts:
+            raise interrupts.pop()
+        return index
+
+    batches = iter(DataLoader(Calling(3, interrupted)))
+    with pytest.raises(KeyboardInterrupt):
+        list(batches)
+    assert flat(batches) == [1, 2]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_two_live_iterators_behave_as_torchs(persistent):
+    def pairs(kind):
+        loader = kind(range(4), None, num_workers=1, persistent_workers=persistent)
+        return list(zip(loader, loader, strict=False))
+
+    assert pairs(DataLoader) == pairs(torch.utils.data.DataLoader)
+
+
+@pytest.mark.parametrize("inner", [torch.utils.data.DataLoader, DataLoader])
+def test_the_workers_of_a_loader_inside_a_worker_do_not_write_over_its_batches(inner):
+    class Nested(Stream):
+        def __iter__(self):
+            yield torch.zeros(1, 20_000)  # This worker now has shared memory, which forks inherit.
+            dataset = Calling(8, lambda n: torch.full([20_000], n))
+            yield from list(inner(dataset, num_workers=2))
+
+    batches = DataLoader(Nested(0), num_workers=1, prefetch_factor=1)
+    assert [each.unique().item() for each in batches] == [0, *range(8)]
+
+
+def test_a_tensor_from_a_worker_is_not_a_view():
+    (batch,) = DataLoader([torch.ones(3)], num_workers=1)
+    assert batch.detach_().tolist() == [[1, 1, 1]]
+
+
+def test_a_subclass_keeps_a_device_that_it_set_first():
+    class Own(DataLoader):
+        def __init__(self):
+            self.device = "cpu"
+            super().__init__(Items(2))
+
+    assert Own().device == "cpu"
+
+
+def test_ranks_with_one_seed_draw_differently(monkeypatch):
+    def drawn(rank):
+        sets.seed_everything(0)
+        monkeypatch.setattr(torch.distributed, "get_rank", lambda: rank)
+        return listed(DataLoader(Items(1, "draws"), num_workers=1))
+
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    assert drawn(0) != drawn(1)
+
+
+@pytest.mark.parametrize("batches", [1, 9, None])
+def test_an_epochs_shared_memory_does_not_wait_for_the_garbage_collector(batches):
+    loader = DataLoader(Calling(9, lambda _: torch.ones(20_000)), num_workers=2)
+    before = sets.psutil.Process().num_fds()
+    gc.disable()
+    try:
+        for _ in range(3):
+            list(itertools.islice(loader, batches))
+        # multiprocessing closes the last template's two pipes when it next starts a process.
+        eventually(lambda: sets.psutil.Process().num_fds() <= before + 3)
+    finally:
+        gc.enable()
+
+
 def state_after(loader, batches):
     list(itertools.islice(loader, batches))
     return loader.state_dict()
@@ -450,6 +519,10 @@ class TestToTorch:
         first, second = expected = self.epochs(kind(self.rows(), 3))
         assert sorted(first) == list(range(20)) and first != second
         assert self.epochs(kind(self.rows(), 3, **{"num_workers": 2} | options)) == expected
+
+    def test_a_copy_is_reshuffled_under_workers(self):
+        first, second = self.epochs(DataLoader(copy.deepcopy(self.rows()), 3, num_workers=1))
+        assert first != second
 
     @any_workers
     def test_set_epoch_names_the_order(self, workers):

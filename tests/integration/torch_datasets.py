@@ -71,6 +71,18 @@ class Items:
         return SAMPLES[self.kind](int(index))
 
 
+class Calling(Items):
+    def __init__(self, length, function):
+        self.length, self.function = length, function
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+
+def flat(batches):
+    return [each for batch in batches for each in batch.tolist()]
+
+
 class ItemsAtOnce(Items):
     def __getitems__(self, indices):
         return [self[index] for index in reversed(indices)]

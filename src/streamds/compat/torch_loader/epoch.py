@@ -2,19 +2,19 @@
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from streamds.compat.torch_loader import random_states, sampling
-from streamds.compat.torch_loader.carriers import OnThisThread, Received, ThroughEngine
-from streamds.compat.torch_loader.fetching import OTHER_BATCHES, Fetcher, Recipe
-from streamds.compat.torch_loader.node import Mark, Order, Work, Workers
-from streamds.compat.torch_loader.progress import Progress, Saved
+from streamds.compat.torch_loader.fetching import BatchSpec
+from streamds.compat.torch_loader.loader_state import LoaderState
+from streamds.compat.torch_loader.node import Task, Work, Workers
+from streamds.compat.torch_loader.runners import EngineRunner, InlineRunner, Received
 from streamds.compat.torch_loader.serving import Setup
-from streamds.compat.torch_loader.session import Session, drawers
+from streamds.compat.torch_loader.starting import Start
 from streamds.compat.torch_loader.workers import InProcesses, InThisProcess, Pin, Processes
 from streamds.core.callables import name_of
 from streamds.devices.choosing import device_for
@@ -22,34 +22,40 @@ from streamds.graph.parts import WorkerSpec
 
 
 class Epoch:
-    """Draws from the sampler on the consumer's thread, and keeps the workers supplied.
+    """Draws from the sampler on the consumer's thread, and keeps the workers supplied."""
 
-    It uses the generators in the same order as torch's iterator, so that a seed gives the same.
-    """
+    def __init__(self, loader: Any, state: LoaderState, *, is_async: bool) -> None:
+        self._loader, self._state, self._is_async = loader, state, is_async
+        self._begin()
 
-    def __init__(self, loader: Any, session: Session, *, is_async: bool) -> None:
+    @classmethod
+    def next_of(cls, loader: Any, state: LoaderState, *, is_async: bool) -> "Epoch":
+        """With persistent workers, a loader has one iterator that starts again, as torch's has."""
+        latest: Epoch | None = state.iterator() if loader.persistent_workers else None
+        if latest is None or latest._is_async != is_async:
+            return cls(loader, state, is_async=is_async)
+        latest._begin()
+        return latest
+
+    def _begin(self) -> None:
+        loader, state, is_async = self._loader, self._state, self._is_async
         _check_settings(loader)
-        self._loader, self._session, self._is_async = loader, session, is_async
-        self._recipe = Recipe.of(loader)
-        self._is_iterable, self._count = self._recipe.is_iterable, loader.num_workers
-        self._indices: Iterator[Any] = iter(())
-        self._fetcher: Fetcher | None = None
+        self._spec = BatchSpec.of(loader)
+        self._is_iterable, self._count = self._spec.is_iterable, loader.num_workers
         self._outstanding = 0
-        saved, session.loaded = session.loaded, None
-        session.stop_latest(loader.persistent_workers)
-        if saved is not None:
-            session.keep_workers(None)
-        self._progress = self._begin(saved)
-        session.progress, session.indices = self._progress, self._indices
-        session.fetcher = None if is_async else self._fetcher
-        self._carrier = self._new_carrier()
-        session.stop_latest = _stopper(self._carrier)
+        state.stop_latest(loader.persistent_workers)
+        start = Start(loader, state, is_async=is_async)
+        self._progress, self._cursor, self._fetcher = start.progress, start.cursor, start.fetcher
+        state.progress, state.cursor = self._progress, self._cursor
+        state.fetcher = None if is_async else self._fetcher
+        self._runner = self._new_runner()
+        state.iterator, state.stop_latest = weakref.ref(self), _stopper(self._runner)
         try:
             self._prefetch()
             if not is_async:
-                self._carrier.start()
+                self._runner.start()
         except BaseException:
-            self._carrier.close()
+            self._runner.close()
             raise
 
     def __iter__(self) -> Self:
@@ -64,7 +70,7 @@ class Epoch:
     def __next__(self) -> Any:
         if self._is_async:
             raise RuntimeError("this iterator is for `async for`; take another from the loader")
-        if self._ask() and (received := self._carrier.receive()) is not None:
+        if self._ask() and (received := self._runner.receive()) is not None:
             return self._deliver(received)
         self._finish()
         raise StopIteration
@@ -72,8 +78,8 @@ class Epoch:
     async def __anext__(self) -> Any:
         if not self._is_async:
             raise RuntimeError("this iterator is for a plain `for`; use `async for` on the loader")
-        assert isinstance(self._carrier, ThroughEngine)
-        if self._ask() and (received := await self._carrier.areceive()) is not None:
+        assert isinstance(self._runner, EngineRunner)
+        if self._ask() and (received := await self._runner.areceive()) is not None:
             return self._deliver(received)
         self._finish()
         raise StopAsyncIteration
@@ -81,82 +87,7 @@ class Epoch:
     def __reduce__(self) -> Any:
         raise NotImplementedError("an iterator cannot be pickled; save the loader's state_dict()")
 
-    def _begin(self, saved: Saved | None) -> Progress:
-        if saved is None:
-            return self._next_epoch(self._session.progress)
-        found = random_states.capture()
-        if not saved.progress.is_running:
-            self._session.restore_random(self._loader, saved, found)
-            return self._next_epoch(saved.progress, is_restored=True)
-        try:
-            self._replay(saved)
-        except BaseException:
-            random_states.restore(found)
-            raise
-        self._session.restore_random(self._loader, saved, found)
-        return saved.progress
-
-    def _next_epoch(self, last: Progress, *, is_restored: bool = False) -> Progress:
-        loader, sampler = self._loader, sampling.index_sampler(self._loader)
-        progress = Progress(is_running=True, marks=[Mark()] * max(self._count, 1))
-        is_persisting = loader.persistent_workers and last.base_seed is not None
-        if is_persisting:
-            progress.base_seed, progress.epoch = last.base_seed, last.epoch + 1
-        else:
-            self._open_sampler(progress, sampler, is_last_time=not self._count)
-            seed = torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
-            progress.base_seed = int(seed)
-        if self._count:
-            self._open_sampler(progress, sampler, is_last_time=True)
-        # A dataset that outlives the epoch takes its state into the next.
-        if (is_persisting or (is_restored and not self._count)) and len(last.marks) == len(
-            progress.marks
-        ):
-            progress.marks = list(map(_carried_over, last.marks))
-        if not self._count:
-            if self._is_iterable:
-                progress.before_iter = random_states.capture(drawers(loader))
-            self._fetcher = self._new_fetcher(progress.marks[0])
-        return progress
-
-    def _open_sampler(self, progress: Progress, sampler: Any, *, is_last_time: bool) -> None:
-        if self._is_iterable:
-            return
-        if is_last_time:
-            progress.before_iter = random_states.capture(drawers(self._loader))
-            progress.epochs = sampling.epochs_of(self._loader)
-        self._indices = iter(sampler)
-
-    def _replay(self, saved: Saved) -> None:
-        """Bring the sampler, and with no workers the dataset, to where they were."""
-        loader, progress, owners = self._loader, saved.progress, drawers(self._loader)
-        if len(progress.marks) != max(self._count, 1):
-            progress.marks = [Mark()] * max(self._count, 1)
-        if saved.sampler_states:
-            sampling.load_own_states(loader, saved.sampler_states)
-            if not progress.is_exhausted:
-                self._indices = iter(sampling.index_sampler(loader))
-            if "iterator" in saved.sampler_states and not progress.is_exhausted:
-                self._indices.load_state_dict(saved.sampler_states["iterator"])  # type: ignore[attr-defined]
-        elif not (self._is_iterable or progress.is_exhausted):
-            sampling.set_epochs(loader, progress.epochs)
-            _restore(progress.before_iter, owners)
-            self._indices = iter(sampling.index_sampler(loader))
-            _restore(progress.before_first, owners)
-            sampling.draw_again(self._indices, progress)
-        if not self._count:
-            _restore(progress.before_iter, owners)
-            self._fetcher = self._new_fetcher(progress.marks[0])
-            _restore(progress.before_first, owners)
-            if not self._fetcher.catch_up():
-                warnings.warn(f"DataLoader: {OTHER_BATCHES}", RuntimeWarning, stacklevel=5)
-
-    def _new_fetcher(self, mark: Mark) -> Fetcher:
-        # Under a plain `for` it is never ahead of the consumer, so its state is taken when needed.
-        every = self._loader.snapshot_every_n_steps if self._is_async else 0
-        return Fetcher(self._recipe, mark, every or 0, is_in_worker=False)
-
-    def _new_carrier(self) -> OnThisThread | ThroughEngine:
+    def _new_runner(self) -> InlineRunner | EngineRunner:
         loader, progress, pin = self._loader, self._progress, _pinning(self._loader)
         device = None if loader.device is None else device_for(loader.device)
         workers: Workers
@@ -165,78 +96,80 @@ class Epoch:
         else:
             workers = InProcesses(self._processes(), progress.epoch, loader.persistent_workers, pin)
         if not self._is_iterable:
-            progress.turn = min(progress.pending, default=progress.drawn) % len(progress.marks)
+            progress.turn = (progress.drawn - len(progress.pending)) % len(progress.positions)
         first = progress.turn if loader.in_order else None
-        work = Work(workers, list(progress.marks), first, loader.timeout)
+        work = Work(
+            workers, list(progress.positions), first, loader.timeout, is_iterable=self._is_iterable
+        )
         method = "__iter__" if self._is_iterable else "__getitem__"
         spec = WorkerSpec(
-            len(progress.marks),
+            len(progress.positions),
             executor="process" if self._count else "thread",
             is_parallel=True,
             functions=[f"{type(loader.dataset).__name__}.{method}", name_of(loader.collate_fn)],
         )
-        kind = ThroughEngine if self._count or self._is_async else OnThisThread
-        return kind(self._session.node, spec, work, device)
+        kind = EngineRunner if self._count or self._is_async else InlineRunner
+        return kind(self._state.node, spec, work, device)
 
     def _processes(self) -> Processes:
-        loader, session, seed = self._loader, self._session, self._progress.base_seed
-        if (kept := session.persistent_workers) is not None and len(kept.seats) == self._count:
+        loader, state, seed = self._loader, self._state, self._progress.base_seed
+        if (kept := state.persistent_workers) is not None and len(kept.slots) == self._count:
             return kept
         assert seed is not None
         every = loader.snapshot_every_n_steps or 0
-        setup = Setup(self._recipe, self._count, seed, loader.worker_init_fn, every)
+        setup = Setup(self._spec, self._count, seed, loader.worker_init_fn, every, _rank())
         processes = Processes(setup, loader.multiprocessing_context)
-        session.keep_workers(processes if loader.persistent_workers else None)
+        state.keep_workers(processes if loader.persistent_workers else None)
         return processes
 
     def _prefetch(self) -> None:
-        progress, work, lanes = self._progress, self._carrier.work, len(self._progress.marks)
-        for number, index in sorted(progress.pending.items()):
-            work.add(number % lanes, Order(number, index))
+        progress, work, count = self._progress, self._runner.work, len(self._progress.positions)
+        for place, (number, index) in enumerate(sorted(progress.pending.items())):
+            work.add((progress.turn + place) % count, Task(number, index))
         self._outstanding = len(progress.pending)
         if progress.is_exhausted:
-            self._end_orders()
+            self._end_tasks()
         for number in range(self._outstanding, self._count * (self._loader.prefetch_factor or 0)):
-            self._order((number if self._is_iterable else progress.drawn) % lanes)
+            self._submit((number if self._is_iterable else progress.drawn) % count)
 
     def _ask(self) -> bool:
         """With no workers, a batch is made only when it is asked for. False after the end."""
         if self._progress.is_running and not (self._count or self._outstanding):
-            self._order(0)
+            self._submit(0)
         return self._progress.is_running
 
-    def _order(self, worker: int) -> None:
-        progress, work = self._progress, self._carrier.work
+    def _submit(self, worker: int) -> None:
+        progress, work = self._progress, self._runner.work
         if progress.before_first is None and not (self._is_iterable and self._count):
-            progress.before_first = random_states.capture(drawers(self._loader))
+            progress.before_first = random_states.capture(sampling.generator_owners(self._loader))
         if self._is_iterable:
-            work.add(worker, Order(progress.delivered + self._outstanding))
+            work.add(worker, Task(progress.delivered + self._outstanding))
         elif progress.is_exhausted:
             return
-        elif (index := sampling.draw(self._indices, progress)) is sampling.END:
-            self._end_orders()
+        elif (index := self._cursor.draw()) is sampling.END:
+            self._end_tasks()
             return
         else:
             progress.pending[progress.drawn - 1] = index
-            work.add(worker, Order(progress.drawn - 1, index))
+            work.add(worker, Task(progress.drawn - 1, index))
         self._outstanding += 1
 
-    def _end_orders(self) -> None:
-        for worker in range(len(self._progress.marks)):
-            self._carrier.work.add(worker, None)
+    def _end_tasks(self) -> None:
+        for worker in range(len(self._progress.positions)):
+            self._runner.work.add(worker, None)
 
     def _deliver(self, received: Received) -> Any:
         assert received is not None
         (batch, fetched), progress = received, self._progress
-        if fetched.mark is None:
+        if fetched.is_late:
             raise RuntimeError(f"DataLoader timed out after {self._loader.timeout} seconds")
-        progress.marks[fetched.worker] = fetched.mark
+        progress.positions[fetched.worker] = fetched.position or progress.positions[fetched.worker]
         progress.pending.pop(fetched.number, None)
         progress.delivered, self._outstanding = progress.delivered + 1, self._outstanding - 1
-        progress.turn = (fetched.worker + 1) % len(progress.marks)
+        progress.turn = (fetched.worker + 1) % len(progress.positions)
         if self._count:
             is_in_turn = self._loader.in_order and not self._is_iterable
-            self._order(progress.drawn % self._count if is_in_turn else fetched.worker)
+            self._submit(progress.drawn % self._count if is_in_turn else fetched.worker)
         if fetched.error is None:
             return batch
         try:
@@ -247,11 +180,11 @@ class Epoch:
     def _finish(self) -> None:
         if self._progress.is_running:
             self._progress.is_running = False
-            self._progress.marks = self._carrier.work.marks
+            self._progress.positions = self._runner.work.positions
 
 
-def _stopper(carrier: OnThisThread | ThroughEngine) -> Callable[[bool], None]:
-    reference, wait_if_stopped = weakref.ref(carrier), carrier.wait_if_stopped
+def _stopper(runner: InlineRunner | EngineRunner) -> Callable[[bool], None]:
+    reference, wait_if_stopped = weakref.ref(runner), runner.wait_if_stopped
 
     def stop(even_if_in_use: bool) -> None:
         if even_if_in_use and (latest := reference()) is not None:
@@ -261,14 +194,9 @@ def _stopper(carrier: OnThisThread | ThroughEngine) -> Callable[[bool], None]:
     return stop
 
 
-def _restore(states: random_states.States | None, owners: Any) -> None:
-    if states is not None:
-        random_states.restore(states, owners)
-
-
-def _carried_over(mark: Mark) -> Mark:
-    snapshot = mark.snapshot or {}
-    return Mark(snapshot={"dataset": snapshot["dataset"]} if "dataset" in snapshot else None)
+def _rank() -> int:
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return int(torch.distributed.get_rank()) if is_distributed else 0
 
 
 def _check_settings(loader: Any) -> None:
@@ -287,7 +215,7 @@ def _pinning(loader: Any) -> Pin:
     accelerator = getattr(torch, "accelerator", torch.cuda)
     if not accelerator.is_available() or torch.backends.mps.is_available():
         message = "pin_memory=True has no effect, since there is no accelerator that can use it"
-        warnings.warn(message, stacklevel=5)
+        warnings.warn(message, stacklevel=7)
         return lambda batch: batch
     index = torch.cuda.current_device() if torch.cuda.is_available() else None
 

@@ -7,11 +7,11 @@ from typing import Any
 import torch.utils.data
 
 from streamds.compat.torch_loader.epoch import Epoch
-from streamds.compat.torch_loader.session import Session
+from streamds.compat.torch_loader.loader_state import LoaderState
 from streamds.core import checks
 from streamds.devices.choosing import device_for
 
-_SESSION = "_streamds_session"
+_STATE = "_streamds_state"
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
@@ -35,6 +35,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         >>> [batch.tolist() for batch in resumed]
         [[2, 3], [4, 5]]
     """
+
+    device: Any = None  # Many subclasses set their own, some before they call __init__.
 
     def __init__(
         self,
@@ -85,7 +87,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self.in_order = in_order  # Older releases of torch do not take it.
         if device is not None:
             device_for(device)
-        self.device = device
+            self.device = device
         self.snapshot_every_n_steps = checks.optional_integer(
             "snapshot_every_n_steps", snapshot_every_n_steps, 0
         )
@@ -93,14 +95,14 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __iter__(self) -> Epoch:
-        return Epoch(self, self._session(), is_async=False)
+        return Epoch.next_of(self, self._loader_state(), is_async=False)
 
     def __aiter__(self) -> Epoch:
-        return Epoch(self, self._session(), is_async=True)
+        return Epoch.next_of(self, self._loader_state(), is_async=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the latest iterator stands. Batches that are only prefetched do not count."""
-        return self._session().save(self)
+        return self._loader_state().save(self)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Have the next iterator carry on from there. An empty dict changes nothing.
@@ -109,14 +111,14 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         were, since samplers and datasets draw from them. A state that does not fit is a ValueError.
         """
         if state_dict != {}:
-            self._session().load(self, state_dict)
+            self._loader_state().load(self, state_dict)
 
-    def _session(self) -> Session:
-        session: Session = self.__dict__.get(_SESSION) or self.__dict__.setdefault(
-            _SESSION, Session()
+    def _loader_state(self) -> LoaderState:
+        state: LoaderState = self.__dict__.get(_STATE) or self.__dict__.setdefault(
+            _STATE, LoaderState()
         )
-        return session
+        return state
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no workers and no position."""
-        return {name: value for name, value in vars(self).items() if name != _SESSION}
+        return {name: value for name, value in vars(self).items() if name != _STATE}

@@ -18,7 +18,7 @@ from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 
 
-class Mark(NamedTuple):
+class Position(NamedTuple):
     """How far one worker has come in an epoch.
 
     Attributes:
@@ -32,8 +32,15 @@ class Mark(NamedTuple):
     snapshot: dict[str, Any] | None = None
     snapshot_at: int = 0
 
+    def for_next_epoch(self) -> "Position":
+        """For a dataset that outlives the epoch, and so keeps its state."""
+        snapshot = self.snapshot or {}
+        return Position(
+            snapshot={"dataset": snapshot["dataset"]} if "dataset" in snapshot else None
+        )
 
-class Order(NamedTuple):
+
+class Task(NamedTuple):
     """A batch to make: its number in the epoch, and what the sampler gave for it."""
 
     number: int
@@ -41,61 +48,80 @@ class Order(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """What came of an order. If it has no `mark`, the consumer has waited too long."""
+    """What came of a task.
+
+    Attributes:
+        position: None if the worker could not start or kept dying, and so got no further.
+        is_end: Whether the worker has no more batches.
+        is_late: Whether this says only that the consumer has waited too long.
+    """
 
     worker: int
     number: int
-    mark: Mark | None
+    position: Position | None
     error: BaseException | None = None
     is_end: bool = False
+    is_late: bool = False
 
 
 class Workers(Protocol):
-    def fetch(self, stage: Stage, worker: int, order: Order, mark: Mark) -> tuple[Any, Fetched]:
-        """A batch, from a worker that has come as far as `mark`. It blocks."""
+    def fetch(
+        self, stage: Stage, worker: int, task: Task, position: Position
+    ) -> tuple[Any, Fetched]:
+        """A batch, from a worker that has come as far as `position`. It blocks."""
 
     def finish(self, worker: int) -> None:
         """The worker has no more to do in this epoch."""
 
 
 class Work(RunState):
-    """One epoch's orders. The consumer's thread adds them, as it draws from the sampler.
+    """One epoch's tasks. The consumer's thread adds them, as it draws from the sampler.
 
     Args:
         first: The worker whose turn it is, or None to pass batches on as they are finished.
 
     Attributes:
-        marks: Each worker's latest, which is ahead of what the consumer has had.
+        positions: Each worker's latest, which is ahead of what the consumer has had.
         asked_at: Since when the consumer has been waiting, if it is.
     """
 
     def __init__(
-        self, workers: Workers, marks: list[Mark], first: int | None, timeout: float
+        self,
+        workers: Workers,
+        positions: list[Position],
+        first: int | None,
+        timeout: float,
+        *,
+        is_iterable: bool,
     ) -> None:
-        self.workers, self.marks, self.first, self.timeout = workers, marks, first, timeout
+        self.is_iterable = is_iterable
+        self.workers, self.positions, self.first, self.timeout = workers, positions, first, timeout
         self.asked_at: float | None = None
-        self._orders: list[deque[Order | None]] = [deque() for _ in marks]
+        self._tasks: list[deque[Task | None]] = [deque() for _ in positions]
         self._waiting: dict[int, asyncio.Future[None]] = {}
 
-    def add(self, worker: int, order: Order | None) -> None:
+    def add(self, worker: int, task: Task | None) -> None:
         """None tells the worker that there are no more."""
-        self._orders[worker].append(order)
+        self._tasks[worker].append(task)
         if (waiting := self._waiting.pop(worker, None)) is not None:
             resolve_from_any_thread(waiting)
 
-    def take_order(self, worker: int) -> Order | None:
-        return self._orders[worker].popleft()
+    def put_back(self, worker: int, task: Task | None) -> None:
+        self._tasks[worker].appendleft(task)
 
-    async def next_order(self, worker: int) -> Order | None:
-        while not self._orders[worker]:
+    def take_task(self, worker: int) -> Task | None:
+        return self._tasks[worker].popleft()
+
+    async def next_task(self, worker: int) -> Task | None:
+        while not self._tasks[worker]:
             self._waiting[worker] = waiting = asyncio.get_running_loop().create_future()
-            if not self._orders[worker]:  # The consumer may not have seen that future.
+            if not self._tasks[worker]:  # The consumer may not have seen that future.
                 await waiting
-        return self.take_order(worker)
+        return self.take_task(worker)
 
 
 class _Unmeasured(AsIs):
-    """The orders bound how many batches there are, so no queue needs their size."""
+    """The tasks bound how many batches there are, so no queue needs their size."""
 
     __slots__ = ()
     nbytes = 0
@@ -128,14 +154,14 @@ class Loading(Node):
 
     async def chunks(self, current: Pass) -> Chunks:
         work: Work = current.stage.state
-        count, shared = len(work.marks), asyncio.Queue[tuple[Any, Fetched]]()
+        count, shared = len(work.positions), asyncio.Queue[tuple[Any, Fetched]]()
         queues = [shared if work.first is None else asyncio.Queue() for _ in range(count)]
         tasks = [
             current.spawn(_serve(current, work, n, queues[n].put_nowait)) for n in range(count)
         ]
         turns = deque(range(count))
         turns.rotate(-(work.first or 0))
-        positions = itertools.count()
+        numbers = itertools.count()
         while turns:
             try:
                 async with asyncio.timeout(_time_left(work) if work.timeout else None):
@@ -143,13 +169,13 @@ class Loading(Node):
             except TimeoutError:
                 if _time_left(work) <= 0:
                     work.asked_at = None
-                    yield _chunk(next(positions), None, Fetched(turns[0], -1, None))
+                    yield _chunk(next(numbers), None, Fetched(turns[0], -1, None, is_late=True))
                 continue
             if fetched.is_end:
                 turns.remove(fetched.worker)
                 continue
             turns.rotate(-1)
-            yield _chunk(next(positions), batch, fetched)
+            yield _chunk(next(numbers), batch, fetched)
             del batch, fetched
         await asyncio.gather(*tasks)
 
@@ -158,25 +184,29 @@ async def _serve(
     current: Pass, work: Work, worker: int, put: Callable[[tuple[Any, Fetched]], None]
 ) -> None:
     stage = current.stage
-    while not work.marks[worker].has_ended and (order := await work.next_order(worker)) is not None:
-        batch, fetched = await _fetch(stage, work, worker, order)
-        work.marks[worker] = fetched.mark or work.marks[worker]
+    while (
+        not work.positions[worker].has_ended and (task := await work.next_task(worker)) is not None
+    ):
+        batch, fetched = await _fetch(stage, work, worker, task)
+        work.positions[worker] = fetched.position or work.positions[worker]
         if not fetched.is_end:
             put((batch, fetched))
+        if fetched.position is None and work.is_iterable:
+            break  # Each further try would be at the same batch.
         del batch, fetched
     put((None, Fetched(worker, -1, None, is_end=True)))
     work.workers.finish(worker)
 
 
-async def _fetch(stage: Stage, work: Work, worker: int, order: Order) -> tuple[Any, Fetched]:
-    mark = work.marks[worker]
+async def _fetch(stage: Stage, work: Work, worker: int, task: Task) -> tuple[Any, Fetched]:
+    position = work.positions[worker]
     outcome = await stage.workers.submit(
-        lambda: work.workers.fetch(stage, worker, order, mark),
+        lambda: work.workers.fetch(stage, worker, task, position),
         lambda: None,
-        lambda ahead: (order.number, Origin()),
+        lambda ahead: (task.number, Origin()),
     )
     if outcome.error is not None:
-        return None, Fetched(worker, order.number, mark._replace(has_ended=True), outcome.error)
+        return None, Fetched(worker, task.number, None, outcome.error)
     return outcome.value
 
 
@@ -185,7 +215,7 @@ def _time_left(work: Work) -> float:
     return work.timeout - (0 if asked_at is None else time.monotonic() - asked_at)
 
 
-def _chunk(position: int, batch: Any, fetched: Fetched) -> Chunk:
+def _chunk(number: int, batch: Any, fetched: Fetched) -> Chunk:
     # Behind a call, a device does not look into it. And once raised, its error holds the iterator.
     cells = {"batch": [_Unmeasured(batch)], "fetched": [_Unmeasured([fetched].pop)]}
-    return Chunk.starting_at(position, cells)
+    return Chunk.starting_at(number, cells)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamds.compat.torch_loader.node import Mark
+from streamds.compat.torch_loader.node import Position
 from streamds.compat.torch_loader.random_states import States
 from streamds.core.errors import InputError
 from streamds.core.json_values import from_json, to_json
@@ -23,6 +23,7 @@ class Progress:
         base_seed: That of the workers, or None before any has been drawn.
         epoch: How many epochs have had that seed before, as with persistent workers.
         drawn: How many batches' indices the sampler has given.
+        is_last_drawn: Whether a short batch has shown that there are no more.
         digests: Those of the first, second, fourth and so on.
         pending: The indices of the batches that have been drawn but not delivered, by number.
         turn: The worker whose batch comes next.
@@ -37,10 +38,11 @@ class Progress:
     delivered: int = 0
     drawn: int = 0
     is_exhausted: bool = False
+    is_last_drawn: bool = False
     digests: list[int] = field(default_factory=list)
     pending: dict[int, Any] = field(default_factory=dict)
     turn: int = 0
-    marks: list[Mark] = field(default_factory=list)
+    positions: list[Position] = field(default_factory=list)
     before_iter: States | None = None
     before_first: States | None = None
     epochs: list[list[Any]] = field(default_factory=list)
@@ -62,7 +64,9 @@ class Saved:
 
     def to_dict(self) -> dict[str, Any]:
         """JSON data, except for what a user's own states and indices may hold."""
-        progress = vars(self.progress) | {"marks": [each._asdict() for each in self.progress.marks]}
+        progress = vars(self.progress) | {
+            "positions": [each._asdict() for each in self.progress.positions]
+        }
         parts = vars(self) | {"progress": _packed(progress)}
         return {FORMAT_KEY: FORMAT, **_packed(parts, but="progress")}
 
@@ -78,7 +82,7 @@ class Saved:
         try:
             parts = _unpacked({k: v for k, v in state.items() if k not in (FORMAT_KEY, "progress")})
             progress = Progress(**_unpacked(state["progress"]))
-            progress.marks = [Mark(**each) for each in progress.marks]  # type: ignore[arg-type]
+            progress.positions = [Position(**each) for each in progress.positions]  # type: ignore[arg-type]
             return cls(progress=progress, **parts)
         except (TypeError, ValueError, LookupError, AttributeError) as error:
             raise InputError(f"the state is damaged: {error!r}") from None

@@ -19,7 +19,9 @@ def capture(owners: Any = None) -> States:
     }
 
 
-def restore(states: States, owners: Any = None, *, with_global: bool = True) -> None:
+def restore(states: States | None, owners: Any = None, *, with_global: bool = True) -> None:
+    if states is None:
+        return
     for generator, state in zip(_globals(), states["global"], strict=True) if with_global else ():
         _set_state(generator, state)
     held = generators_in(owners)

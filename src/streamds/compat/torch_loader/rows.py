@@ -76,6 +76,7 @@ class Rows(torch.utils.data.IterableDataset):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._dataset, config = cloudpickle.loads(state["pickled"])
         self._epochs, self._loaded, self._iterator = state["epochs"], state["loaded"], None
+        self._epochs.share_memory_()  # A copy's is not shared yet.
         if state["pid"] != os.getpid():
             settings.update(**vars(config))
 

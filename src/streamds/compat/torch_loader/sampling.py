@@ -5,6 +5,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from torch.utils.data import BatchSampler
+
+from streamds.compat.torch_loader import random_states
 from streamds.compat.torch_loader.progress import Progress
 from streamds.core.digests import deep_digest
 from streamds.core.errors import InputError
@@ -53,36 +56,102 @@ def set_epochs(loader: Any, epochs: list[list[Any]]) -> None:
             setattr(samplers[place], name, number)
 
 
-def own_states(loader: Any, indices: Any) -> dict[str, Any]:
-    """Those of the samplers, and of the iterator in use, that have ``state_dict``."""
-    owners = {str(place): each for place, each in enumerate(samplers_of(loader))}
-    owners["iterator"] = indices
-    states = {name: each.state_dict() for name, each in owners.items() if has_state(each)}
-    return copy.deepcopy(states)
-
-
 def load_own_states(loader: Any, states: dict[str, Any]) -> None:
     for place, sampler in enumerate(samplers_of(loader)):
         if str(place) in states:
             sampler.load_state_dict(copy.deepcopy(states[str(place)]))
 
 
-def draw(indices: Iterator[Any], progress: Progress) -> Any:
-    """The next batch's indices, or `END`."""
-    index = END if progress.is_exhausted else next(indices, END)
-    if index is END:
-        progress.is_exhausted = True
-        return END
-    progress.drawn += 1
-    if progress.drawn.bit_count() == 1:  # Ever more rarely, to cost nothing.
-        progress.digests.append(deep_digest(index))
+def generator_owners(loader: Any) -> list[Any]:
+    """The objects whose generators are used in this process."""
+    local = [] if loader.num_workers else [loader.dataset, loader.collate_fn]
+    return [loader.generator, index_sampler(loader), *local]
+
+
+def own_states(samplers: list[Any]) -> dict[str, Any]:
+    """Those of the samplers that have ``state_dict``, by their places."""
+    states = {str(n): each.state_dict() for n, each in enumerate(samplers) if has_state(each)}
+    return copy.deepcopy(states)
+
+
+class Cursor:
+    """One epoch's pass over the sampler, which it records in `progress`.
+
+    Args:
+        was_restored: Whether the samplers have been given a saved state. One from the end of an
+            epoch leaves some with nothing for their next iterator, so they get a second.
+    """
+
+    def __init__(self, loader: Any, progress: Progress, *, was_restored: bool) -> None:
+        self._loader, self._progress, self._was_restored = loader, progress, was_restored
+        self._samplers = samplers_of(loader)
+        self._indices: Iterator[Any] = iter(())
+        self._loaded: dict[str, Any] = {}
+
+    def open(self) -> None:
+        self._indices = iter(self._samplers[0])
+
+    def draw(self) -> Any:
+        """The next batch's indices, or `END`."""
+        progress, sampler = self._progress, self._samplers[0]
+        if progress.is_exhausted:
+            return END
+        self._loaded = {}
+        index = _draw(self._indices, progress)
+        if index is END and not progress.drawn and self._was_restored:
+            self.open()
+            index = _draw(self._indices, progress)
+        progress.is_exhausted = index is END
+        if index is not END and type(sampler) is BatchSampler:
+            progress.is_last_drawn = len(index) < sampler.batch_size
+        return index
+
+    def states(self) -> dict[str, Any]:
+        """The own states that tell where it is. With none, it is resumed by drawing again."""
+        if self._loaded:  # Many samplers do not report a loaded state until they are drawn from.
+            return self._loaded
+        # Any other sampler may hold back indices that it has taken from the one that it wraps.
+        is_plain = type(self._samplers[0]) is BatchSampler
+        outermost = own_states(self._samplers[: 2 if is_plain else 1])
+        if has_state(self._indices):
+            return own_states(self._samplers) | {
+                "iterator": copy.deepcopy(self._indices.state_dict())  # type: ignore[attr-defined]
+            }
+        return outermost and own_states(self._samplers)
+
+    def resume(self, states: dict[str, Any]) -> None:
+        """Go to where the progress says that it was."""
+        loader, progress = self._loader, self._progress
+        self._loaded = states
+        load_own_states(loader, states)
+        # A sampler that has ended for the sake of a short batch may be back at its start.
+        progress.is_exhausted |= bool(states) and progress.is_last_drawn
+        if progress.is_exhausted:
+            return
+        if states:
+            self.open()
+            if "iterator" in states:
+                self._indices.load_state_dict(copy.deepcopy(states["iterator"]))  # type: ignore[attr-defined]
+            return
+        set_epochs(loader, progress.epochs)
+        random_states.restore(progress.before_iter, generator_owners(loader))
+        self.open()
+        random_states.restore(progress.before_first, generator_owners(loader))
+        _draw_again(self._indices, progress)
+
+
+def _draw(indices: Iterator[Any], progress: Progress) -> Any:
+    if (index := next(indices, END)) is not END:
+        progress.drawn += 1
+        if progress.drawn.bit_count() == 1:  # Ever more rarely, to cost nothing.
+            progress.digests.append(deep_digest(index))
     return index
 
 
-def draw_again(indices: Iterator[Any], saved: Progress) -> None:
+def _draw_again(indices: Iterator[Any], saved: Progress) -> None:
     """Bring a new iterator to where the saved one was."""
     again = Progress(saved.base_seed)
-    while again.drawn < saved.drawn and draw(indices, again) is not END:
+    while again.drawn < saved.drawn and _draw(indices, again) is not END:
         if again.drawn == 1 and again.digests != saved.digests[:1]:
             break
     if again.drawn < saved.drawn or again.digests[:1] != saved.digests[:1]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data._utils import worker as torch_worker
 
-from streamds.compat.torch_loader.fetching import OTHER_BATCHES, Ended, Fetcher, Recipe
-from streamds.compat.torch_loader.node import Mark, Order
+from streamds.compat.torch_loader.fetching import OTHER_BATCHES, BatchSpec, Ended, Fetcher
+from streamds.compat.torch_loader.node import Position, Task
 from streamds.compat.torch_loader.random_states import seed_globals
 from streamds.compat.torch_loader.shared_batches import Arena
 from streamds.core.randomness import RowRandom, bits, derive_key, drawing_from
@@ -22,31 +22,32 @@ from streamds.workers.remote.seeding import Seeder, generators_in
 class Setup:
     """What all of a loader's workers start with."""
 
-    recipe: Recipe
+    spec: BatchSpec
     count: int
     base_seed: int
     worker_init_fn: Callable[[int], None] | None
     snapshot_every: int
+    rank: int
 
 
 class Request(NamedTuple):
-    """An order, with what a worker needs if it is the first of an epoch that it gets.
+    """A task, with what a worker needs if it is the first of an epoch that it gets.
 
     Attributes:
         epoch: Counted since the workers' base seed was drawn.
-        start: The mark to begin the epoch from, or None to go on.
+        start: The position to begin the epoch from, or None to go on.
         returned: The segments of shared memory that the consumer is done with.
     """
 
-    order: Order
+    task: Task
     epoch: int
-    start: Mark | None
+    start: Position | None
     returned: list[int]
 
 
 class Reply(NamedTuple):
     batch: Any
-    mark: Mark
+    position: Position | None
     error: PackedError | None
     is_end: bool
     cost: Cost
@@ -62,7 +63,7 @@ class BatchServer:
         torch.set_num_threads(1)
         seed_globals(seed := setup.base_seed + number)
         torch_worker._worker_info = torch_worker.WorkerInfo(
-            id=number, num_workers=setup.count, seed=seed, dataset=setup.recipe.dataset
+            id=number, num_workers=setup.count, seed=seed, dataset=setup.spec.dataset
         )
         self._arena.take_over_collating()
 
@@ -77,25 +78,27 @@ class BatchServer:
             is_end = True
         except (Exception, SystemExit) as caught:
             error = PackedError.of(caught)
-        mark = self._fetcher.mark if self._fetcher else Mark(has_ended=True)
+        position = self._fetcher.position if self._fetcher else None
         said, self._warnings = self._warnings, []
         try:
-            return self._arena.pack(Reply(batch, mark, error, is_end, began.until_now(), said))
+            return self._arena.pack(Reply(batch, position, error, is_end, began.until_now(), said))
         except Exception as caught:
             caught.add_note("The batch, or the dataset's state, cannot be sent from its worker.")
-            mark = mark._replace(snapshot=None, snapshot_at=0)
-            return self._arena.pack(Reply(None, mark, PackedError.of(caught), False, Cost(0), said))
+            position = position and position._replace(snapshot=None, snapshot_at=0)
+            return self._arena.pack(
+                Reply(None, position, PackedError.of(caught), False, Cost(0), said)
+            )
 
-    def _begin(self, epoch: int, start: Mark) -> None:
+    def _begin(self, epoch: int, start: Position) -> None:
         setup, self._fetcher, is_new = self._setup, None, self._seeder is None
         if is_new:
             if setup.worker_init_fn is not None:
                 setup.worker_init_fn(self._number)
-            self._seeder = Seeder(generators_in(setup.recipe), is_fork=True)
+            self._seeder = Seeder(generators_in(setup.spec), is_fork=True)
         if epoch:
             seed_globals(derive_key(setup.base_seed, epoch, self._number) >> 1)
         fetcher = Fetcher(
-            setup.recipe, start, setup.snapshot_every, is_in_worker=True, has_that_state=not is_new
+            setup.spec, start, setup.snapshot_every, is_in_worker=True, has_that_state=not is_new
         )
         if not fetcher.catch_up():
             self._warnings.append(OTHER_BATCHES)
@@ -103,11 +106,12 @@ class BatchServer:
 
     def _fetch(self, request: Request) -> Any:
         assert self._fetcher is not None and self._seeder is not None
-        number, index = request.order
+        number, index = request.task
         # An iterable's draws may be what shares its samples out, so they stay as torch has them.
-        if self._setup.recipe.is_iterable:
+        if self._setup.spec.is_iterable:
             return self._next_of_iterable(self._fetcher)
-        key = derive_key(self._setup.base_seed, request.epoch)
+        # This overrides a worker_init_fn's seeds, whose usual job is to make the ranks differ.
+        key = derive_key(self._setup.base_seed, request.epoch, self._setup.rank)
         self._seeder.seed(bits(key, number))
         with drawing_from(RowRandom(key, lambda: number)):
             return self._fetcher.fetch(index)

@@ -8,6 +8,7 @@ import mmap
 import os
 import pickle
 import sys
+import threading
 import weakref
 from collections import deque
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ class Arena:
         self._open: tuple[_Segment, Array] | None = None
         self._used = 0
         self._sent: list[int] = []
+        self._owner = os.getpid(), threading.get_ident()
 
     def take_over_collating(self) -> None:
         """Have torch's ``default_collate`` stack tensors here, whoever calls it in this process."""
@@ -84,7 +86,8 @@ class Arena:
 
     def allocate(self, size: int) -> Array | None:
         """None if it is too small to be worth sharing, or there is no room."""
-        if size < _SHARE_FROM_BYTES:
+        # The dataset's own threads and forks collate too, and would be given the same bytes.
+        if size < _SHARE_FROM_BYTES or self._owner != (os.getpid(), threading.get_ident()):
             return None
         try:
             if self._open is None or self._used + size > len(self._open[1]):
@@ -170,7 +173,7 @@ def _populate(segment: _Segment, end: int) -> int:
     return max(end, segment.reserved)
 
 
-class Borrower:
+class BatchReader:
     """The consumer's side, for one worker."""
 
     def __init__(self) -> None:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamds.compat.torch_loader.fetching import Ended, Fetcher
-from streamds.compat.torch_loader.node import Fetched, Mark, Order
+from streamds.compat.torch_loader.node import Fetched, Position, Task
 from streamds.compat.torch_loader.serving import BatchServer, Reply, Request, Setup
-from streamds.compat.torch_loader.shared_batches import Borrower
+from streamds.compat.torch_loader.shared_batches import BatchReader
 from streamds.runtime.counters import Cost
 from streamds.runtime.stage import Stage
 from streamds.runtime.workers import working_through
@@ -28,7 +28,7 @@ Pin = Callable[[Any], Any]
 
 
 @dataclass
-class _Seat:
+class _Slot:
     """One worker's place, which a replacement takes over.
 
     Attributes:
@@ -36,18 +36,18 @@ class _Seat:
     """
 
     process: WorkerProcess | None = None
-    borrower: Borrower = field(default_factory=Borrower)
+    reader: BatchReader = field(default_factory=BatchReader)
     run: object = None
     in_use: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Processes:
-    """Make it on the consumer's thread. The workers start as their first orders come."""
+    """Make it on the consumer's thread. The workers start as their first tasks come."""
 
     def __init__(self, setup: Setup, context: Any) -> None:
         if os.name != "posix":
             raise ValueError("num_workers needs Linux or macOS; use torch's own DataLoader")
-        self.seats = [_Seat() for _ in range(setup.count)]
+        self.slots = [_Slot() for _ in range(setup.count)]
         self.is_closed, self._pid = False, os.getpid()
         self._setup, self._context = setup, context or multiprocessing.get_context()
         self._template: Template | None = None
@@ -69,13 +69,15 @@ class Processes:
             return
         self.is_closed = True
         deadline = time.monotonic() + _EXIT_SECONDS
-        started = [(seat.process, seat.in_use) for seat in self.seats if seat.process is not None]
+        started = [(slot.process, slot.in_use) for slot in self.slots if slot.process is not None]
         for process, _ in started:
             process.dismiss()
         for process, in_use in started:
             process.await_exit(deadline)
             if not in_use.locked():  # Else its thread ends it.
                 process.end()
+        for slot in self.slots:  # Or its shared memory would wait for the garbage collector.
+            slot.reader = BatchReader()
         if self._template is not None:
             self._template.end()
 
@@ -89,10 +91,12 @@ class InProcesses:
         self._pin, self._run, self._spending = pin, object(), threading.Lock()
         self._is_stopped = False
 
-    def fetch(self, stage: Stage, worker: int, order: Order, mark: Mark) -> tuple[Any, Fetched]:
-        seat = self._processes.seats[worker]
-        with seat.in_use:  # An epoch that was left early may still have a batch under way.
-            reply = self._surviving(stage, worker, order, mark)
+    def fetch(
+        self, stage: Stage, worker: int, task: Task, position: Position
+    ) -> tuple[Any, Fetched]:
+        slot = self._processes.slots[worker]
+        with slot.in_use:  # An epoch that was left early may still have a batch under way.
+            reply = self._surviving(stage, worker, task, position)
         stage.counters.charge(Cost(0.0, reply.cost.cpu, reply.cost.system))
         with self._spending:
             self.spent = Cost._make(map(sum, zip(self.spent, reply.cost, strict=True)))
@@ -103,12 +107,14 @@ class InProcesses:
             batch = batch if error or reply.is_end else self._pin(batch)
         except Exception as caught:
             error = caught
-        return batch, Fetched(worker, order.number, reply.mark, error, reply.is_end and not error)
+        return batch, Fetched(
+            worker, task.number, reply.position, error, reply.is_end and not error
+        )
 
     def finish(self, worker: int) -> None:
-        seat = self._processes.seats[worker]
-        if not self._is_persistent and seat.process is not None:
-            seat.process.dismiss()
+        slot = self._processes.slots[worker]
+        if not self._is_persistent and slot.process is not None:
+            slot.process.dismiss()
 
     def refresh(self) -> None:
         pass
@@ -121,18 +127,18 @@ class InProcesses:
         if not self._is_persistent:
             self._processes.close()
 
-    def _surviving(self, stage: Stage, worker: int, order: Order, mark: Mark) -> Reply:
+    def _surviving(self, stage: Stage, worker: int, task: Task, position: Position) -> Reply:
         for deaths in range(1, MOST_DEATHS_ON_A_ROW + 1):
             try:
-                return self._ask(stage, worker, order, mark)
+                return self._ask(stage, worker, task, position)
             except WorkerDied as died:
                 if self._is_stopped:
                     raise
                 if deaths == MOST_DEATHS_ON_A_ROW:
-                    indices = "" if order.index is None else f" ({reprlib.repr(order.index)})"
+                    indices = "" if task.index is None else f" ({reprlib.repr(task.index)})"
                     raise WorkerDied(
                         f"DataLoader worker {worker}: {died}, in each of {deaths} tries at batch "
-                        f"{order.number}{indices}"
+                        f"{task.number}{indices}"
                     ) from None
                 message = (
                     f"DataLoader worker {worker}: {died}; it is replaced, and no batch is lost"
@@ -140,24 +146,27 @@ class InProcesses:
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         raise AssertionError
 
-    def _ask(self, stage: Stage, worker: int, order: Order, mark: Mark) -> Reply:
-        seat, began = self._processes.seats[worker], time.perf_counter()
+    def _ask(self, stage: Stage, worker: int, task: Task, position: Position) -> Reply:
+        slot, began = self._processes.slots[worker], time.perf_counter()
         if self._is_stopped:
             raise WorkerDied("the iterator has stopped")
-        if is_new := seat.process is None or seat.process.has_ended:
-            seat.process, seat.borrower = self._processes.start(worker), Borrower()
+        if is_new := slot.process is None or slot.process.has_ended:
+            slot.process, slot.reader = self._processes.start(worker), BatchReader()
             if self._processes.is_closed:
-                seat.process.kill()
-            seat.process.ask(None)
+                slot.process.kill()
+            slot.process.ask(None)
             stage.counters.count_start(time.perf_counter() - began)
-        assert seat.process is not None
-        start = mark if is_new or seat.run is not self._run else None
-        request = Request(order, self._epoch, start, seat.borrower.returned())
-        seat.run = self._run
-        with working_through(lambda: 0, seat.process.stack):
-            reply: Reply = seat.borrower.unpack(seat.process.ask(request))
+        assert slot.process is not None
+        start = position if is_new or slot.run is not self._run else None
+        reader = slot.reader
+        request = Request(task, self._epoch, start, reader.returned())
+        slot.run = self._run
+        with working_through(lambda: 0, slot.process.stack):
+            reply: Reply = reader.unpack(slot.process.ask(request))
+        if reply.position is None:
+            slot.run = None  # It has yet to begin.
         if self._processes.is_closed:
-            seat.process.end()
+            slot.process.end()
         return reply
 
 
@@ -167,14 +176,16 @@ class InThisProcess:
     def __init__(self, fetcher: Fetcher, pin: Pin) -> None:
         self.fetcher, self._pin = fetcher, pin
 
-    def fetch(self, stage: Stage, worker: int, order: Order, mark: Mark) -> tuple[Any, Fetched]:
+    def fetch(
+        self, stage: Stage, worker: int, task: Task, position: Position
+    ) -> tuple[Any, Fetched]:
         try:
-            batch = self._pin(self.fetcher.fetch(order.index))
+            batch = self._pin(self.fetcher.fetch(task.index))
         except Ended:
-            return None, Fetched(0, order.number, self.fetcher.mark, is_end=True)
+            return None, Fetched(0, task.number, self.fetcher.position, is_end=True)
         except Exception as error:
-            return None, Fetched(0, order.number, self.fetcher.mark, error)
-        return batch, Fetched(0, order.number, self.fetcher.mark)
+            return None, Fetched(0, task.number, self.fetcher.position, error)
+        return batch, Fetched(0, task.number, self.fetcher.position)
 
     def finish(self, worker: int) -> None:
         pass

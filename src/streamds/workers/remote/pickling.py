@@ -75,4 +75,5 @@ def _tensor(data: Any, dtype: str, shape: tuple[int, ...], strides: tuple[int, .
     import torch
 
     flat = torch.from_numpy(np.frombuffer(data, np.uint8))
-    return flat.view(getattr(torch, dtype)).as_strided(shape, strides)
+    # Detached, it does not count as a view, on which some operations in place are refused.
+    return flat.view(getattr(torch, dtype)).as_strided(shape, strides).detach()

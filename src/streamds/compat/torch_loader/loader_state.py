@@ -3,34 +3,37 @@
 import contextlib
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch.utils.data
 
 from streamds.compat.torch_loader import random_states, sampling
-from streamds.compat.torch_loader.fetching import Fetcher
+from streamds.compat.torch_loader.fetching import Fetcher, load_dataset_state
 from streamds.compat.torch_loader.node import Loading
 from streamds.compat.torch_loader.progress import Progress, Saved
 from streamds.compat.torch_loader.workers import Processes
 from streamds.core.errors import InputError
 from streamds.core.json_values import to_json
 
-_waiting: "weakref.WeakSet[Session]" = weakref.WeakSet()
+_waiting: "weakref.WeakSet[LoaderState]" = weakref.WeakSet()
 
 
-class Session:
-    """Its `progress`, `indices` and `fetcher` are those of the latest iterator.
+class LoaderState:
+    """Its `progress`, `cursor` and `fetcher` are those of the latest iterator.
 
     Attributes:
         loaded: The state that the next iterator is to carry on from.
-        stop_latest: Stops that iterator, and waits for its threads.
+        iterator: A weak reference to the latest iterator.
+        stop_latest: Stops the latest iterator, and waits for its threads.
     """
 
     def __init__(self) -> None:
         self.node = Loading()
         self.progress = Progress()
-        self.indices: Iterator[Any] | None = None
+        self.cursor: sampling.Cursor | None = None
+        self.iterator: Callable[[], Any] = lambda: None
+        self.was_restored = False
         self.fetcher: Fetcher | None = None
         self.loaded: Saved | None = None
         self.stop_latest: Callable[[bool], None] = lambda even_if_in_use: None
@@ -54,11 +57,14 @@ class Session:
             return self.loaded.to_dict()
         progress = self.progress
         if self.fetcher is not None:
-            progress = dataclasses.replace(progress, marks=[self.fetcher.take_snapshot()])
+            progress = dataclasses.replace(progress, positions=[self.fetcher.take_snapshot()])
         if not progress.is_running:
-            progress = Progress(progress.base_seed, progress.epoch, marks=progress.marks)
-        states = sampling.own_states(loader, self.indices if progress.is_running else None)
-        random = random_states.capture(drawers(loader))
+            progress = Progress(progress.base_seed, progress.epoch, positions=progress.positions)
+        if progress.is_running and self.cursor is not None:
+            states = self.cursor.states()
+        else:
+            states = sampling.own_states(sampling.samplers_of(loader))
+        random = random_states.capture(sampling.generator_owners(loader))
         return Saved(
             _outline(loader), progress, random, sampling.epochs_of(loader), states
         ).to_dict()
@@ -69,28 +75,22 @@ class Session:
         sampling.set_epochs(loader, saved.epochs)
         if not saved.progress.is_running:  # The caller may yet set the epoch.
             sampling.load_own_states(loader, saved.sampler_states)
+            if saved.progress.positions and not loader.num_workers:
+                load_dataset_state(loader.dataset, saved.progress.positions[0].for_next_epoch())
         self.loaded, self._restores_globals = saved, True
+        self.was_restored = True
         _waiting.add(self)
 
-    def restore_random(self, loader: Any, saved: Saved, found: random_states.States) -> None:
-        """Loaders that were saved together share the global generators, which only the first sets.
-
-        Args:
-            found: The generators as they were before the epoch was replayed.
-        """
-        random_states.restore(found)
-        random_states.restore(saved.random, drawers(loader), with_global=self._restores_globals)
+    def restore_random(self, loader: Any, saved: Saved) -> None:
+        """Of loaders that were saved together, only the first sets the global generators."""
+        random_states.restore(
+            saved.random, sampling.generator_owners(loader), with_global=self._restores_globals
+        )
         _waiting.discard(self)
         for other in _waiting:
             if (theirs := other.loaded) is not None and theirs.loader != saved.loader:
                 is_same_moment = to_json(theirs.random["global"]) == to_json(saved.random["global"])
                 other._restores_globals = other._restores_globals and not is_same_moment
-
-
-def drawers(loader: Any) -> list[Any]:
-    """The objects whose generators are used in this process."""
-    local = [] if loader.num_workers else [loader.dataset, loader.collate_fn]
-    return [loader.generator, sampling.index_sampler(loader), *local]
 
 
 def _outline(loader: Any) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def _outline(loader: Any) -> dict[str, Any]:
 
 def _check_fits(loader: Any, saved: Saved) -> None:
     then, now, progress = dict(saved.loader), _outline(loader), saved.progress
-    has_snapshots = any(mark.snapshot for mark in progress.marks)
+    has_snapshots = any(position.snapshot for position in progress.positions)
     if not (has_snapshots or (progress.is_running and now["whether the dataset is iterable"])):
         then["num_workers"] = loader.num_workers  # Any worker can make any batch.
     if not progress.is_running:  # Between epochs, there is no position that they could change.

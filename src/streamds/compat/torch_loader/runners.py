@@ -1,4 +1,4 @@
-"""How an epoch's orders become batches: through a run of the engine, or on the caller's thread."""
+"""How an epoch's tasks become batches: through a run of the engine, or on the caller's thread."""
 
 import functools
 import threading
@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from streamds.compat.torch_loader.node import Fetched, Loading, Order, Work
+from streamds.compat.torch_loader.node import Fetched, Loading, Task, Work
 from streamds.compat.torch_loader.workers import InProcesses
 from streamds.core import settings
 from streamds.core.chunk import Origin
@@ -28,7 +28,7 @@ from streamds.runtime.watchdog import Watchdog
 Received = tuple[Any, Fetched] | None
 
 
-class ThroughEngine:
+class EngineRunner:
     """Each worker has a thread that waits for it, and batches go through the run's queues."""
 
     def __init__(self, node: Loading, spec: WorkerSpec, work: Work, device: Device | None) -> None:
@@ -72,7 +72,7 @@ def _opened(row: list[Any] | None) -> Received:
     return row and (row[0], row[1]())  # type: ignore[return-value]
 
 
-class OnThisThread:
+class InlineRunner:
     """As torch does with no workers. The run is never started: it has the counters and the name."""
 
     def __init__(self, node: Loading, spec: WorkerSpec, work: Work, device: Device | None) -> None:
@@ -93,8 +93,12 @@ class OnThisThread:
             self._watchdog.thread.start()
 
     def receive(self) -> Received:
-        asked, order = time.monotonic(), self.work.take_order(0)
-        received = None if order is None else self._fetch(order)
+        asked, task = time.monotonic(), self.work.take_task(0)
+        try:
+            received = None if task is None else self._fetch(task)
+        except BaseException:  # Such as Ctrl-C, after which the loop may go on.
+            self.work.put_back(0, task)
+            raise
         if received is not None and received[1].is_end:
             received = None
         for listener in self._run.listeners:
@@ -105,21 +109,21 @@ class OnThisThread:
             return None, received[1]._replace(error=self._stalls.pop())
         return received
 
-    def _fetch(self, order: Order) -> tuple[Any, Fetched]:
+    def _fetch(self, task: Task) -> tuple[Any, Fetched]:
         stage, counters = self._stage, self._stage.counters
         stack = functools.partial(stack_of_thread, threading.get_ident())
-        with stage.workers.watching(lambda ahead: (order.number, Origin()), stack):
+        with stage.workers.watching(lambda ahead: (task.number, Origin()), stack):
             if not counters.watchers:
-                return self._fetch_to_device(order)
+                return self._fetch_to_device(task)
             with counters.open, counters.working:
-                began, received = Cost.now(), self._fetch_to_device(order)
+                began, received = Cost.now(), self._fetch_to_device(task)
             counters.charge(began.until_now())
             counters.rows += not received[1].is_end
             return received
 
-    def _fetch_to_device(self, order: Order) -> tuple[Any, Fetched]:
-        batch, fetched = self.work.workers.fetch(self._stage, 0, order, self.work.marks[0])
-        self.work.marks[0] = fetched.mark or self.work.marks[0]
+    def _fetch_to_device(self, task: Task) -> tuple[Any, Fetched]:
+        batch, fetched = self.work.workers.fetch(self._stage, 0, task, self.work.positions[0])
+        self.work.positions[0] = fetched.position or self.work.positions[0]
         return batch if self._device is None else send_now(self._device, batch), fetched
 
 
