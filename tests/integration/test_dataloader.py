@@ -310,14 +310,22 @@ def test_two_live_iterators_behave_as_torchs(persistent):
 
 @pytest.mark.parametrize("inner", [torch.utils.data.DataLoader, DataLoader])
 def test_the_workers_of_a_loader_inside_a_worker_do_not_write_over_its_batches(inner):
+    both = multiprocessing.get_context("fork").Barrier(2)
+
+    def collate_together(samples):
+        batch = torch.utils.data.default_collate(samples)
+        both.wait(TIMEOUT)
+        return batch
+
     class Nested(Stream):
         def __iter__(self):
-            yield torch.zeros(1, 20_000)  # This worker now has shared memory, which forks inherit.
+            # Once these are given back, this worker has free shared memory that forks inherit.
+            yield from torch.zeros(4, 1, 20_000)
             dataset = Calling(8, lambda n: torch.full([20_000], n))
-            yield from list(inner(dataset, num_workers=2))
+            yield from list(inner(dataset, num_workers=2, collate_fn=collate_together))
 
     batches = DataLoader(Nested(0), num_workers=1, prefetch_factor=1)
-    assert [each.unique().item() for each in batches] == [0, *range(8)]
+    assert [each.unique().item() for each in batches] == [0, 0, 0, 0, *range(8)]
 
 
 def test_a_tensor_from_a_worker_is_not_a_view():

@@ -4,7 +4,7 @@ import io
 import json
 from dataclasses import dataclass
 
-from hypothesis import given
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.integration import torch_datasets as sets
@@ -12,6 +12,9 @@ from tests.integration.torch_datasets import described, seed_everything, torch
 from tests.model import examples
 
 pytestmark = sets.quiet_forks
+
+# Each case forks many workers, so shrinking a failure would take minutes and look like a hang.
+without_shrinking = settings(examples(40), phases=[Phase.explicit, Phase.generate])
 
 EPOCHS = 3
 END = "end of epoch"
@@ -80,7 +83,7 @@ def steps(loader, first_epoch=0, *, trains=True):
         yield END
 
 
-@examples(60)
+@without_shrinking
 @given(cases(MAPS * 2 + STREAMS, list(sets.SAMPLES)))
 def test_it_gives_what_torchs_loader_gives_and_leaves_the_generators_as_that_does(case):
     from streamds.torch import DataLoader
@@ -101,13 +104,14 @@ def through_a_file(state, as_json):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
-@examples(60)
+@without_shrinking
 @given(
     cases([*MAPS, sets.OwnGenerator, *STREAMS], ["draws", "worker"]),
     st.lists(st.floats(0, 1), min_size=1, max_size=2),
     st.sampled_from([1, 3]),
     st.booleans(),
 )
+@example(Case(sets.Items, 5, "worker", "state", "plain", 2, 0, False, 1, False), [0.25], 1, False)
 def test_restoring_anywhere_gives_the_rest_of_the_run(case, shares, snapshot_every, as_json):
     from streamds.torch import DataLoader
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.integration import torch_datasets as sets
 from tests.integration.torch_datasets import Items, Stream, data, flat
+from tests.support import TIMEOUT
 
 DataLoader = pytest.importorskip("streamds.torch").DataLoader
 pytestmark = sets.quiet_forks
@@ -140,3 +141,16 @@ def test_what_is_set_on_a_dataset_after_loading_a_state_from_between_epochs_stay
     second.load_state_dict(first.state_dict())
     second.dataset.laps = 7
     assert list(second) == [[7, 0]]
+
+
+def test_a_samplers_error_causes_no_hang_and_the_state_keeps_the_batch_that_it_cost():
+    def loader(sampler):
+        options = {"num_workers": 1, "prefetch_factor": 1, "timeout": TIMEOUT / 10}
+        return DataLoader(Items(9), None, sampler=map(int, sampler), **options)
+
+    broken, mended = loader("01x2"), loader("012")
+    batches = iter(broken)
+    with pytest.raises(ValueError, match="'x'"):
+        list(batches)
+    mended.load_state_dict(broken.state_dict())
+    assert list(batches) == [2] and list(mended) == [1, 2]

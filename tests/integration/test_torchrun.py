@@ -30,6 +30,27 @@ with ds.Profiler(sys.argv[1]):
     dist.destroy_process_group()
 """
 
+LOADER = """
+import json, os
+import torch, torch.distributed as dist
+from streamds.torch import DataLoader
+
+def loader():
+    sampler = torch.utils.data.DistributedSampler(range(24))
+    return DataLoader(range(24), 2, sampler=sampler, num_workers=2)
+
+dist.init_process_group("gloo")
+first, second = loader(), loader()
+first.sampler.set_epoch(3)
+rows = next(iter(first)).tolist()
+second.load_state_dict(first.state_dict())
+for batch in second:
+    dist.all_reduce(torch.ones(1))
+    rows += batch.tolist()
+os.write(1, json.dumps({"rows": rows, "sampled": list(first.sampler)}).encode() + b"\\n")
+dist.destroy_process_group()
+"""
+
 JAX_RANK = """
 import json, sys
 import jax
@@ -97,6 +118,13 @@ def test_ranks_that_share_a_folder_are_merged_and_the_straggler_is_named(tmp_pat
     assert report.straggler == 1
     assert (report.bottlenecks[1].op, report.bottlenecks[1].cause) == ("Map", "io")
     assert "all-reduce" in report.explanation
+
+
+def test_each_ranks_dataloader_resumes_its_own_share(tmp_path):
+    (tmp_path / "train.py").write_text(LOADER)
+    first, second = lines = launch(2, tmp_path / "train.py")
+    assert all(line["rows"] == line["sampled"] for line in lines)
+    assert sorted(first["rows"] + second["rows"]) == list(range(24))
 
 
 def test_jax_gives_the_shard_with_no_backend_started(monkeypatch):

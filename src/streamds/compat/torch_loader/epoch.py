@@ -134,9 +134,10 @@ class Epoch:
 
     def _ask(self) -> bool:
         """With no workers, a batch is made only when it is asked for. False after the end."""
-        if self._progress.is_running and not (self._count or self._outstanding):
-            self._submit(0)
-        return self._progress.is_running
+        progress = self._progress
+        if progress.is_running and not self._outstanding:  # Also if the sampler has raised.
+            self._submit(progress.drawn % len(progress.positions))
+        return progress.is_running
 
     def _submit(self, worker: int) -> None:
         progress, work = self._progress, self._runner.work
@@ -164,12 +165,12 @@ class Epoch:
         if fetched.is_late:
             raise RuntimeError(f"DataLoader timed out after {self._loader.timeout} seconds")
         progress.positions[fetched.worker] = fetched.position or progress.positions[fetched.worker]
-        progress.pending.pop(fetched.number, None)
         progress.delivered, self._outstanding = progress.delivered + 1, self._outstanding - 1
         progress.turn = (fetched.worker + 1) % len(progress.positions)
         if self._count:
             is_in_turn = self._loader.in_order and not self._is_iterable
             self._submit(progress.drawn % self._count if is_in_turn else fetched.worker)
+        progress.pending.pop(fetched.number, None)  # Not if the sampler has raised in its place.
         if fetched.error is None:
             return batch
         try:
