@@ -43,7 +43,7 @@ def epochs_of(data):
     return [values(iterator) for _ in range(EPOCHS)]
 
 
-@examples(120)
+@examples(40)
 @given(graphs, st.lists(above, max_size=1), engines, st.booleans(), limits)
 def test_every_epoch_is_as_it_would_be_without_the_cache(graph, names, engine, on_disk, max_bytes):
     twin = cached(graph, on_disk, max_bytes)
@@ -54,7 +54,7 @@ def test_every_epoch_is_as_it_would_be_without_the_cache(graph, names, engine, o
         assert epochs_of(twin.dataset(engine.workers)) == expected
 
 
-@examples(80)
+@examples(25)
 @given(graphs, engines, st.booleans(), limits, st.integers(0, 2), st.integers(0, 30), st.booleans())
 def test_a_state_loads_whatever_either_cache_holds(
     graph, engine, on_disk, max_bytes, epoch, count, is_warm

@@ -154,3 +154,37 @@ def test_a_samplers_error_causes_no_hang_and_the_state_keeps_the_batch_that_it_c
         list(batches)
     mended.load_state_dict(broken.state_dict())
     assert list(batches) == [2] and list(mended) == [1, 2]
+
+
+class TestAnotherRanksState:
+    def on_rank(self, rank, **options):
+        sampler = data.DistributedSampler(range(20), num_replicas=2, rank=rank, seed=3)
+        sampler.set_epoch(2)
+        return DataLoader(range(20), batch_size=2, sampler=sampler, **options)
+
+    @pytest.mark.parametrize("workers", [0, 2])
+    @pytest.mark.parametrize("taken", [1, 4, 5])
+    def test_a_rank_goes_as_far_in_its_own_share(self, workers, taken):
+        first, second = (self.on_rank(rank, num_workers=workers) for rank in (0, 1))
+        share = flat(second)
+        list(itertools.islice(first, taken))
+        second.load_state_dict(first.state_dict())
+        assert flat(second) == share[2 * taken :]
+
+    def test_a_rank_keeps_its_own_generators(self):
+        first, second = self.on_rank(0), self.on_rank(1)
+        next(iter(first))
+        second.load_state_dict(first.state_dict())
+        sets.torch.manual_seed(5)
+        before = sets.torch.get_rng_state()
+        iter(second)
+        assert sets.torch.equal(sets.torch.get_rng_state(), before)
+
+    def test_it_is_refused_where_the_share_cannot_be_told(self, monkeypatch):
+        loader = DataLoader(range(20), batch_size=2, shuffle=True)
+        next(iter(loader))
+        state = loader.state_dict()
+        monkeypatch.setattr(sets.torch.distributed, "is_initialized", lambda: True)
+        monkeypatch.setattr(sets.torch.distributed, "get_rank", lambda: 1)
+        with pytest.raises(ValueError, match="rank was 0, and here it is 1"):
+            loader.load_state_dict(state)

@@ -167,6 +167,15 @@ class TestLightning:
         assert type(rebuilt.sampler) is torch.utils.data.DistributedSampler
         assert_carries_on(fit([], tmp_path / f"step={STEPS + 1}.ckpt"), unbroken, STEPS + 1)
 
+    def test_a_rank_resumes_its_own_share_from_the_first_ranks_checkpoint(self, tmp_path):
+        def indices(rank, *arguments):
+            found = self.fit(new_loader(Noisy(4 * STEPS)), *arguments, strategy=OneOfTwoRanks(rank))
+            return [batch for batch, _ in found.seen]
+
+        indices(0, [self.saving(tmp_path, every_n_train_steps=STEPS + 2)])
+        resumed = indices(1, [], tmp_path / f"step={STEPS + 2}.ckpt")
+        assert resumed == indices(1, [])[STEPS + 2 :]
+
 
 class Sentences(Noisy):
     def __init__(self, tokenizer):

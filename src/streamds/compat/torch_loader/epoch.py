@@ -116,8 +116,8 @@ class Epoch:
         if (kept := state.persistent_workers) is not None and len(kept.slots) == self._count:
             return kept
         assert seed is not None
-        every = loader.snapshot_every_n_steps or 0
-        setup = Setup(self._spec, self._count, seed, loader.worker_init_fn, every, _rank())
+        every, rank = loader.snapshot_every_n_steps or 0, sampling.process_rank()
+        setup = Setup(self._spec, self._count, seed, loader.worker_init_fn, every, rank)
         processes = Processes(setup, loader.multiprocessing_context)
         state.keep_workers(processes if loader.persistent_workers else None)
         return processes
@@ -193,11 +193,6 @@ def _stopper(runner: InlineRunner | EngineRunner) -> Callable[[bool], None]:
         wait_if_stopped()
 
     return stop
-
-
-def _rank() -> int:
-    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    return int(torch.distributed.get_rank()) if is_distributed else 0
 
 
 def _check_settings(loader: Any) -> None:

@@ -83,14 +83,24 @@ class LoaderState:
 
     def restore_random(self, loader: Any, saved: Saved) -> None:
         """Of loaders that were saved together, only the first sets the global generators."""
-        random_states.restore(
-            saved.random, sampling.generator_owners(loader), with_global=self._restores_globals
-        )
+        if not is_another_ranks(loader, saved):  # Or all ranks would draw alike from now on.
+            random_states.restore(
+                saved.random, sampling.generator_owners(loader), with_global=self._restores_globals
+            )
         _waiting.discard(self)
         for other in _waiting:
             if (theirs := other.loaded) is not None and theirs.loader != saved.loader:
                 is_same_moment = to_json(theirs.random["global"]) == to_json(saved.random["global"])
                 other._restores_globals = other._restores_globals and not is_same_moment
+
+
+def is_another_ranks(loader: Any, saved: Saved) -> bool:
+    """Some trainers give every rank the state that the first one saved."""
+    return saved.loader.get("rank", _rank_of(loader)) != _rank_of(loader)
+
+
+def _rank_of(loader: Any) -> int:
+    return sampling.process_rank() if (rank := sampling.sampler_rank(loader)) is None else rank
 
 
 def _outline(loader: Any) -> dict[str, Any]:
@@ -104,10 +114,9 @@ def _outline(loader: Any) -> dict[str, Any]:
     outline |= {"batch_size": loader.batch_size, "drop_last": bool(loader.drop_last)}
     outline["the sampler"] = [type(each).__name__ for each in sampling.samplers_of(loader)]
     for sampler in sampling.samplers_of(loader):
-        # Not its rank: trainers give every rank the state that the first one saved.
         if type(count := getattr(sampler, "num_replicas", None)) is int:
             outline["the sampler's num_replicas"] = count
-    return outline | {"num_workers": loader.num_workers}
+    return outline | {"num_workers": loader.num_workers, "rank": _rank_of(loader)}
 
 
 def _check_fits(loader: Any, saved: Saved) -> None:
@@ -117,6 +126,10 @@ def _check_fits(loader: Any, saved: Saved) -> None:
         then["num_workers"] = loader.num_workers  # Any worker can make any batch.
     if not progress.is_running:  # Between epochs, there is no position that they could change.
         then = now | {"num_workers": then.get("num_workers")}
+    is_by_count = sampling.sampler_rank(loader) is not None and not saved.sampler_states
+    if not has_snapshots and (is_by_count or now["whether the dataset is iterable"]):
+        then["rank"] = now["rank"]  # This rank goes as far in its own share.
+    then.setdefault("rank", now["rank"])
     differences = [
         f"{name} was {then.get(name)}, and here it is {now.get(name)}"
         for name in dict.fromkeys([*now, *then])

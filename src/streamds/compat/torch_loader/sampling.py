@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from torch.utils.data import BatchSampler
 
 from streamds.compat.torch_loader import random_states
@@ -35,6 +36,17 @@ def samplers_of(loader: Any) -> list[Any]:
             break
         chain.append(found)
     return chain
+
+
+def process_rank() -> int:
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return int(torch.distributed.get_rank()) if is_distributed else 0
+
+
+def sampler_rank(loader: Any) -> int | None:
+    """The rank whose share the sampler says that it gives."""
+    ranks = (getattr(sampler, "rank", None) for sampler in samplers_of(loader))
+    return next((rank for rank in ranks if type(rank) is int), None)
 
 
 def epochs_of(loader: Any) -> list[list[Any]]:
@@ -119,14 +131,14 @@ class Cursor:
             }
         return outermost and own_states(self._samplers)
 
-    def resume(self, states: dict[str, Any]) -> None:
-        """Go to where the progress says that it was."""
+    def resume(self, states: dict[str, Any], *, is_another_ranks: bool) -> None:
+        """Go to where the progress says that it was, or as far in this rank's own share."""
         loader, progress = self._loader, self._progress
         self._loaded = states
         load_own_states(loader, states)
         # A sampler that has ended for the sake of a short batch may be back at its start.
         progress.is_exhausted |= bool(states) and progress.is_last_drawn
-        if progress.is_exhausted:
+        if progress.is_exhausted and not is_another_ranks:
             return
         if states:
             self.open()
@@ -137,7 +149,7 @@ class Cursor:
         random_states.restore(progress.before_iter, generator_owners(loader))
         self.open()
         random_states.restore(progress.before_first, generator_owners(loader))
-        _draw_again(self._indices, progress)
+        (_draw_own_share if is_another_ranks else _draw_again)(self._indices, progress)
 
 
 def _draw(indices: Iterator[Any], progress: Progress) -> Any:
@@ -146,6 +158,15 @@ def _draw(indices: Iterator[Any], progress: Progress) -> Any:
         if progress.drawn.bit_count() == 1:  # Ever more rarely, to cost nothing.
             progress.digests.append(deep_digest(index))
     return index
+
+
+def _draw_own_share(indices: Iterator[Any], saved: Progress) -> None:
+    """Draw as many batches as another rank had, and put ours in the place of its pending ones."""
+    count, pending = saved.drawn, saved.pending
+    saved.drawn, saved.digests, saved.pending, saved.is_exhausted = 0, [], {}, False
+    while saved.drawn < count and (index := _draw(indices, saved)) is not END:
+        if saved.drawn - 1 in pending:
+            saved.pending[saved.drawn - 1] = index
 
 
 def _draw_again(indices: Iterator[Any], saved: Progress) -> None:

@@ -7,7 +7,7 @@ import torch
 
 from streamds.compat.torch_loader import random_states
 from streamds.compat.torch_loader.fetching import OTHER_BATCHES, BatchSpec, Fetcher
-from streamds.compat.torch_loader.loader_state import LoaderState
+from streamds.compat.torch_loader.loader_state import LoaderState, is_another_ranks
 from streamds.compat.torch_loader.node import Position
 from streamds.compat.torch_loader.progress import Progress, Saved
 from streamds.compat.torch_loader.sampling import Cursor, epochs_of, generator_owners
@@ -72,7 +72,8 @@ class Start:
     def _resume(self, saved: Saved) -> None:
         """Bring the sampler, and with no workers the dataset, to where they were."""
         if not self._spec.is_iterable:
-            self.cursor.resume(saved.sampler_states)
+            is_anothers = is_another_ranks(self._loader, saved)
+            self.cursor.resume(saved.sampler_states, is_another_ranks=is_anothers)
         if not self._loader.num_workers:
             owners = generator_owners(self._loader)
             random_states.restore(self.progress.before_iter, owners)
