@@ -141,11 +141,6 @@ def _serve_in_session(parent: int, theirs: socket.socket, make: Callable[[], Ser
     serve(parent, theirs.detach(), make)
 
 
-def forked(make_server: Callable[[], Server], theirs: socket.socket) -> Child:
-    """For the consumer's thread, before the run has any. `Template` serves later."""
-    return _fork(_serve_in_session, os.getpid(), theirs, make_server)
-
-
 def _fork(target: Callable[..., None], *arguments: Any) -> Child:
     def begin() -> None:
         signal.set_wakeup_fd(-1)  # The script's handlers and its event loop are not for us.
@@ -178,10 +173,6 @@ class Template:
         with theirs:
             child = _fork(_serve_template, theirs, os.getpid(), make_server)
         self.end = weakref.finalize(self, _end_template, os.getpid(), self._connection, child)
-
-    def dismiss(self) -> None:
-        """Have it begin to exit, with the workers that it has forked."""
-        self._connection.close()
 
     def launch(self, theirs: socket.socket, *arguments: Any) -> Child:
         if (pid := self.ask(arguments, theirs)) is None:
