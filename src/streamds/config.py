@@ -172,7 +172,7 @@ def get_monitor_sampling_interval() -> int:
 def set_error_samples_mode(
     error_samples_mode: ErrorSamplesMode, *, error_budget: int | None = None
 ) -> None:
-    """Set what maps, image folders and indexable sources do about a row that fails.
+    """Set what maps, file sources and indexable sources do about a row that fails.
 
     Args:
         error_budget: How many bad rows each op may have in one pass. The next one is an error.

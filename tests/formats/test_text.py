@@ -127,7 +127,7 @@ def test_an_endless_line_is_refused_at_the_limit(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("magic", "name"), [(b"PK\x03\x04", "xlsx"), (b"\x28\xb5\x2f\xfd", "zstd")]
+    ("magic", "name"), [(b"PK\x03\x04", "xlsx"), (b"PAR1\x15", "Parquet")]
 )
 def test_another_kind_of_file_is_named(tmp_path, magic, name):
     with pytest.raises(FormatError, match=name):

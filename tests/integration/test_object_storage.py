@@ -153,9 +153,10 @@ def test_a_new_dataset_sees_new_files(bucket):
         assert values(data) == expected
 
 
-def test_a_folder_is_not_a_file(bucket, copies):
-    with pytest.raises(ValueError, match="it is a folder"):
-        ds.TextFileDataset(f"{copies[1]}/deep", storage_options=bucket.options())
+def test_a_folder_gives_the_files_below_it(bucket):
+    url = bucket.put("nested", {"a.txt": b"a", "deep/b.txt": b"b", "_SUCCESS": b"c"})
+    data = ds.TextFileDataset(url, shuffle=False, storage_options=bucket.options())
+    assert values(data) == ["a", "b"]
 
 
 def test_a_large_object_is_read_whole_unless_it_changes(bucket):

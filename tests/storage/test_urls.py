@@ -95,8 +95,7 @@ def test_what_is_not_there_is_refused_at_construction(web):
     with pytest.raises(ValueError, match=f"'{web.url}/none/\\*' matches none"):
         ds.TextFileDataset(f"{web.url}/none/*")
     for folder in "folder", "folder/":
-        with pytest.raises(ValueError, match="it is a folder"):
-            ds.TextFileDataset(f"{web.url}/{folder}")
+        assert values(ds.TextFileDataset(f"{web.url}/{folder}")) == ["a"]
     with pytest.raises(ValueError, match="dataset_dir must be a folder"):
         ds.ImageFolderDataset(f"{web.url}/none")
 
@@ -223,7 +222,6 @@ def test_wrong_options_are_named_and_not_shown(web):
 def test_a_folders_index_page_is_not_data_even_with_a_query(web):
     (web.root / "folder").mkdir()
     (web.root / "folder/a.txt").write_text("a")
-    with pytest.raises(ValueError, match="it is a folder"):
-        ds.TextFileDataset(f"{web.url}/folder/?sig=1")
+    assert values(ds.TextFileDataset(f"{web.url}/folder/?sig=1")) == ["a"]
     web.script = lambda exchange: setattr(exchange, "path", "/folder/a.txt")
     assert values(ds.TextFileDataset(f"{web.url}/download/?id=1")) == ["a"]

@@ -15,6 +15,7 @@ from streamds.runtime.stage import Stage
 from streamds.serialization import vocabulary as words
 from streamds.serialization.describing import Description
 
+_MODE = "error_samples_mode"
 _MOST_ITEMS = 16
 _MOST_CHARACTERS = 64
 # They change speed, or only where the same data is found.
@@ -47,7 +48,7 @@ def _entry(stage: Stage, description: Description) -> Json:
     if isinstance(node, Source) and (classes := node.classes()):
         entry["classes"] = _brief(classes)
     if stage.error_policy is not None:
-        entry["error_samples_mode"] = stage.error_policy.mode.name
+        entry[_MODE] = stage.error_policy.mode.name
     if files := _files_of(node):
         entry["files"] = stamp_files(files)
     return entry
@@ -83,6 +84,8 @@ def differences(saved: list[Json], current: list[Json], graph: Stage) -> Iterato
         return
     for before, after, stage in zip(saved, current, graph.walk(), strict=True):
         before, after = dict(before), dict(after)
+        if not stage.inputs and _MODE not in before:  # Then no record so far has been bad.
+            after.pop(_MODE, None)
         if (stamps := before.pop("files", None)) != (found := after.pop("files", None)):
             yield f"in {stage}, {file_difference(stamps, found, _files_of(stage.node))}"
         for path, one, other in _unequal("", before, after):

@@ -4,18 +4,26 @@ import contextlib
 import importlib
 import io
 import re
+import sys
 import zlib
 from collections.abc import Generator
 from typing import Any
 
 from streamds.core.errors import InputError
 
+DEFLATED = ("gzip", "zlib")
 MAX_DEFLATE_EXPANSION = 1032  # The most that gzip or zlib can make of one byte.
 
 _PACKED_BYTES = 2**14
 _PLAIN_BYTES = 2**18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_MAGICS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": rb"\xfd7zXZ\x00"}
+_MAGICS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9]1AY&SY",
+    "lzma": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame.
+}
+_ZSTD_WINDOW_BITS = 31  # As `zstd --long=31` makes. Memory is taken only as the window fills.
 _ZLIB_WORDS = {"incorrect data check": "it fails its CRC or Adler checksum"}
 
 
@@ -34,7 +42,7 @@ class CutOff(InputError):
 
 
 def compression_of(head: bytes) -> str | None:
-    """The standard library's module for data that starts so. Text can pass for "zlib"."""
+    """The module for data that starts so. Text can pass for "zlib"."""
     if len(head) >= 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
         return "zlib"
     return next((module for module, magic in _MAGICS.items() if re.match(magic, head)), None)
@@ -42,8 +50,7 @@ def compression_of(head: bytes) -> str | None:
 
 def decompressed(file: Any, compression: str, buffer_bytes: int = 2**16) -> io.BufferedReader:
     """The bytes of one or more streams, end to end. Past them it raises `Damaged` or `CutOff`."""
-    is_deflate = compression in ("gzip", "zlib")
-    pieces = _inflate(file) if is_deflate else _read_with(compression, file)
+    pieces = _inflate(file) if compression in DEFLATED else _read_with(compression, file)
     return io.BufferedReader(_Joined(pieces), buffer_bytes)
 
 
@@ -91,9 +98,19 @@ def _inflate(file: Any) -> Generator[bytes, None, None]:
         raise CutOff
 
 
+def _open_with(module: str, file: Any) -> Any:
+    """Imported on use, since a Python can be built without it."""
+    if module != "zstd":
+        return importlib.import_module(module).open(file)
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS})
+
+
 def _read_with(module: str, file: Any) -> Generator[bytes, None, None]:
-    # Imported on use, since a Python can be built without it.
-    with importlib.import_module(module).open(file) as plain:
+    with _open_with(module, file) as plain:
         try:
             while piece := plain.read1(2**16):
                 yield piece

@@ -13,7 +13,6 @@ _PIECE_BYTES = 2**16
 _UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive or an .xlsx workbook; unpack or export it first",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "an .xls workbook or another Office file; export it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, bzip2 or xz",
     b"PAR1\x15": "Parquet; read it with ParquetDataset",
 }
 

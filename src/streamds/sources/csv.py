@@ -30,7 +30,7 @@ class CSVDataset(Dataset):
     characters. Line breaks, encodings and compression are as for `TextFileDataset`.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
+        dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
         field_delim: The character between fields.
         column_defaults: One value for each of the first columns, which sets its type: an int
             gives int32, a float gives float32 and a str gives text. Other columns are text. The
@@ -76,6 +76,7 @@ class CSVDataset(Dataset):
             shard_id,
             storage_options=storage_options,
             shard_equal_rows=True,
+            suffixes=["csv", "tsv|tab|psv"],
         )
         super().__init__(
             CSV(

@@ -48,7 +48,7 @@ class JsonLinesDataset(Dataset):
     and blank lines are skipped.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
+        dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
         columns_list: Read only these keys, in this order, and ignore any others.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
@@ -92,6 +92,7 @@ class JsonLinesDataset(Dataset):
             shard_id,
             shard_equal_rows,
             storage_options,
+            suffixes=["jsonl|ndjson", "json"],
         )
         super().__init__(
             JsonLines(

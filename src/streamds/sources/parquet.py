@@ -30,7 +30,7 @@ class ParquetDataset(Dataset):
     unnoticed. A file that is cut short gives no rows, since its index is at its end.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
+        dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
         columns_list: Read only these columns, in this order.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
@@ -74,6 +74,7 @@ class ParquetDataset(Dataset):
             shard_id,
             shard_equal_rows,
             storage_options,
+            suffixes=["parquet|parq|pq"],
         )
         super().__init__(
             Parquet(

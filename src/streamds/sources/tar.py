@@ -27,7 +27,7 @@ class TarDataset(Dataset):
     than 1 GiB, a row of more than 1,024 files and an archive that is cut short are errors.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
+        dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
         columns_list: Read only these columns, in this order, and ignore other files.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
@@ -67,6 +67,7 @@ class TarDataset(Dataset):
             shard_id,
             shard_equal_rows,
             storage_options,
+            suffixes=["tar|tgz"],
         )
         super().__init__(Tar(selection, columns_list, num_parallel_workers))
 

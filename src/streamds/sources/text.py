@@ -20,11 +20,11 @@ class TextFileDataset(Dataset):
     """The lines of text files, without their line breaks, in the column ``text``.
 
     Lines end at LF, CRLF or CR. Empty lines are skipped, and lines of spaces are kept. A line may
-    have up to 2**26 characters. Files may be compressed with gzip, bzip2 or xz, whatever their
-    names.
+    have up to 2**26 characters. Files may be compressed with gzip, bzip2, xz or zstd, whatever
+    their names.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are read in sorted order.
+        dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
@@ -62,6 +62,7 @@ class TextFileDataset(Dataset):
             shard_id,
             storage_options=storage_options,
             shard_equal_rows=True,
+            suffixes=["txt|text"],
         )
         super().__init__(TextFile(selection, num_parallel_workers, encoding))
         self._use_cache(cache)

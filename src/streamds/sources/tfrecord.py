@@ -41,7 +41,7 @@ class TFRecordDataset(Dataset):
     to 1 GiB, and padding its strings with spaces may add up to 256 MiB.
 
     Args:
-        dataset_files: A path, URL or pattern, or a list of them. They are sorted by name. The
+        dataset_files: A file, folder, pattern or URL, or a list of them, sorted by name. The
             ``.schema.json`` files that `Dataset.save` writes are not data.
         schema: A `Schema`, or the path or URL of a schema file.
         columns_list: The columns to read, in this order. By default, all.
@@ -92,6 +92,7 @@ class TFRecordDataset(Dataset):
             shard_id,
             shard_equal_rows,
             storage_options,
+            suffixes=["tfrecords?|tfrec|records?"],
         )
         super().__init__(
             TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)

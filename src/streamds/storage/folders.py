@@ -78,6 +78,14 @@ def matching_files(patterns: Sequence[str]) -> Iterator[list[str]]:
     return _each(patterns, _local_matches, _remote_matches)
 
 
+def files_below(pattern: str) -> list[str]:
+    """Those at any depth in a folder, or in the folders that a pattern matches. None is hidden."""
+    if is_remote(pattern):
+        text, base = (f"{each.removesuffix('/')}/**" for each in (pattern, pattern.base))
+        return _wait(_remote_matches, Url(text, base, pattern.query, pattern.options))
+    return _local_matches(f"{glob.escape(pattern) if os.path.isdir(pattern) else pattern}/**")
+
+
 def _each(
     paths: Sequence[str],
     local: Callable[[str], _Result],

@@ -1,6 +1,7 @@
 """Records: a 64-bit length, its checksum, that many bytes of payload, and their checksum."""
 
 import functools
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats.compression import MAX_DEFLATE_EXPANSION, compression_of, decompressed
+from streamds.formats.compression import DEFLATED, MAX_DEFLATE_EXPANSION, compression_of, decompressed
 from streamds.formats.errors import FormatError
 from streamds.formats.tfrecord.slices import Slices
 from streamds.formats.unpacking import Unpacked
@@ -165,13 +166,13 @@ def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BufferedReader, int]
         # A record's length can look like either signature, so its checksum decides first.
         if not head or _is_header(head):
             yield file, size
-        elif (compression := compression_of(head)) in ("gzip", "zlib"):
+        elif compression := compression_of(head):
             with decompressed(file, compression, buffer_bytes) as plain:
-                yield plain, size * MAX_DEFLATE_EXPANSION
+                yield plain, size * MAX_DEFLATE_EXPANSION if compression in DEFLATED else sys.maxsize
         else:
             raise FormatError(
                 "this is not a TFRecord file, or its start is damaged: it begins with neither a "
-                f"length that passes its CRC checksum, nor gzip or zlib data, but with {head!r}",
+                f"length that passes its CRC checksum, nor compressed data, but with {head!r}",
                 record=0,
                 offset=0,
             )

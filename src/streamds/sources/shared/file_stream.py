@@ -10,8 +10,8 @@ import time
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,7 +23,7 @@ from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.order import Order
 from streamds.core.randomness import bits
-from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.blocks import Columns, Group, Groups, Place
 from streamds.formats.errors import FormatError
 
 Blocks: TypeAlias = Generator[Chunk, None, None]
@@ -36,6 +36,7 @@ WINDOW_BYTES = 128 * 2**20
 _BLOCK_ROWS = 1024
 _BLOCK_BYTES = 4 * 2**20
 _OFFSET = "offset"  # Among a row's origins, if its format has one for it.
+FAULT = "fault"  # Among a row's origins, if it is the placeholder of a bad record.
 
 # These change no result.
 _JOB_BLOCKS = 8
@@ -55,12 +56,14 @@ class Files(NamedTuple):
 
     Attributes:
         opened_ahead: Gives paths back to be opened in turn, with remote ones already on their way.
+        placeholder: The row that keeps a bad record's place, or None if one ends the run.
     """
 
     spans: list[Span]
     read_groups: Callable[[str, Place], Groups]
     read_at: Callable[[str, list[int]], Columns]
     opened_ahead: Callable[[list[str]], Iterator[str]]
+    placeholder: dict[str, None] | None = None
 
     def paths_from(self, span: int) -> Iterator[str]:
         return self.opened_ahead([each.path for each in self.spans[span:]])
@@ -273,12 +276,12 @@ class Window:
         for path, blocks in zip(paths, by_span.values(), strict=True):
             rows = np.concatenate([wanted - block.position + block.row for block, wanted in blocks])
             wanted = np.concatenate([wanted for _, wanted in blocks])
-            if offsets is None:
-                chunk = _read_rows(files, path, blocks[0][0].place, rows)
-            else:
+            chunk = None
+            if offsets is not None:
                 starts = offsets[positions.searchsorted(wanted)].tolist()
-                with blaming(path):
+                with blaming(path), suppress(FormatError):  # Its group tells which record is bad.
                     chunk = _with_origins(files.read_at(path, starts), path, rows, starts)
+            chunk = chunk or _read_rows(files, path, blocks[0][0].place, rows)
             found.append(chunk.with_positions(wanted))
         return Chunk.join(found)
 
@@ -295,13 +298,9 @@ def _read_span(
         return
     with blaming(path), closing(files.read_groups(path, place)) as groups:
         for group in groups:
-            end = group.first
-            for columns in group.blocks(None) if end + group.rows > start else ():
-                first, end = end, end + len(next(iter(columns.values())))
-                last = end if stop is None else min(end, stop)
+            for block in _converted(files, path, group) if group.first + group.rows > start else ():
+                first, last = block.start, block.end if stop is None else min(block.end, stop)
                 if max(start, first) < last:
-                    offsets = group.offsets[first - group.first : end - group.first]
-                    block = _with_origins(columns, path, np.arange(first, end), offsets)
                     yield block[max(start - first, 0) : last - first], group.place
                 if last == stop:
                     return
@@ -315,12 +314,34 @@ def _read_rows(files: Files, path: str, place: Place, rows: Array) -> Chunk:
     with blaming(path), closing(files.read_groups(path, place)) as groups:
         for group in groups:
             count = rows.searchsorted(group.first + group.rows)
-            for columns in group.blocks(rows[:count] - group.first) if count else ():
-                taken, rows = np.split(rows, [len(next(iter(columns.values())))])
-                chunks.append(_with_origins(columns, path, taken))
+            chunks += _converted(files, path, group, rows[:count] - group.first)
+            rows = rows[count:]
             if not len(rows):
                 return Chunk.join(chunks)
         raise InputError("the file has fewer rows than when the state was saved")
+
+
+def _converted(files: Files, path: str, group: Group, wanted: Array | None = None) -> Blocks:
+    """A group's rows, or those at some indices, numbered by their rows in the file."""
+    left, offsets = np.arange(group.rows) if wanted is None else wanted, np.array(group.offsets)
+
+    def taken(columns: Columns) -> Chunk:
+        nonlocal left
+        rows, left = np.split(left, [len(next(iter(columns.values())))])
+        starts = offsets[rows].tolist() if len(offsets) else ()
+        return _with_origins(columns, path, rows + group.first, starts)
+
+    while len(left):
+        try:
+            yield from map(taken, group.blocks(wanted))
+            return
+        except FormatError as error:
+            if files.placeholder is None or error.record != group.first + left[0]:
+                raise
+            bad = taken({name: [None] for name in files.placeholder})
+            fault = Fault(error.with_traceback(None), None, Origin(str(path), error.record))
+        yield replace(bad, origins={**bad.origins, FAULT: [fault]})
+        wanted = left
 
 
 def _with_origins(columns: Columns, path: str, rows: Array, offsets: Sequence[int] = ()) -> Chunk:

@@ -1,17 +1,22 @@
 """What every source that streams through files shares: file order, shards and shuffling."""
 
+import functools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
 from streamds import storage
 from streamds.core import checks
 from streamds.core.arguments import arguments_of, without_default_keywords
 from streamds.core.columns import Column
+from streamds.core.error_policy import ErrorPolicy
 from streamds.core.errors import InputError
+from streamds.core.failures import Fault
+from streamds.core.settings import Settings
+from streamds.core.chunk import Chunk
 from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
 from streamds.formats.blocks import Columns, Groups, Place
@@ -25,6 +30,7 @@ from streamds.samplers.arguments import checked_shard
 from streamds.samplers.base import checked_num_samples
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.sources.shared.file_stream import (
+    FAULT,
     OPEN_FILES,
     Blocks,
     Files,
@@ -36,6 +42,7 @@ from streamds.sources.shared.file_stream import (
     in_jobs,
     in_order,
 )
+from streamds.sources.shared.finding import find_files
 from streamds.sources.shared.locations import saved_location
 
 Block: TypeAlias = Mapping[str, Column]
@@ -47,10 +54,12 @@ class FileSelection:
     """Which rows of which files to read, and how shuffled.
 
     Attributes:
+        folders: For each file that was found by naming a folder above it, that folder.
         equal_rows: Whether shards get equally many rows, rather than whole files.
     """
 
     files: list[str]
+    folders: dict[str, str]
     shuffle: Shuffle
     num_samples: int | None
     shard: tuple[int, ...]
@@ -67,10 +76,11 @@ class FileSelection:
         shard_id: Any,
         shard_equal_rows: Any,
         storage_options: Any,
+        suffixes: Sequence[str],
     ) -> "FileSelection":
         options = storage.Options(storage_options)
         return cls(
-            find_files("dataset_files", dataset_files, options),
+            *find_files("dataset_files", dataset_files, options, suffixes),
             checked_shuffle_mode(shuffle),
             checked_num_samples(num_samples),
             checked_shard(num_shards, shard_id),
@@ -93,7 +103,7 @@ class FileSource(Source):
         super().__init__()
         self.selection = selection
         self.num_parallel_workers = checks.workers(num_parallel_workers)
-        self._row_counts: dict[str, int] = {}
+        self._row_counts: dict[tuple[str, object], int] = {}
 
     @abstractmethod
     def find_columns(self) -> Names:
@@ -104,6 +114,8 @@ class FileSource(Source):
         """A file's records from `place` on, in groups of about a megabyte, then any fault.
 
         Where blocks end may depend on the file alone, since the shuffled order follows from it.
+        A fault that is in one record alone must come from its group's `blocks`, so that the record
+        can be skipped. A fault that this generator raises ends the run.
         """
 
     def read_at(self, path: str, offsets: list[int]) -> Columns:
@@ -150,6 +162,9 @@ class FileSource(Source):
             lambda: None, self.shard, bool(by_order), varies_by_epoch=shuffles is not Shuffle.FALSE
         )
 
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy()
+
     def columns(self, inputs: list[Names]) -> Names:
         return self.find_columns()
 
@@ -168,8 +183,11 @@ class FileSource(Source):
             async with storage.Session() as session:
                 while blocks := await current.call(session.serving, next, jobs, None):
                     position = blocks[-1].end
-                    while blocks:
+                    while blocks and current.stage.error_policy is None:
                         yield blocks.pop(0)
+                    while blocks:
+                        for good in _good_rows(current, blocks.pop(0)):
+                            yield good
         finally:
             current.stage.workers.submit(jobs.close)  # On the thread, after the job in hand.
         if self.shard and not position:
@@ -182,7 +200,11 @@ class FileSource(Source):
         info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
         key, limit = info.order_key(request), self.row_limit()
         spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
-        files = Files(spans, self.read_groups, self.read_at, self._opened_ahead)
+        stamps = {span.path: _stamp(span.path) for span in spans}
+        read_groups = functools.partial(self._read_unchanged, stamps)
+        files = Files(spans, read_groups, self.read_at, self._opened_ahead)
+        if current.stage.error_policy is not None:
+            files = files._replace(placeholder=dict.fromkeys(self.find_columns()))
         if kept := request.cache and request.cache.groups(
             current, files.read_groups, files.opened_ahead
         ):
@@ -219,6 +241,19 @@ class FileSource(Source):
                 block = block if limit is None else block[: limit - position]
                 position += len(block)
                 yield block.numbered_from(position - len(block))
+
+    def _read_unchanged(self, stamps: Mapping[str, object], path: str, place: Place) -> Groups:
+        """`read_groups`, if the file stays as it was when the pass began."""
+        with closing(self.read_groups(path, place)) as groups:
+            while True:
+                try:
+                    group = next(groups, None)
+                finally:  # A change is the real cause of any other fault.
+                    if _stamp(path) not in (stamps[path], None):
+                        raise InputError("the file has changed during the epoch")
+                if group is None:
+                    return
+                yield group
 
     def _spans(self, epoch: Epoch, key: int, agreed_key: int) -> list[Span]:
         """This rank's rows, in the order to read them."""
@@ -273,37 +308,43 @@ class FileSource(Source):
         return spans
 
     def _counts(self, files: list[str]) -> list[int]:
-        uncounted = [path for path in dict.fromkeys(files) if path not in self._row_counts]
+        keys = {path: (path, _stamp(path)) for path in files}
+        uncounted = [path for path, key in keys.items() if key not in self._row_counts]
         for path in self._opened_ahead(uncounted):
             with blaming(path):
-                self._row_counts[path] = self.count_rows(path)
-        return [self._row_counts[path] for path in files]
+                self._row_counts[keys[path]] = self.count_rows(path)
+        return [self._row_counts[keys[path]] for path in files]
 
 
 _SHARE_ROWS_INSTEAD = "use more files, or pass shard_equal_rows=True"
 
 
+def _stamp(path: str) -> object:
+    """None if the file is gone, or is remote: each request for one of those checks its version."""
+    with suppress(OSError):
+        if not storage.is_remote(path):
+            facts = os.stat(path)
+            return facts.st_size, facts.st_mtime_ns
+    return None
+
+
+def _good_rows(current: Pass, block: Chunk) -> Iterator[Chunk]:
+    """The stretches between the placeholders of bad records, which go to the error policy."""
+    if (wanted := current.rows.keep(block)) is None:  # The state has forgotten the others' faults.
+        return
+    block = wanted
+    faults: list[Fault | None] = block.origin_field(FAULT) if FAULT in block.origins else []
+    origins = {name: column for name, column in block.origins.items() if name != FAULT}
+    block, start = replace(block, origins=origins), 0
+    for index, fault in enumerate(faults):
+        if fault is not None:
+            if start < index:
+                yield block[start:index]
+            current.bad_row(fault, block, index, None)
+            start = index + 1
+    if start < len(block):
+        yield block[start:] if start else block
+
+
 def _shuffled(items: list[Any], key: int) -> list[Any]:
     return [items[index] for index in Order.shuffled(len(items), key).items()]
-
-
-def find_files(name: str, given: Any, options: storage.Options) -> list[str]:
-    """The absolute paths or URLs of one path or pattern, or a list of them, sorted."""
-    listed = given if isinstance(given, list | tuple) else [given]
-    if not listed:
-        raise checks.wrong_value(name, "one or more paths or patterns", given)
-    patterns = [storage.locate(name, each, options) for each in listed]
-    files: list[str] = []
-    for pattern, matches in zip(patterns, storage.matching_files(patterns), strict=True):
-        if not matches:
-            hint = "; it is a folder, so add a pattern such as /*" if _is_folder(pattern) else ""
-            raise ValueError(f"{name} must name existing files, and {pattern!r} matches none{hint}")
-        files += matches
-    return sorted(files)
-
-
-def _is_folder(path: str) -> bool:
-    try:
-        return storage.is_folder(path)
-    except OSError:  # A server may refuse to list, and this is only for a hint.
-        return False
