@@ -126,9 +126,7 @@ def test_an_endless_line_is_refused_at_the_limit(tmp_path, monkeypatch):
         lines_of(saved(tmp_path, gzip.compress(b"a\n" + b"x" * 100_001)))
 
 
-@pytest.mark.parametrize(
-    ("magic", "name"), [(b"PK\x03\x04", "xlsx"), (b"PAR1\x15", "Parquet")]
-)
+@pytest.mark.parametrize(("magic", "name"), [(b"PK\x03\x04", "xlsx"), (b"PAR1\x15", "Parquet")])
 def test_another_kind_of_file_is_named(tmp_path, magic, name):
     with pytest.raises(FormatError, match=name):
         lines_of(saved(tmp_path, magic + bytes(20)))

@@ -13,7 +13,12 @@ import numpy as np
 from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats.compression import DEFLATED, MAX_DEFLATE_EXPANSION, compression_of, decompressed
+from streamds.formats.compression import (
+    DEFLATED,
+    MAX_DEFLATE_EXPANSION,
+    compression_of,
+    decompressed,
+)
 from streamds.formats.errors import FormatError
 from streamds.formats.tfrecord.slices import Slices
 from streamds.formats.unpacking import Unpacked
@@ -168,7 +173,10 @@ def _opened(path: str, buffer_bytes: int) -> Iterator[tuple[BufferedReader, int]
             yield file, size
         elif compression := compression_of(head):
             with decompressed(file, compression, buffer_bytes) as plain:
-                yield plain, size * MAX_DEFLATE_EXPANSION if compression in DEFLATED else sys.maxsize
+                yield (
+                    plain,
+                    size * MAX_DEFLATE_EXPANSION if compression in DEFLATED else sys.maxsize,
+                )
         else:
             raise FormatError(
                 "this is not a TFRecord file, or its start is damaged: it begins with neither a "

@@ -310,7 +310,7 @@ def _read_span(
 
 def _read_rows(files: Files, path: str, place: Place, rows: Array) -> Chunk:
     """Some ascending rows of a file. The others are passed over, and not converted."""
-    chunks = []
+    chunks: list[Chunk] = []
     with blaming(path), closing(files.read_groups(path, place)) as groups:
         for group in groups:
             count = rows.searchsorted(group.first + group.rows)

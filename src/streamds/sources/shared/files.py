@@ -11,14 +11,14 @@ from typing import Any, ClassVar, TypeAlias
 from streamds import storage
 from streamds.core import checks
 from streamds.core.arguments import arguments_of, without_default_keywords
+from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.error_policy import ErrorPolicy
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
-from streamds.core.settings import Settings
-from streamds.core.chunk import Chunk
 from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
+from streamds.core.settings import Settings
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.graph.node import Chunks, Names
 from streamds.graph.request import Epoch
