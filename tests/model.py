@@ -549,6 +549,44 @@ def buckets(graph, n, flag):
 
 
 @operator
+def pack(graph, n, flag):
+    def step(data, workers):
+        packed = data.map(ragged).pack(n, "x", pad_value=7, drop_remainder=flag)
+        return packed.project("x").map(digest)
+
+    def model(rows):
+        tokens = [token for row in rows for token in ragged(row).tolist()]
+        groups = batches(tokens, itertools.repeat(n), flag)
+        return [digest([*group, *[7] * (n - len(group))]) for group in groups]
+
+    return graph.then(step, model)
+
+
+@operator
+def batch_by_tokens(graph, n, flag):
+    def step(data, workers):
+        rows = data.map(lambda x: (x, ragged(x)), "x", ["x", "ids"])
+        return (
+            rows.batch_by_tokens(n + 8, "ids", buffer_size=7 if flag else None)
+            .project("x")
+            .unbatch()
+        )
+
+    return graph.then(step, unordered, row_by_row=True)
+
+
+@operator
+def mix(graph, n, flag):
+    graph = graph.ensuring(bool)
+    parts = lambda d: [d, numbers(n, 1), numbers(0)]  # noqa: E731
+    return graph.then(
+        lambda d, w: ds.mix(parts(d), [n, 3, 0], stop="drain"),
+        lambda r: unordered([*r, *range(1, n + 1)]),
+        row_by_row=True,
+    )
+
+
+@operator
 def shuffle(graph, n, flag):
     """Only its first pass has an order that the model knows."""
 
@@ -685,6 +723,23 @@ def cache(graph, n, flag):
 
 
 MODELLED = list(OPERATORS)
+
+
+@operator
+def pack_whole(graph, n, flag):
+    def step(data, workers):
+        return data.map(ragged).pack(n, "x", mode="whole").project("x").map(digest)
+
+    return graph.then(step, None)
+
+
+@operator
+def mix_with_laps(graph, n, flag):
+    def step(data, workers):
+        mixed = ds.mix([data, numbers(3).shuffle(3)], [3, n], stop="never" if flag else "all")
+        return mixed.take(n * 5) if flag else mixed
+
+    return graph.ensuring(bool).then(step, None)
 
 
 @operator

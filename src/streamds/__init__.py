@@ -13,7 +13,7 @@ from streamds.core.errors import PipelineError
 from streamds.core.lazy import exports_on_use
 from streamds.core.randomness import row_rng
 from streamds.core.tensor import Tensor
-from streamds.dataset import Dataset
+from streamds.dataset import Dataset, mix
 from streamds.dataset import zip_datasets as zip
 from streamds.devices.base import Device
 from streamds.operators.custom_batch import BatchInfo
@@ -95,6 +95,7 @@ __all__ = [
     "connect_network_with_dataset",
     "deserialize",
     "dtype",
+    "mix",
     "row_rng",
     "serialize",
     "show",

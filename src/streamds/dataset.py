@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from streamds.core import checks, settings
 from streamds.core.absent import absence_message
@@ -35,6 +35,8 @@ from streamds.operators.flat_map import FlatMap
 from streamds.operators.flat_map_rows import FlatMapRows, is_iterable_of_rows
 from streamds.operators.map import Map
 from streamds.operators.map_rows import MapRows
+from streamds.operators.mix import Mix, Stop
+from streamds.operators.pack import Pack
 from streamds.operators.pipe import Pipe
 from streamds.operators.project import Project
 from streamds.operators.rename import Rename
@@ -44,6 +46,7 @@ from streamds.operators.shuffle import Shuffle
 from streamds.operators.skip import Skip
 from streamds.operators.split import checked_sizes, row_counts, split, split_at_source
 from streamds.operators.take import Take
+from streamds.operators.token_batch import TokenBatch
 from streamds.operators.unbatch import Unbatch
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
@@ -378,6 +381,75 @@ class Dataset:
             )
         )
 
+    def batch_by_tokens(
+        self,
+        max_tokens: int,
+        column: str,
+        *,
+        pad_info: Mapping[str, Any] | None = None,
+        pad_side: Side = "right",
+        mask_columns: Mapping[str, str] | None = None,
+        buffer_size: int | None = None,
+    ) -> "Dataset":
+        """Padded batches of rows of similar length, each with at most `max_tokens` places.
+
+        It sorts about 128 batches' worth of rows at a time. A longer row is an error.
+
+        Args:
+            column: The one whose first axis is a row's length.
+            pad_info: As for `padded_batch`, except that None pads every column.
+            pad_side, mask_columns: As for `padded_batch`.
+            buffer_size: The most rows to sort at a time. Set it if other columns are large.
+
+        Example:
+            >>> rows = ds.GeneratorDataset([([1, 2, 3],), ([4],), ([5],)], "ids", shuffle=False)
+            >>> [ids.tolist() for (ids,) in rows.batch_by_tokens(4, "ids")]
+            [[[1, 2, 3]], [[4], [5]]]
+        """
+        padding = {"pad_info": pad_info, "pad_side": pad_side, "mask_columns": mask_columns}
+        return self._then(
+            TokenBatch(self._node, max_tokens, column, **padding, buffer_size=buffer_size)  # type: ignore[arg-type]
+        )
+
+    def pack(
+        self,
+        length: int,
+        input_columns: Columns,
+        *,
+        mode: Literal["split", "whole"] = "split",
+        pad_value: float | Mapping[str, float] = 0,
+        drop_remainder: bool = False,
+    ) -> "Dataset":
+        """Rows of `length` tokens, each made of one or more documents. No token is lost.
+
+        The result has `input_columns`, and two more of int32. ``segment_ids`` numbers the documents
+        in a row from 1, with 0 for padding. ``positions`` counts from 0 in each segment. Other
+        columns are dropped.
+
+        Args:
+            input_columns: Vectors that are equally long in each document, such as ids and labels.
+            mode: ``"split"`` joins documents in order and cuts wherever a row is full, so only the
+                last row is padded. ``"whole"`` cuts only a document that is longer than a row, and
+                reorders about 128 rows' worth at a time so that little is padding.
+            pad_value: One for all columns, or a dict by column, in which the default is 0.
+            drop_remainder: With ``"split"``, drop the last row if it is not full.
+
+        Example:
+            >>> documents = ds.GeneratorDataset([([1, 2],), ([3, 4, 5],)], "ids", shuffle=False)
+            >>> [(ids.tolist(), segments.tolist()) for ids, segments, _ in documents.pack(3, "ids")]
+            [([1, 2, 3], [1, 1, 2]), ([4, 5, 0], [1, 1, 0])]
+        """
+        return self._then(
+            Pack(
+                self._node,
+                length,
+                input_columns,
+                mode=mode,
+                pad_value=pad_value,
+                drop_remainder=drop_remainder,
+            )
+        )
+
     def cache(
         self, folder: str | os.PathLike[str] | None = None, *, max_bytes: int | None = None
     ) -> "Dataset":
@@ -699,8 +771,14 @@ class Dataset:
         *,
         stays_exhausted: bool = False,
         channel: Channel | None = None,
+        current: settings.Settings | None = None,
     ) -> DatasetIterator[Any]:
-        root = self._checked_node()
+        def twin(node: Node, epochs: int, current: settings.Settings) -> DatasetIterator[Any]:
+            other = Dataset(node)
+            other._declared = declared
+            return other._iterator(given_format, epochs, columns, device, depth, current=current)
+
+        root, given_format, declared = self._checked_node(), row_format, self._declared
         if columns is not None:
             root = Project(root, columns)
         if device is not None:
@@ -712,7 +790,14 @@ class Dataset:
         elif depth is not None:
             raise ValueError("device_queue_depth needs a device")
         return DatasetIterator(
-            self._node, root, self._clock, row_format, num_epochs, stays_exhausted=stays_exhausted
+            self._node,
+            root,
+            self._clock,
+            row_format,
+            num_epochs,
+            stays_exhausted=stays_exhausted,
+            twin=twin,
+            current=current,
         )
 
     def _sink_iterator(
@@ -744,6 +829,30 @@ def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
     """
     parts = _checked_datasets(datasets)
     return Dataset(Zip([part._node for part in parts]), parts)
+
+
+def mix(
+    datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, stop: Stop = "first"
+) -> Dataset:
+    """Interleave datasets that have the same columns, by weights that hold in every stretch.
+
+    A dataset with no rows is an error, unless its weight is 0: then it is not read. A restored
+    iterator may have other weights than the saved one had.
+
+    Args:
+        weights: Each dataset's share of the rows, in any unit. By default they are equal.
+        stop: ``"first"`` ends when a dataset has no row for its turn. ``"all"`` ends when each has
+            been seen once, and repeats the short ones. ``"drain"`` gives each row once, and goes on
+            without a dataset that has run out. ``"never"`` repeats them all. A shuffled dataset is
+            shuffled anew each time that it repeats.
+
+    Example:
+        >>> ones, twos = ds.NumpySlicesDataset([1] * 6, "x"), ds.NumpySlicesDataset([2] * 9, "x")
+        >>> [int(x) for (x,) in ds.mix([ones, twos], [3, 1])]
+        [1, 1, 2, 1, 1, 1, 2, 1]
+    """
+    parts = _checked_datasets(datasets)
+    return Dataset(Mix([part._node for part in parts], weights, stop=stop), parts)
 
 
 class NotSampleable(TypeError, AttributeError):

@@ -221,6 +221,11 @@ PIPELINES = {
     "map rows in batches": lambda: numbers().map_rows(dict, batch_size=4),
     "pipe": lambda: numbers().pipe(iter),
     "unbatch": lambda: numbers().batch(3).unbatch(),
+    "mix": lambda: ds.mix([numbers(), numbers().skip(3)], [3, 1], stop="all"),
+    "pack": lambda: ds.GeneratorDataset(ragged, "x").pack(4, "x", mode="whole", pad_value={"x": 7}),
+    "batch by tokens": lambda: ds.GeneratorDataset(ragged, "x").batch_by_tokens(
+        16, "x", mask_columns={"x": "mask"}
+    ),
     "collated batch": lambda: numbers().batch(3, collate_fn=summed),
     "padded on the left": lambda: ds.GeneratorDataset(ragged, "x").padded_batch(
         2, pad_side="left", mask_columns={"x": "mask"}

@@ -6,7 +6,7 @@ from typing import Any
 
 from streamds.checkpoint import resharding
 from streamds.checkpoint.fingerprint import differences, fingerprint
-from streamds.checkpoint.state import IteratorPosition, Json, State
+from streamds.checkpoint.state import TAKEN_OVER, IteratorPosition, Json, State
 from streamds.core.errors import InputError
 from streamds.graph.row_maps import OneToOne
 from streamds.graph.selection import Selection
@@ -60,10 +60,25 @@ class Checkpointer:
         state = State.from_json(saved)
         self._summarize(self._pipeline)
         self._summarized_in = None
+        if TAKEN_OVER in saved and resharding.is_needed(state.share, self._share):
+            raise InputError(f"the state has rows that only its rank was to give; {resharding.ALL}")
         try:
             return self._adapted(state)
         except (AttributeError, IndexError, KeyError, TypeError) as error:
             raise InputError(f"the state is damaged: {error!r}") from None
+
+    def one_for_all(self, ranks: list[tuple[Json, State]]) -> Json | None:
+        """Of every rank's states, one that is enough for this rank, if there is one."""
+        for saved, state in ranks:
+            if state.share.shards == self._share.shards:
+                return saved
+        places = {(state.position.epochs_done, state.position.rows) for _, state in ranks}
+        shares = [self._share, *(state.share for _, state in ranks)]
+        is_plain = len(places) == 1 and not any(TAKEN_OVER in saved for saved, _ in ranks)
+        can_move = all(share.items_per_row for share in shares) and not any(
+            resharding.is_rerun(state.position, state.share) for _, state in ranks
+        )
+        return ranks[0][0] if is_plain and can_move else None
 
     def _summarize(self, pipeline: list[Json]) -> None:
         """A user's source may have another length in each epoch."""

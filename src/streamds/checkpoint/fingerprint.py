@@ -18,11 +18,11 @@ from streamds.serialization.describing import Description
 _MODE = "error_samples_mode"
 _MOST_ITEMS = 16
 _MOST_CHARACTERS = 64
-# They change speed, or only where the same data is found.
+# They change speed or where the same data is found, or may be changed on restoring.
 _LEFT_OUT = frozenset(
     """callback children dataset_dir dataset_files error_budget error_samples_mode executor
     executor_options folder max_bytes num_parallel_workers offload op_type python_multiprocessing
-    retries retry_backoff storage_options streamds_format timeout""".split()  # noqa: SIM905
+    retries retry_backoff storage_options streamds_format timeout weights""".split()  # noqa: SIM905
 )
 
 

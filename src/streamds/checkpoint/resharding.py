@@ -16,6 +16,7 @@ from streamds.samplers.chain import SamplerChain
 
 # A bad row gives way to the good one before it, which is sought among so many.
 _ROWS_REDONE = 16
+ALL = "pass the list of all ranks' states"
 
 
 def share_of(graph: Stage) -> Share:
@@ -53,8 +54,7 @@ def require_possible(then: Share, graph: Stage) -> None:
         raise InputError(
             "the state was saved with another num_shards or shard_id, and this pipeline can only "
             f"resume its own: {obstacle or 'the one that was saved could not change ranks'}. "
-            "Changing ranks needs a source with random access, followed only by map, project, "
-            "rename and batch"
+            f"To change ranks, {ALL}"
         )
 
 
@@ -68,15 +68,19 @@ def common_part(pipeline: list[Json], share: Share) -> list[Json]:
     return [*(op | {"batch_size": None} for op in ops), source | {"sampler": sampler}]
 
 
+def is_rerun(position: IteratorPosition, share: Share) -> bool:
+    """Whether the pass has each rank's rows in an order that follows the rank's own seed."""
+    epoch = position.epoch
+    return bool(share.shards) and share.is_shuffled and epoch.number != epoch.agreed_number
+
+
 def moved_position(position: IteratorPosition, then: Share, now: Share) -> IteratorPosition:
     """The position for this rank."""
     epoch = position.epoch
     is_alike = then._replace(shards=then.shards[:1]) == now._replace(shards=now.shards[:1])
     if not position.has_begun:
         return position
-    # Such a pass has each rank's share in an order that follows the rank's own seed.
-    is_rerun = then.shards and then.is_shuffled and epoch.number != epoch.agreed_number
-    if is_rerun and not (is_alike and epoch.seed == epoch.agreed_seed):
+    if is_rerun(position, then) and not (is_alike and epoch.seed == epoch.agreed_seed):
         raise InputError(
             "this state can be loaded only by the rank that saved it, since each rank had "
             "reshuffled its own rows; call set_epoch before each epoch, or use one iterator for all"

@@ -15,6 +15,7 @@ from streamds.runtime.pass_log import BadRowLog, PassLog
 
 FORMAT = 2
 FORMAT_KEY = "streamds_state_format"
+TAKEN_OVER = "taken_over"  # The key of a `shares.Deal`.
 
 Json: TypeAlias = dict[str, Any]
 
@@ -178,6 +179,7 @@ def _log_to_json(log: PassLog) -> Json:
     described = {
         "ended": log.ended,
         "reached": log.reached,
+        "settled": log.settled,
         "marks": log.marks,
         "own": log.own,
         "points": [log.points[output][:4] for output in sorted(log.points)],
@@ -201,6 +203,7 @@ def _log(saved: Json) -> PassLog:
         BadRowLog(get("skipped", []), get("replaced", []), tuple(get("forgotten", (0, 0, 0)))),
         {(index, lap): _log(each) for index, lap, each in get("below", ())},
         {tuple(key): _log(each) for key, each in get("unplaced", ())},
+        settled=get("settled"),
     )
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 Role: TypeAlias = Literal[
     "map",
@@ -73,6 +73,22 @@ class Carrier:
     def carried(self, column: str, before: tuple[str, ...]) -> str | None:
         """Such a column's name afterwards, or None for any other. `before` may yet be empty."""
         return column
+
+
+class Shardable(ABC):
+    """An op that can pick one rank's rows."""
+
+    @abstractmethod
+    def with_shard(self, shard: tuple[int, ...]) -> Self:
+        """A copy for that (num_shards, shard_id), or for () one that gives all rows."""
+
+
+class HoldsState(ABC):
+    """An op whose user's object may keep a position, and then serves one iterator at a time."""
+
+    @abstractmethod
+    def with_own_object(self) -> Self:
+        """A copy, with a copy of any such object."""
 
 
 class Sampled(ABC):

@@ -1,33 +1,34 @@
 """The iterator that ``create_dict_iterator`` and ``create_tuple_iterator`` return."""
 
 import asyncio
+import functools
 import os
 import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from streamds.checkpoint.state import IteratorPosition
+from streamds.checkpoint.state import TAKEN_OVER, IteratorPosition
 from streamds.core import checks, settings
 from streamds.core.error_policy import BadRow
 from streamds.core.errors import InputError, PipelineError
+from streamds.core.settings import Settings
 from streamds.graph import facts
 from streamds.graph.node import Node
-from streamds.graph.request import Request
-from streamds.graph.selection import Selection
-from streamds.iterators.epochs import EpochClock, Tally
+from streamds.iterators.epochs import EpochClock
+from streamds.iterators.progress import Progress
 from streamds.iterators.rows import RowFormat
 from streamds.runtime import counting
 from streamds.runtime.pass_log import PassLog
-from streamds.runtime.queues import Delivery
 from streamds.runtime.run import Run, announce
 from streamds.runtime.stage import Stage
 
 if TYPE_CHECKING:
     from streamds.checkpoint.checkpointer import Checkpointer
+    from streamds.checkpoint.shares import Deal
+    from streamds.iterators.takeover import Resume, Takeover
 
 RowT = TypeVar("RowT")
 
@@ -58,11 +59,20 @@ class DatasetIterator(Generic[RowT]):
         num_epochs: int,
         *,
         stays_exhausted: bool = False,
+        twin: "Callable[[Node, int, Settings], DatasetIterator[RowT]] | None" = None,
+        current: Settings | None = None,
     ) -> None:
-        """`graph` is the dataset's, and `root` has the iterator's own ops on top of that."""
+        """`graph` is the dataset's, and `root` has the iterator's own ops on top of that.
+
+        `twin` makes an iterator like this one, for another graph, number of epochs and settings.
+        """
         if checks.is_integer(num_epochs) and num_epochs == 0:
             raise InputError("num_epochs must be -1 (no limit) or at least 1, got 0")
-        epochs, current = checks.count_or_all("num_epochs", num_epochs), settings.current()
+        epochs = checks.count_or_all("num_epochs", num_epochs)
+        current = current or settings.current()
+        self._twin = twin
+        self._takeover: Takeover | None = None
+        self._skipped_in_takeover: list[BadRow] = []
         self._graph = graph
         self._revisions = facts.revisions(graph)
         self._tally = clock.tally(current)
@@ -79,7 +89,7 @@ class DatasetIterator(Generic[RowT]):
 
     def _use(self, run: Run) -> None:
         self._run = run
-        self._progress = _Progress(run, self._tally)
+        self._progress = Progress(run, self._tally)
         self._rows: deque[RowT] = deque()
         self._is_async: bool | None = None
         self._pid = 0
@@ -98,6 +108,8 @@ class DatasetIterator(Generic[RowT]):
 
     def __next__(self) -> RowT:
         if self._is_async is not False or self._pid != os.getpid():
+            if self._is_taking_over():
+                return self._taken_over(self._takeover.next(), StopIteration)  # type: ignore[union-attr]
             self._start(is_async=False)
         run = self._run
         asked = time.monotonic() if run.listeners else 0.0
@@ -121,6 +133,8 @@ class DatasetIterator(Generic[RowT]):
 
     async def __anext__(self) -> RowT:
         if self._is_async is not True or self._pid != os.getpid():
+            if self._is_taking_over():
+                return self._taken_over(await self._takeover.anext(), StopAsyncIteration)  # type: ignore[union-attr]
             self._start(is_async=True)
         run = self._run
         asked = time.monotonic() if run.listeners else 0.0
@@ -156,43 +170,46 @@ class DatasetIterator(Generic[RowT]):
 
         In the middle of an epoch it may include some that have only been prefetched.
         """
-        return self._progress.bad_rows()
+        taken_over = self._takeover.skipped if self._takeover else self._skipped_in_takeover
+        return taken_over + self._progress.bad_rows()
 
     def state_dict(self) -> dict[str, Any]:
         """Where the iterator stands, as JSON data. Rows that are only prefetched do not count.
 
         The first call looks at the source's files, and may block. Later ones are quick.
         """
-        return self._save(self._position())
+        state = self._save(self._position())
+        return state if self._takeover is None else state | {TAKEN_OVER: self._takeover.to_json()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
         """Do from now on what the iterator that gave `state` would have done next.
 
         A state from another pipeline, or from other files, is a ValueError that names the
         difference. Of your functions only the names are compared. Workers, executors and the
         device may differ.
-        """
-        from streamds.checkpoint.checkpointer import load_run_states
 
+        Given a list of every rank's state, it carries on with any number of ranks: in the rest of
+        the epoch, each row that those ranks had yet to give comes once.
+        """
         if self._closed:
             raise RuntimeError("this iterator is closed; create a new one")
         self._check_process()
-        accepted = self._checkpointer().accept(state)
-        self._go_to(accepted.position)
-        log = accepted.log
-        for _ in self._own_ops():
-            log = PassLog(below={(0, 0): log})
-        self._run.restore_log(accepted.position.epoch.number, log)
-        load_run_states(self._graph_stage(), accepted)
-        self._tally.follow(accepted.position)
+        if isinstance(state, list | tuple):
+            self._load_all(state)
+        else:
+            self._load(state)
 
     def close(self) -> None:
         """Stop the pipeline. After a plain ``for``, wait up to a second for it to clean up."""
+        for each in self._takeover.iterators if self._takeover else ():
+            each.close()
         if self._stop():
             self._run.join()
 
     async def aclose(self) -> None:
         """Stop the pipeline and wait for it to clean up."""
+        for each in self._takeover.iterators if self._takeover else ():
+            await each.aclose()
         if self._stop():
             await self._run.ajoin()
 
@@ -210,6 +227,59 @@ class DatasetIterator(Generic[RowT]):
 
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; create one from the dataset")
+
+    def _load(self, state: Any) -> None:
+        from streamds.checkpoint.checkpointer import load_run_states
+        from streamds.checkpoint.shares import Deal
+
+        accepted = self._checkpointer().accept(state)
+        self._begin_at(accepted.position, Deal.of(state))
+        log = accepted.log
+        for _ in self._own_ops():
+            log = PassLog(below={(0, 0): log})
+        self._run.restore_log(accepted.position.epoch.number, log)
+        load_run_states(self._graph_stage(), accepted)
+
+    def _load_all(self, states: Sequence[Any]) -> None:
+        from streamds.checkpoint import shares
+
+        ranks = shares.by_rank(states)
+        if (alone := self._checkpointer().one_for_all(ranks)) is not None:
+            return self._load(alone)
+        left, shard = shares.unfinished(ranks), shares.shard_of(self._graph_stage().info.shards)
+        saved, state = left[(shard or (1, 0))[1] % len(left)]
+        self._resumer()({key: saved[key] for key in saved if key != TAKEN_OVER}, 1)  # To check it.
+        position = IteratorPosition(state.position.epoch, state.position.epochs_done)
+        return self._begin_at(position, shares.dealt(ranks, shard))
+
+    def _begin_at(self, position: IteratorPosition, deal: "Deal | None") -> None:
+        """With a `deal`, this iterator's own run starts only with the epoch after."""
+        from streamds.iterators.takeover import Takeover
+
+        takeover = deal and Takeover(deal, self._resumer())
+        self._go_to(position)
+        for each in self._takeover.iterators if self._takeover else ():
+            each.close()
+        self._takeover, self._skipped_in_takeover = takeover, []
+        self._tally.follow(position)
+        if takeover is not None:
+            self._tally.mark_used(position.epoch.number)
+
+    def _resumer(self) -> "Resume":
+        from streamds.iterators.takeover import resumed
+
+        return functools.partial(resumed, self._graph, self._twin, self._run.root.settings)
+
+    def _is_taking_over(self) -> bool:
+        return self._takeover is not None and not self._closed
+
+    def _taken_over(self, found: list[RowT], end: type[Exception]) -> RowT:
+        if found:
+            return found[0]
+        assert self._takeover is not None
+        self._skipped_in_takeover, self._takeover = self._takeover.skipped, None
+        self._progress.position = self._progress.position.next_epoch()
+        raise end
 
     def _position(self) -> IteratorPosition:
         return self._progress.delivered(len(self._rows))
@@ -363,95 +433,3 @@ class Control:
 
     def state_at(self, position: IteratorPosition) -> dict[str, Any]:
         return self._iterator._save(position)
-
-
-class _Progress:
-    """Its `position` is where the current epoch was entered.
-
-    Attributes:
-        received: The rows that have left the run since then.
-        deliveries: How many chunks and epoch ends have left the run in all.
-        oldest: An earlier position than the consumer's that a state may yet be saved from.
-    """
-
-    def __init__(self, run: Run, tally: Tally) -> None:
-        self.run = run
-        self.started = False
-        self.received = self.deliveries = 0
-        self.oldest: IteratorPosition | None = None
-        self._tally = tally
-        self._position: IteratorPosition | None = None
-        self._has_ended = False
-        self._between_epochs = False
-
-    @property
-    def position(self) -> IteratorPosition:
-        # Asked for only now, so that an iterator which this one replaces has ended by then.
-        self._position = self._position or IteratorPosition(self._tally.next_epoch())
-        return self._position
-
-    @position.setter
-    def position(self, position: IteratorPosition) -> None:
-        self._position = position
-
-    @property
-    def is_finished(self) -> bool:
-        return self._position is not None and self._position.epochs_done == self.run.epochs
-
-    def bad_rows(self) -> list[BadRow]:
-        """Leaving out those of an epoch that has only been prefetched."""
-        if self._position is None:
-            return []
-        end = self._position.epoch.number + (not self._between_epochs)
-        found = (row for stage in self.run.root.walk()[::-1] for row in stage.bad_rows.copy())
-        return sorted((row for row in found if row.epoch < end), key=lambda row: row.epoch)
-
-    def start(self, *, on_this_loop: bool) -> None:
-        position = self.position
-        if self.is_finished or self.started:
-            return
-        self.run.leave_out(position.epochs_done)
-        first = Request(position.epoch, Selection(position.rows), dealt=position.dealt)
-        (self.run.start_here if on_this_loop else self.run.start_on_thread)(first)
-        self.started = True
-
-    def begin_epoch(self) -> None:
-        if self._between_epochs:
-            self.run.ask_for_epoch(self.position.epoch.number)
-            self._between_epochs = False
-
-    def trim_logs(self) -> None:
-        oldest, newer = (self.position, self.received) if self.oldest is None else (self.oldest, 0)
-        self.run.trim_logs(oldest.epoch.number, oldest.rows + newer)
-
-    def end_epoch(self, delivery: Delivery, asked: float) -> None:
-        self._mark_used()
-        following = self.position.next_epoch()
-        is_last = following.epochs_done == self.run.epochs
-        if is_last:
-            self.run.linger()
-        for listener in self.run.listeners:
-            listener.epoch_end(asked or time.monotonic(), time.monotonic())
-            if is_last:
-                listener.end()
-        if is_last:
-            self.run.join()
-        self._position, self.received, self.deliveries = following, 0, delivery.number
-        self._between_epochs = True
-
-    def end(self, *, for_good: bool = False) -> None:
-        """`for_good` also ends worker processes that are waiting for the next iterator."""
-        self._mark_used()
-        self._has_ended = True
-        for listener in self.run.listeners:
-            listener.end()
-        if self.started:
-            self.run.stop(even_lingering=for_good)
-
-    def delivered(self, held_back: int) -> IteratorPosition:
-        """The consumer's position, given how many of the received rows it has not had."""
-        return replace(self.position, rows=self.position.rows + self.received - held_back)
-
-    def _mark_used(self) -> None:
-        if self.started and not self._has_ended and (self.received or self.position.has_begun):
-            self._tally.mark_used(self.position.epoch.number)

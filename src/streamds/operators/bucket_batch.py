@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, Boxed, Cell, cells_bytes, kind_of
+from streamds.core.cells import Array, Cell, cells_bytes, kind_of
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, cells_of, copied, first_cell
+from streamds.core.columns import cells_of, copied, first_cell
 from streamds.core.errors import InputError
-from streamds.core.ragged import Ragged
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import WorkerSpec
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent
-from streamds.operators.shared.padding import Padding, Side, collate, pad_chunk
+from streamds.operators.shared.padding import Padding, Side, collate, lengths_of, pad_chunk
 from streamds.operators.shared.per_row import PerRow
 from streamds.runtime.passes import Pass
 from streamds.workers.steps import Steps
@@ -139,7 +138,7 @@ class BucketBatch(PerRow):
                 yield chunk
             return
         async for chunk in pieces:
-            lengths = _lengths(chunk.columns[self.column_names[0]])
+            lengths = lengths_of(chunk.columns[self.column_names[0]])
             if len(lengths):
                 measured = chunk[: len(lengths)]
                 yield measured.with_columns({**measured.columns, _LENGTH: lengths})
@@ -204,25 +203,6 @@ def _gather(batches: Iterator[_Batch], ready: list[_Batch], room: int) -> bool:
         if room <= 0:
             return True
     return False
-
-
-def _lengths(column: Column) -> Array:
-    """The size of each cell's first axis, up to the first cell that is no array or list."""
-    if isinstance(column, Ragged):
-        return column.lengths
-    if isinstance(column, np.ndarray):
-        return np.full(len(column), column.shape[1] if column.ndim > 1 else 0)
-    lengths = itertools.takewhile(lambda length: length >= 0, map(_first_axis, column))
-    return np.fromiter(lengths, np.int64)
-
-
-def _first_axis(cell: Cell) -> int:
-    value = cell.value if isinstance(cell, Boxed) else cell
-    if isinstance(value, list | tuple):
-        return len(value)
-    if isinstance(value, int | float | str | bytes):
-        return 0
-    return (*value.shape, 0)[0] if hasattr(value, "shape") else -1
 
 
 def _checked_length(length: Any) -> int:

@@ -1,35 +1,36 @@
 """concat: one dataset after another."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, Boxed, kind_of
+from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
-from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
 from streamds.core.order import Order
 from streamds.graph.facts import is_endless
 from streamds.graph.node import Chunks, Names, Node
-from streamds.graph.parts import Sampled
+from streamds.graph.parts import Sampled, Shardable
 from streamds.graph.request import Hints
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import Groups, Parts
 from streamds.graph.selection import Selection
+from streamds.operators.shared.parts import SameKinds, interleaved, other_columns
 from streamds.runtime import chunk_sizer
 from streamds.runtime.counting import acount, known_size
 from streamds.runtime.cursor import Cursor
 from streamds.runtime.passes import Pass
 from streamds.runtime.subpipelines import EndToEnd, hand_on_threads
-from streamds.samplers.uniform import DistributedSampler, RandomSampler
+from streamds.samplers.uniform import DistributedSampler, RandomSampler, with_shard
 
 _MOST_NESTED = 16
 _ROWS_A_POINT = 512
 
 
-class Concat(Node, Sampled):
+class Concat(Node, Sampled, Shardable):
     name = "Concat"
     inline = True
 
@@ -57,13 +58,15 @@ class Concat(Node, Sampled):
         self.sampler = sampler
         self.revision += 1
 
+    def with_shard(self, shard: tuple[int, ...]) -> Self:
+        other = copy.copy(self)
+        other.sampler = with_shard(self.sampler, shard) if shard else None
+        return other
+
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):
             if names != inputs[0]:
-                raise InputError(
-                    f"dataset {index} has the columns {list(names)}, but dataset 0 has "
-                    f"{list(inputs[0])}; use project or rename to make them match"
-                )
+                raise other_columns(index, names, inputs[0])
         return inputs[0]
 
     def row_map(self) -> Parts:
@@ -83,7 +86,7 @@ async def _in_turn(current: Pass, row_map: Parts) -> Chunks:
     if row_map.shard:
         request = request.of(request.rows, Hints(request.hints.unread))
     wanted = row_map.before_sharding(current.rows)
-    parts, kinds = EndToEnd(current, wanted), _Kinds(current)
+    parts, kinds = EndToEnd(current, wanted), SameKinds(current)
     for index, part in enumerate(inputs[parts.first :], parts.first):
         async for chunk in parts.read(part, request, (index, 0), index, is_last=part is inputs[-1]):
             if kept := wanted.keep(kinds.checked(index, chunk)):
@@ -101,7 +104,7 @@ async def _mixed(current: Pass) -> Chunks:
     # A count may be left from another epoch, so a resumed run could not find the same again.
     counts = log.marks = log.marks or await _counts(current)
     order = await current.call(Order.shuffled, sum(counts), stage.info.order_key(current.request))
-    hints, kinds, ends = Hints(current.request.hints.unread), _Kinds(current), np.cumsum(counts)
+    hints, kinds, ends = Hints(current.request.hints.unread), SameKinds(current), np.cumsum(counts)
     cursors = [Cursor(current.read(hints, index=index)) for index in range(len(counts))]
     start = current.start or RestartPoint(0, [0] * len(counts), own=0)
     position, taken, turn = start.output, list(start.inputs), start.own
@@ -120,9 +123,7 @@ async def _mixed(current: Pass) -> Chunks:
                 continue
             current.note(RestartPoint(position, [*taken], own=int(turns[0])))
             now, parts = np.split(parts, [_turns_at_hand(parts[:_ROWS_A_POINT], cursors)])
-            pieces = [take(part, n) for part, n in enumerate(np.bincount(now).tolist()) if n]
-            places, turns = np.argsort(np.argsort(now, kind="stable")), turns[len(now) :]
-            rows = await current.compute(sum(p.nbytes for p in pieces), _arranged, pieces, places)
+            rows, turns = await interleaved(current, now, take), turns[len(now) :]
             yield rows.numbered_from(position)
             position += len(rows)
     for part, cursor in enumerate(cursors):
@@ -149,31 +150,3 @@ def _turns_at_hand(turns: Array, cursors: list[Cursor]) -> int:
             return count
         left[part] -= 1
     return len(turns)
-
-
-def _arranged(pieces: list[Chunk], places: Array) -> Chunk:
-    return Chunk.join(pieces)[places]
-
-
-class _Kinds:
-    """Checks that each part's first row has the types and ranks of the first row of all."""
-
-    def __init__(self, current: Pass) -> None:
-        self._current = current
-        self._expected: dict[str, str] = {}
-        self._seen: set[int] = set()
-
-    def checked(self, part: int, chunk: Chunk) -> Chunk:
-        if part not in self._seen:
-            self._seen.add(part)
-            for name, column in chunk.columns.items():
-                cell = first_cell(column)
-                if isinstance(cell, Boxed) or (
-                    getattr(cell, "shape", None) == (0,) and cell.dtype == float
-                ):
-                    continue  # An object may be of any kind, and an empty list is of none.
-                kind = kind_of(cell)
-                if kind != (expected := self._expected.setdefault(name, kind)):
-                    problem = f"column {name!r} is {kind} in dataset {part}, but {expected} before"
-                    raise self._current.row_failure(InputError(problem), chunk, 0)
-        return chunk

@@ -4,24 +4,23 @@ import copy
 import inspect
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from streamds.core import checks
 from streamds.core.callables import accepts, name_of
 from streamds.core.digests import deep_digest
-from streamds.core.errors import InputError, describe
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
-from streamds.graph.parts import OnDemand, RunState, WorkerSpec
+from streamds.graph.parts import HoldsState, OnDemand, RunState, WorkerSpec
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import ByContent, RowMap
 from streamds.operators.shared.plain_rows import plain_rows
 from streamds.operators.shared.row_stream import RowStream
 from streamds.runtime.passes import Pass
-from streamds.runtime.user_state import FREE_SECONDS, ROWS_TO_STATES, UserState, has_state
+from streamds.runtime.user_state import FREE_SECONDS, ROWS_TO_STATES, UserState, copy_of, has_state
 
 
-class Pipe(Node):
+class Pipe(Node, HoldsState):
     name = "Pipe"
     role = "pipe"
 
@@ -35,6 +34,11 @@ class Pipe(Node):
 
     def columns(self, inputs: list[Names]) -> Names:
         return ()
+
+    def with_own_object(self) -> Self:
+        other = copy.copy(self)
+        other.stage = copy_of(self.stage) if has_state(self.stage) else self.stage
+        return other
 
     def row_map(self) -> RowMap:
         return ByContent(by_order=True) if has_state(self.stage) else RowMap()
@@ -51,7 +55,7 @@ class Pipe(Node):
             stream: RowStream = _Replayed(current, stage)
         elif current.request.is_query:
             if user.owner is stage:  # Counting the rows must not move the user's object on.
-                user.owner = await current.call(_copy_of, stage)
+                user.owner = await current.call(copy_of, stage)
             stream = _Replayed(current, stage := user.owner)
         else:
             stream = _Resumed(current, user)
@@ -59,16 +63,6 @@ class Pipe(Node):
         async for chunk in stream.over(stage):
             yield chunk
             del chunk
-
-
-def _copy_of(stage: Any) -> Any:
-    try:
-        return copy.deepcopy(stage)
-    except Exception as error:
-        raise InputError(
-            f"this needs to read rows through a copy of {name_of(stage)}, so as not to change its "
-            f"state, and it cannot be copied: {describe(error)}"
-        ) from error
 
 
 class _Piped(RowStream):

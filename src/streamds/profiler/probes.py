@@ -47,6 +47,7 @@ class Totals(NamedTuple):
     misses: int
     starts: int
     start_seconds: float
+    part_rows: list[int]
 
 
 def totals_of(stage: Stage) -> Totals:
@@ -60,6 +61,7 @@ def totals_of(stage: Stage) -> Totals:
         counters.misses,
         counters.starts,
         counters.start_seconds,
+        [counters.part_rows[part] for part in range(len(stage.inputs))],
     )
 
 

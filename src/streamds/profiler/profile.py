@@ -41,6 +41,7 @@ class OpProfile:
         away_seconds, away_cpu: The parts of `steady`'s work and CPU that were its workers' own,
             if those are not its threads.
         hits, misses: The rows that a cache had, and did not have.
+        part_rows: The rows that a mix took from each of its `children`.
         starts, start_seconds: Its worker processes that began after the pipeline's first row, and
             the time that each took to be ready, summed.
         steps: The names of its functions, with none fused.
@@ -67,6 +68,7 @@ class OpProfile:
     away_cpu: float = 0.0
     hits: int = 0
     misses: int = 0
+    part_rows: list[int] = field(default_factory=list)
     starts: int = 0
     start_seconds: float = 0.0
     steps: list[str] = field(default_factory=list)

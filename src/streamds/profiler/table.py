@@ -45,9 +45,12 @@ def cells(pipeline: PipelineProfile, op: OpProfile) -> list[str]:
 
 
 def function_lines(op: OpProfile) -> Iterator[str]:
-    """The time per row in each of an op's functions, and in reading files, or a cache's hits."""
+    """The time per row in each of an op's functions and files, a cache's hits or a mix's shares."""
     if lookups := op.hits + op.misses:
         return iter([f"hits: {op.hits:,} of {lookups:,} rows ({op.hits / lookups:.0%})"])
+    if taken := sum(op.part_rows):
+        shares = enumerate(zip(op.children, op.part_rows, strict=False))
+        return (f"dataset {n} (id={child}): {rows / taken:.1%}" for n, (child, rows) in shares)
     rows = max(op.total.rows, 1)
     times = op.step_seconds or dict.fromkeys(op.functions[:1], op.total.work)
     if op.is_remote and op.steady.rows:

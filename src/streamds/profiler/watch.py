@@ -1,6 +1,7 @@
 """Following one run, and adding what it does to its pipeline's profile."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable
 
@@ -115,6 +116,9 @@ class Watch:
             op.executor = stage.workers.executor  # It may have fallen back on a thread.
             op.hits += now.hits - before.hits
             op.misses += now.misses - before.misses
+            if any(now.part_rows):
+                counts = itertools.zip_longest(op.part_rows, now.part_rows, before.part_rows)
+                op.part_rows = [(total or 0) + rows - was for total, rows, was in counts]
             if done.rows and (is_scalable := has_scalable_image(stage)) is not None:
                 op.scalable_samples = [
                     op.scalable_samples[0] + 1,

@@ -125,6 +125,7 @@ class OpCounters:
         self.awaited = Activity(self)
         self.rows = 0
         self.hits = self.misses = 0  # A cache's.
+        self.part_rows: Counter[int] = Counter()  # A mix's.
         self.starts, self.start_seconds = 0, 0.0  # Of worker processes.
         self.watchers = 0
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS)
@@ -155,6 +156,10 @@ class OpCounters:
         self.charge(Cost(cost.seconds), kind="lent")
         borrower.charge(cost)
         borrower.charge(Cost(cost.seconds), kind="borrowed")
+
+    def count_part(self, part: int, rows: int) -> None:
+        with self._lock:
+            self.part_rows[part] += rows
 
     def count_lookups(self, rows: int, *, are_hits: bool) -> None:
         with self._lock:

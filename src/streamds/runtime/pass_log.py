@@ -93,6 +93,8 @@ class PassLog:
         unplaced: Logs from a state of format 1, by the number of an op in the graph from here down
             and the laps above it. They wait here until a subpipeline has been made.
         is_final: Whether it had ended when the state was saved, so that no row may move.
+        settled: For an op that sets it to 0, how many of its rows had had their effect on what was
+            delivered when the state was saved. Later ones may change.
         row_map: Its op's, once the pass has begun in this run.
     """
 
@@ -105,6 +107,7 @@ class PassLog:
     below: dict[PassKey, "PassLog"] = field(default_factory=dict)
     unplaced: dict[tuple[int, ...], "PassLog"] = field(default_factory=dict)
     is_final: bool = False
+    settled: int | None = None
     row_map: RowMap | None = None
     _mends_rows: bool = False
 
@@ -162,34 +165,42 @@ class PassLog:
                 log._drop_points(lambda output: output > 0)
         needs = self._needs(starts, self.reached)
         kept = {point.output for point, _ in needs.points}
-        latest, last_key = max(kept, default=0), max(needs.below, default=(-1, 0))
+        latest = max(kept, default=0)
         self._drop_points(lambda output: output < latest and output not in kept)
         for key, log in self.below.copy().items():
             if key in needs.below:
                 log.trim(needs.below[key])
-            elif key < last_key:
+            elif needs.is_past(key):
                 self.below.pop(key, None)
 
-    def saved(self, starts: Selection | None, *, with_length: bool = False) -> "PassLog":
-        """A copy of what it takes to start at these positions or, for None, of everything."""
+    def saved(
+        self, starts: Selection | None, *, with_length: bool = False, is_exact: bool = True
+    ) -> "PassLog":
+        """A copy of what it takes to start at these positions or, for None, of everything.
+
+        Args:
+            is_exact: Whether no row from `starts.start` on has had an effect on those delivered.
+        """
         kept = PassLog(self.ended, self.reached, [*self.marks], self.own.copy())
-        kept.unplaced, row_map = self.unplaced, self.row_map
+        kept.unplaced, kept.settled, row_map = self.unplaced, self.settled, self.row_map
         if starts is None or row_map is None:  # It has not begun, and is as a state had it.
             kept.points = {at: point.nearest(at) for at, point in self.points.copy().items()}
             kept.bad_rows = self.bad_rows.since(0)
             kept.below = {key: log.saved(None) for key, log in self.below.copy().items()}
             return kept
         needs = self._needs(starts, kept.reached)
+        if self.settled is not None:
+            kept.settled = max(self.settled, starts.start if is_exact else kept.reached)
+        is_exact = is_exact and needs.is_exact
         if not (with_length or self._mends_rows):
             kept.ended, kept.reached = False, min(kept.reached, starts.start)
         for point, position in needs.points:
             kept.note(point.nearest(position))
         kept.bad_rows = self.bad_rows.since(needs.first)
-        last_key = max(needs.below, default=(-1, 0))
         for key, log in self.below.copy().items():
-            if key in needs.below or key > last_key:  # Later passes start at their tops.
-                below = needs.below.get(key, Selection())
-                kept.below[key] = log.saved(below, with_length=row_map.seeks_by_length)
+            if not needs.is_past(key):  # Later passes start at their tops.
+                below, by_length = needs.below.get(key, Selection()), row_map.seeks_by_length
+                kept.below[key] = log.saved(below, with_length=by_length, is_exact=is_exact)
         return kept
 
     def _needs(self, starts: Selection, reached: int) -> "_Needs":
@@ -202,8 +213,9 @@ class PassLog:
         found = list(zip(self.points_before(positions), positions, strict=True))
         points = [(point, position) for point, position in found if point is not None]
         below: defaultdict[PassKey, set[int]] = defaultdict(set)
+        is_exact = not (self._mends_rows and positions[-1] < starts.start)
         if not points and (inputs := self.row_map.inputs_for(_selection(positions))) is not None:
-            return _Needs(positions[0], [], dict.fromkeys(self.below.copy(), inputs))
+            return _Needs(positions[0], [], dict.fromkeys(self.below.copy(), inputs), is_exact)
         for point, position in points:
             for key, start in self.row_map.starts_below(point.nearest(position), position):
                 below[key].add(start)
@@ -212,7 +224,11 @@ class PassLog:
                     below[key].add(log.reached)
         for key in self.below.copy() if len(points) < len(found) else ():
             below[key].add(0)
-        return _Needs(positions[0], points, {key: _selection(sorted(below[key])) for key in below})
+        last, position = found[-1]
+        is_at_point = last.nearest(position).output == position if last else not position
+        is_exact = is_exact and is_at_point and not self.row_map.seeks_by_length
+        starts_below = {key: _selection(sorted(below[key])) for key in below}
+        return _Needs(positions[0], points, starts_below, is_exact)
 
     def _drop_points(self, is_unneeded: Callable[[int], bool]) -> None:
         for output in filter(is_unneeded, list(self.points)):
@@ -238,11 +254,18 @@ class _Needs(NamedTuple):
         first: The earliest row that the op must give.
         points: Each restart point that is needed, with the position that it is needed for.
         below: Where the passes below must be able to start.
+        is_exact: Whether the op had used none of their rows from the last of those starts on.
     """
 
     first: int
     points: list[tuple[RestartPoint, int]]
     below: dict[PassKey, Selection]
+    is_exact: bool
+
+    def is_past(self, key: PassKey) -> bool:
+        """Whether a pass comes before those that are needed: of its own input, if any is."""
+        own = [each for each in self.below if each[0] == key[0]]
+        return key not in self.below and key < max(own or self.below, default=(-1, 0))
 
 
 def _selection(ascending: list[int]) -> Selection:

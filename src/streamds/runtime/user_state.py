@@ -4,15 +4,16 @@ Such objects follow several conventions, and some states do not work at all. So 
 has digests of the rows around it, and a way of resuming is kept only if it gives the right row.
 """
 
+import copy
 import inspect
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from streamds.core.callables import is_async
+from streamds.core.callables import is_async, name_of
 from streamds.core.digests import deep_digest
-from streamds.core.errors import describe
+from streamds.core.errors import InputError, describe
 from streamds.core.json_values import from_json, to_json
 from streamds.core.memos import memo_for
 from streamds.graph.parts import OnDemand
@@ -50,6 +51,16 @@ class _Loads:
     passes_ended = 0
     pending: _Left | None = None
     resumed_with: tuple[int | None, Any] | None = None
+
+
+def copy_of(owner: Any) -> Any:
+    try:
+        return copy.deepcopy(owner)
+    except Exception as error:
+        raise InputError(
+            f"this needs to read rows through a copy of {name_of(owner)}, so as not to change its "
+            f"state, and it cannot be copied: {describe(error)}"
+        ) from error
 
 
 class UserState(OnDemand):

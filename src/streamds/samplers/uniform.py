@@ -115,6 +115,21 @@ class DistributedSampler(BuiltinSampler):
         return Order(length, lambda at: (first + at * step) % count).first(self.num_samples)
 
 
+def with_shard(sampler: Any, shard: tuple[int, ...]) -> Any:
+    """The sampler that a source would have with that shard. Any other kind stays as it is."""
+    if type(sampler) not in (SequentialSampler, RandomSampler, DistributedSampler):
+        return sampler
+    shuffles = getattr(sampler, "shuffle", type(sampler) is RandomSampler)
+    other: BuiltinSampler
+    if shard:
+        offset = min(getattr(sampler, "offset", -1), shard[0])
+        other = DistributedSampler(shard[0], shard[1], shuffles, sampler.num_samples, offset)
+    else:
+        other = (RandomSampler if shuffles else SequentialSampler)(num_samples=sampler.num_samples)
+    other.child_sampler = sampler.child_sampler
+    return other
+
+
 def _shuffles(shuffle: Any) -> bool:
     mode = checked_shuffle_mode(shuffle)
     if mode in (Shuffle.FILES, Shuffle.INFILE):

@@ -128,7 +128,7 @@ def pad_chunk(rows: Chunk, names: Names, size: int, padding: Padding) -> dict[st
             padding.info.get(name, None if padding.info else (None, None)),
         )
         if isinstance(column, Ragged) and entry is not None and entry[0] in (None, (None,)):
-            fill = _fill(name, entry[1], column.flat.dtype)
+            fill = checked_fill(name, entry[1], column.flat.dtype)
             columns[name], masks[name] = _pad_vectors(column, size, fill, padding.side)
         elif isinstance(column, np.ndarray) and (
             entry is None or not (entry[0] or column.ndim > 1)
@@ -163,6 +163,25 @@ def _pad_vectors(
         return [flat[start:end].reshape(size, (end - start) // size) for start, end in spans]
 
     return batches(padded), batches(mask)
+
+
+def lengths_of(column: Column, of_scalars: int = 0) -> Array:
+    """Each cell's first axis, up to the first cell that has none. For -1, scalars have none."""
+    if isinstance(column, Ragged):
+        return column.lengths
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        return np.full(len(column), column.shape[1])
+    lengths = (_first_axis(cell, of_scalars) for cell in cells_of(column))
+    return np.fromiter(itertools.takewhile(lambda length: length >= 0, lengths), np.int64)
+
+
+def _first_axis(cell: Cell, of_scalars: int) -> int:
+    value = cell.value if isinstance(cell, Boxed) else cell
+    if isinstance(value, list | tuple):
+        return len(value)
+    if isinstance(value, int | float | str | bytes):
+        return of_scalars
+    return (*value.shape, of_scalars)[0] if hasattr(value, "shape") else -1
 
 
 class _PaddedBatch:
@@ -223,7 +242,7 @@ class _PaddedBatch:
             return self._arrays(name, list(rows), (width,), value)
         steps = np.arange(width or longest)
         mask = (steps if self._padding.side == "right" else steps[::-1]) < lengths[:, np.newaxis]
-        batch = np.full(mask.shape, _fill(name, value, rows.flat.dtype))
+        batch = np.full(mask.shape, checked_fill(name, value, rows.flat.dtype))
         batch[mask], self._masks[name] = rows.flat, mask
         return batch
 
@@ -234,7 +253,7 @@ class _PaddedBatch:
             axis or most for axis, most in zip(shape or [None] * len(longest), longest, strict=True)
         ]
         texts = is_text(first := max(arrays, key=np.size)) and type_name(first)
-        fill = _text_fill(name, value, texts) if texts else _fill(name, value, first.dtype)
+        fill = _text_fill(name, value, texts) if texts else checked_fill(name, value, first.dtype)
         batch = np.full((len(arrays), *target), fill)
         mask = np.zeros(batch.shape[:2], bool)
         for index, array in enumerate(arrays):
@@ -308,7 +327,7 @@ def _text_fill(name: str, value: Any, kind: str) -> Array:
     return np.array(value or empty, object)
 
 
-def _fill(name: str, value: Any, dtype: DType) -> Array:
+def checked_fill(name: str, value: Any, dtype: DType) -> Array:
     dtype = dtype.newbyteorder("=")
     if value is None:
         return np.zeros((), dtype)

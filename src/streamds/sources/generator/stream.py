@@ -1,10 +1,11 @@
 """A user's generator function or iterable, plain or async, as a source."""
 
+import copy
 import inspect
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from streamds.core import checks
 from streamds.core.chunk import Chunk
@@ -13,11 +14,11 @@ from streamds.core.digests import digest_of
 from streamds.core.errors import InputError
 from streamds.core.locks import CopyableLock
 from streamds.graph.node import Chunks
-from streamds.graph.parts import OnDemand, RunState
+from streamds.graph.parts import HoldsState, OnDemand, RunState
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime.passes import Pass
-from streamds.runtime.user_state import Reading, UserState, has_state
+from streamds.runtime.user_state import Reading, UserState, copy_of, has_state
 from streamds.sources.generator.row_shape import RowShape
 from streamds.workers.streams import stream_rows
 
@@ -32,7 +33,7 @@ _READ_TWICE_AT_ONCE = (
 _END = object()
 
 
-class UserStream(Source):
+class UserStream(Source, HoldsState):
     name = "Generator"
     role = "source"
 
@@ -53,6 +54,12 @@ class UserStream(Source):
 
     def run_state(self) -> RunState:
         return UserState(self.source) if has_state(self.source) else OnDemand()
+
+    def with_own_object(self) -> Self:
+        other = copy.copy(self)
+        other.source = copy_of(self.source) if has_state(self.source) else self.source
+        other._turns = _Turns()
+        return other
 
     def row_map(self) -> NoInput:
         return NoInput(self._size, can_restart=has_state(self.source), keeps_items=False)

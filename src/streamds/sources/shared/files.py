@@ -1,12 +1,14 @@
 """What every source that streams through files shares: file order, shards and shuffling."""
 
+import copy
 import functools
+import itertools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from streamds import storage
 from streamds.core import checks
@@ -21,6 +23,7 @@ from streamds.core.randomness import bits, derive_key
 from streamds.core.settings import Settings
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.graph.node import Chunks, Names
+from streamds.graph.parts import Shardable
 from streamds.graph.request import Epoch
 from streamds.graph.restart_points import RestartPoint
 from streamds.graph.row_maps import NoInput, Size
@@ -89,7 +92,7 @@ class FileSelection:
         )
 
 
-class FileSource(Source):
+class FileSource(Source, Shardable):
     """A source whose files can only be read from the start. Its methods run on a thread."""
 
     may_be_empty: ClassVar[bool] = False
@@ -155,6 +158,11 @@ class FileSource(Source):
     @property
     def shard(self) -> tuple[int, ...]:
         return self.selection.shard
+
+    def with_shard(self, shard: tuple[int, ...]) -> Self:
+        other = copy.copy(self)
+        other.selection = replace(self.selection, shard=shard)
+        return other
 
     def row_map(self) -> NoInput:
         by_order, shuffles = self.shard or self.row_limit(), self.selection.shuffle
@@ -292,10 +300,7 @@ class FileSource(Source):
         num_shards, shard_id = self.shard
         if not self.selection.equal_rows:
             if len(files) < num_shards:
-                raise InputError(
-                    f"{len(files)} file(s) leave some of {num_shards} shards empty; "
-                    + _SHARE_ROWS_INSTEAD
-                )
+                return self._parts_of_files(files, self._share_number(epoch))
             return list(map(Span, files[self._share_number(epoch) :: num_shards]))
         counts = self._counts(files)
         wanted = -(-sum(counts) // num_shards)
@@ -305,6 +310,17 @@ class FileSource(Source):
             if taken:
                 spans.append(Span(path, skip, skip + taken))
             skip, wanted = max(skip - count, 0), wanted - taken
+        return spans
+
+    def _parts_of_files(self, files: list[str], share: int) -> list[Span]:
+        """An equal share of the files' bytes, as rows. Only the files that it has are counted."""
+        sizes = [max(storage.file_size(path), 1) * self.shard[0] for path in files]
+        width, spans = sum(sizes) // self.shard[0], []
+        for path, size, end in zip(files, sizes, itertools.accumulate(sizes), strict=True):
+            low, high = (min(max(n * width - end + size, 0), size) for n in (share, share + 1))
+            if low < high:
+                (rows,) = self._counts([path])
+                spans.append(Span(path, rows * low // size, rows * high // size))
         return spans
 
     def _counts(self, files: list[str]) -> list[int]:

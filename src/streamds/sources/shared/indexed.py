@@ -16,7 +16,7 @@ from streamds.core.errors import InputError
 from streamds.core.members import Members
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names
-from streamds.graph.parts import Sampled, WorkerSpec
+from streamds.graph.parts import Sampled, Shardable, WorkerSpec
 from streamds.graph.request import Epoch
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
@@ -27,12 +27,12 @@ from streamds.samplers.base import Keys, Sampler, chain_of
 from streamds.samplers.chain import SamplerChain
 from streamds.samplers.split_part import split_parts
 from streamds.samplers.subset import SubsetSampler
-from streamds.samplers.uniform import RandomSampler, SequentialSampler
+from streamds.samplers.uniform import RandomSampler, SequentialSampler, with_shard
 
 _PIECES_AT_ONCE = 4
 
 
-class IndexedSource(Source, Sampled):
+class IndexedSource(Source, Sampled, Shardable):
     """A source of `count` items, any of which `read` can fetch.
 
     Attributes:
@@ -87,6 +87,14 @@ class IndexedSource(Source, Sampled):
         kept = self.samplers if keep_current else ()
         self.samplers = (*kept, checked_sampler("new_sampler", sampler))
         self.revision += 1
+
+    def with_shard(self, shard: tuple[int, ...]) -> Self:
+        other, last = copy.copy(self), len(self.samplers) - 1
+        at = next((n for n, each in enumerate(self.samplers) if getattr(each, "shard", ())), last)
+        other.samplers = tuple(
+            with_shard(each, shard) if n == at else each for n, each in enumerate(self.samplers)
+        )
+        return other
 
     def split_into(self, members: list[Members], key: int, shuffled: bool) -> list[Self]:
         # Whatever the source's own order was drawn from, the parts go on being reshuffled.
