@@ -90,11 +90,11 @@ class Deal(NamedTuple):
                     _stripe(each["mine"]),
                     list(map(_stripe, each["given"])),
                     checks.integer("group", each["group"], 0),
-                    checks.integer("count", each["count"], 0),
+                    checks.integer("count", each["count"], 0, _ALL),
                 )
                 for each in saved["shares"]
             ]
-            return cls(checks.integer("digest", saved["digest"], 0), shares)
+            return cls(checks.integer("digest", saved["digest"], 0, _ALL), shares)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the state is damaged: {error!r}") from None
 
