@@ -54,6 +54,12 @@ def test_a_folder_with_no_data_is_refused(tmp_path):
         read(tree(tmp_path, "_SUCCESS"))
 
 
+def test_an_empty_path_is_not_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tree(tmp_path, "a.txt"))
+    with pytest.raises(ValueError, match="matches none"):
+        read("")
+
+
 def test_saved_rows_are_read_from_their_folder(tmp_path):
     ds.NumpySlicesDataset({"x": [1, 2, 3]}).save(str(tmp_path / "a.tfrecord"), 2, "tfrecord")
     assert sorted(values(ds.TFRecordDataset(tmp_path))) == [[1], [2], [3]]

@@ -46,7 +46,7 @@ def find_files(name: str, given: Any, options: storage.Options, suffixes: Sequen
     files: list[str] = []
     folders: dict[str, str] = {}
     for pattern, matches in zip(patterns, storage.matching_files(patterns), strict=True):
-        if not matches:
+        if pattern and not matches:  # An unset variable must not mean the current folder.
             below = _files_below(pattern)
             matches = _data_among(list(below), suffixes, pattern)
             folders |= {file: below[file] for file in matches}
