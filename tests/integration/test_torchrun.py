@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import streamds as ds
+from tests.integration.ranks import LOOPBACK, free_port, launch, on_loopback  # noqa: F401
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "train_data_parallel.py"
-LOOPBACK = "127.0.0.1"
 pytestmark = pytest.mark.timeout(600)  # Each rank imports a framework, slowly on busy cores.
 
 LOPSIDED = """
@@ -51,6 +50,24 @@ os.write(1, json.dumps({"rows": rows, "sampled": list(first.sampler)}).encode() 
 dist.destroy_process_group()
 """
 
+UNEQUAL = """
+import json, os
+import torch, torch.distributed as dist
+import streamds as ds
+from streamds.torch import equal_steps
+
+dist.init_process_group("gloo")
+data = ds.NumpySlicesDataset(list(range(20)), shuffle=False, **ds.this_shard())
+rows, epochs = data.filter(lambda x: x % 2 or x < 6).create_tuple_iterator(num_epochs=2), []
+for _ in range(2):
+    epochs.append([])
+    for (x,) in equal_steps(rows):
+        dist.all_reduce(torch.ones(1))
+        epochs[-1].append(int(x))
+os.write(1, json.dumps({"epochs": epochs}).encode() + b"\\n")
+dist.destroy_process_group()
+"""
+
 JAX_RANK = """
 import json, sys
 import jax
@@ -65,27 +82,6 @@ jax.distributed.initialize(
 )
 print(json.dumps([before, ds.this_shard(), xla_bridge.backends_are_initialized()]))
 """
-
-
-@pytest.fixture(autouse=True)
-def on_loopback(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-
-
-def free_port():
-    with socket.create_server((LOOPBACK, 0)) as server:
-        return server.getsockname()[1]
-
-
-def launch(ranks, *arguments):
-    """The JSON lines that the script prints."""
-    pytest.importorskip("torch")
-    torchrun = f"""-m torch.distributed.run --nproc-per-node {ranks} --local-addr {LOOPBACK}
-        --master-addr {LOOPBACK} --master-port {free_port()}""".split()
-    command = [sys.executable, *(torchrun if ranks > 1 else []), *arguments]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
 def rows_by(key, lines):
@@ -125,6 +121,17 @@ def test_each_ranks_dataloader_resumes_its_own_share(tmp_path):
     first, second = lines = launch(2, tmp_path / "train.py")
     assert all(line["rows"] == line["sampled"] for line in lines)
     assert sorted(first["rows"] + second["rows"]) == list(range(24))
+
+
+def test_equal_steps_ends_each_epoch_with_the_shortest_rank(tmp_path):
+    (tmp_path / "train.py").write_text(UNEQUAL)
+    epochs = sorted(line["epochs"] for line in launch(2, tmp_path / "train.py"))
+    assert epochs == [[[0, 2, 4]] * 2, [[1, 3, 5]] * 2]
+
+
+def test_equal_steps_gives_every_batch_with_no_process_group():
+    equal_steps = pytest.importorskip("streamds.torch").equal_steps
+    assert list(equal_steps(range(3))) == [0, 1, 2]
 
 
 def test_jax_gives_the_shard_with_no_backend_started(monkeypatch):

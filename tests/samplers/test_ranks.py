@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import streamds as ds
-from tests.support import rows_then_error, values
+from tests.support import values
 
 SBATCH = "SLURM_JOB_ID=7 SLURM_NTASKS=8 SLURM_PROCID=0"
 SRUN = "SLURM_JOB_ID=7 SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3"
@@ -116,12 +116,10 @@ def test_ranks_get_equally_many_training_steps(on_four_ranks, tmp_path):
         assert len({x for data in ranks for batch in values(data) for x in batch}) == 14
 
 
-def test_every_rank_reports_an_empty_one_before_the_first_step(on_four_ranks, tmp_path):
+def test_with_fewer_files_than_ranks_each_row_comes_once(on_four_ranks, tmp_path):
     files = write_files(tmp_path, [10, 3, 1])
-    for data in on_four_ranks(lambda: ds.JsonLinesDataset(files, **ds.this_shard())):
-        delivered, error = rows_then_error(data)
-        assert not delivered
-        assert "shard_equal_rows=True" in str(error)
+    parts = list(map(values, on_four_ranks(lambda: ds.JsonLinesDataset(files, **ds.this_shard()))))
+    assert all(parts) and sorted(x for part in parts for x in part) == list(range(14))
 
 
 def by_sampler(_):

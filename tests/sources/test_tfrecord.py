@@ -213,11 +213,9 @@ class TestUnequalFiles:
             seen.update(np.ravel(batches))
         assert seen == set(range(14))
 
-    @pytest.mark.parametrize("rank", range(4))
-    def test_an_empty_rank_is_reported_before_the_first_step(self, paths, rank):
-        good, error = rows_then_error(in_order(paths, num_shards=4, shard_id=rank).batch(2))
-        assert not good
-        assert "shard_equal_rows=True" in str(error)
+    def test_more_ranks_than_files_share_the_rows(self, paths):
+        parts = [values(in_order(paths, num_shards=4, shard_id=rank)) for rank in range(4)]
+        assert all(parts) and np.concatenate(parts).ravel().tolist() == list(range(14))
 
     def test_shards_are_otherwise_whole_files(self, paths):
         shards = [xs(in_order(paths, num_shards=2, shard_id=rank)) for rank in range(2)]
