@@ -555,7 +555,7 @@ def pack(graph, n, flag):
         return packed.project("x").map(digest)
 
     def model(rows):
-        tokens = [token for row in rows for token in ragged(row).tolist()]
+        tokens = [token for row in rows for token in ragged(row)]
         groups = batches(tokens, itertools.repeat(n), flag)
         return [digest([*group, *[7] * (n - len(group))]) for group in groups]
 
