@@ -27,7 +27,7 @@ from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
-    from streamds import testing, transforms, vision
+    from streamds import testing, text, transforms, vision
     from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.compat.to_torch import to_torch
@@ -99,6 +99,7 @@ __all__ = [
     "serialize",
     "show",
     "testing",
+    "text",
     "this_shard",
     "to_mindspore",
     "to_torch",
@@ -133,6 +134,7 @@ _HOMES = {
     "serialize": "saved_pipelines",
     "show": "saved_pipelines",
     "testing": "testing",
+    "text": "text",
     "this_shard": "samplers.ranks",
     "to_mindspore": "compat.to_mindspore",
     "to_torch": "compat.to_torch",
@@ -153,7 +155,7 @@ if not TYPE_CHECKING:
         RenderedSST2Dataset SBDataset SBUDataset SQuADDataset SST2Dataset STL10Dataset
         SUN397Dataset SVHNDataset SemeionDataset SogouNewsDataset SpeechCommandsDataset
         TedliumDataset UDPOSDataset USPSDataset VOCDataset WIDERFaceDataset WikiTextDataset
-        YahooAnswersDataset YelpReviewDataset YesNoDataset audio debug sync_wait_for_dataset text
+        YahooAnswersDataset YelpReviewDataset YesNoDataset audio debug sync_wait_for_dataset
         utils""",
     )
     __getattr__, __dir__ = exports_on_use(__name__, _HOMES, _absent)

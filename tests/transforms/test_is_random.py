@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from streamds import transforms, vision
+from streamds import text, transforms, vision
 from streamds.core.randomness import RowRandom, drawing_from
 from streamds.serialization.vocabulary import TRANSFORMS
 from streamds.transforms.compose import fused
@@ -58,7 +58,7 @@ def input_for(transform):
 
 
 def test_the_list_leaves_no_transform_out():
-    assert set(TRANSFORMS.values()) <= set(map(type, ALL))
+    assert set(TRANSFORMS.values()) - set(map(type, ALL)) == {text.Tokenize}  # It needs an extra.
 
 
 @pytest.mark.parametrize("transform", ALL, ids=name_of)

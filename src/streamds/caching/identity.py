@@ -152,7 +152,8 @@ def _description(value: Any, uses: Uses) -> Any:
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, value.co_consts
     if is_builtin(value):
-        return without_default_keywords(type(value), arguments_of(value))
+        identity = value.identity(strict=True)
+        return identity or without_default_keywords(type(value), arguments_of(value))
     if issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ())):
         flat = value.detach().cpu().contiguous().reshape(-1)
         return str(value.dtype), tuple(value.shape), flat.view(sys.modules["torch"].uint8).numpy()

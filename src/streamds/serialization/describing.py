@@ -38,7 +38,8 @@ class Description:
     """One graph, described.
 
     Args:
-        samples: Whether a sample may stand for the rows of a large split, as in a fingerprint.
+        samples: Whether a sample may stand for the rows of a large split, and a transform's
+            identity for its arguments, as in a fingerprint.
 
     Attributes:
         json: The root op.
@@ -134,6 +135,8 @@ class Description:
                 array = {"type": _type_name(value.dtype), "shape": value.shape}
                 return _tagged("array", self._value({**array, "data": value.ravel().tolist()}, key))
         if name := _TRANSFORM_NAMES.get(type(value)):
+            if self._samples and (identity := value.identity(strict=False)):
+                return {words.TRANSFORM: name, words.PARAMETERS: identity}
             unset = [flag for flag in words.SAVED_IF_TRUE if not getattr(value, flag, False)]
             parameters = self._arguments(name, arguments_of(value, but=unset))
             return {words.TRANSFORM: name, words.PARAMETERS: parameters}

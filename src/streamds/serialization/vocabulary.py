@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamds import transforms, vision
+from streamds import text, transforms, vision
 from streamds.core import checks
 from streamds.core.arguments import Supplied
 from streamds.formats.schema import parse_layout
@@ -64,6 +64,7 @@ def _public_transforms() -> dict[str, type]:
     for prefix, module in (
         ("", vision),
         ("", transforms),
+        ("", text),
         ("c_transforms.", vision.c_transforms),
         ("c_transforms.", transforms.c_transforms),
         ("py_transforms.", vision.py_transforms),

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from streamds.core.cells import NUMERIC_KINDS, Array, DType
+from streamds.core.columns import Column
 from streamds.core.conversion import to_array, type_name
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom
@@ -21,6 +22,7 @@ class Transform(ABC):
     """A callable on one row's values. Each faster form gives exactly what calling it would."""
 
     has_stacked_form = False
+    has_column_form = False
     is_random = False  # Whether it draws. A user's function inside it may draw all the same.
     uses_opencv = False
     moves_channels_first = False
@@ -39,6 +41,17 @@ class Transform(ABC):
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         """Transform rows stacked along the first axis. Called only if `has_stacked_form`."""
         raise NotImplementedError
+
+    def apply_column(self, column: Column) -> Column:
+        """Transform a column of any form into arrays. Called only if `has_column_form`."""
+        raise NotImplementedError
+
+    def identity(self, *, strict: bool) -> dict[str, Any] | None:
+        """What decides its results, as JSON, if its arguments do not tell.
+
+        A cache asks for a `strict` one, which may differ even though the results would not.
+        """
+        return None
 
     def writing_to(self, slot: Slot) -> Step:
         """A form that may put its result in memory from `slot`, saving the caller a copy."""

@@ -6,17 +6,17 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from streamds.core.callables import is_async, name_of
-from streamds.core.cells import Array, Cell, unboxed
+from streamds.core.cells import Cell, unboxed
 from streamds.core.columns import Column, may_hold_boxes
 from streamds.core.failures import StepError
 from streamds.core.randomness import ChunkRandom
 from streamds.runtime.stage import Stage
-from streamds.transforms.base import Step, any_uses_opencv, as_arguments, is_builtin
+from streamds.transforms.base import Step, Transform, any_uses_opencv, as_arguments, is_builtin
 from streamds.transforms.compose import checked_steps, fused
 from streamds.workers.on_tasks import on_a_thread
 from streamds.workers.row_buffer import RowBuffer
@@ -43,7 +43,6 @@ class Steps:
     def __init__(
         self, operations: Any, boxes: Literal["closed", "opened", "boxed again"] = "opened"
     ) -> None:
-        self._boxes = boxes
         self.operations = checked_steps("operations", operations)
         self._steps = [_Named(name_of(step), step) for step in fused(self.operations)]
         self.names = [step.name for step in self._steps]
@@ -53,6 +52,12 @@ class Steps:
         self.has_stacked_form = all(
             is_builtin(step.function) and step.function.has_stacked_form for step in self._steps
         )
+        last = self._steps[-1].function if self._steps else None
+        makes_arrays = last is not None and is_builtin(last) and last.has_column_form
+        self._has_column_form = makes_arrays and len(self._steps) == 1
+        self.has_stacked_form |= self._has_column_form
+        # Row by row its results are then what they are a column at a time, and never kept as is.
+        self._boxes = "opened" if makes_arrays and boxes == "boxed again" else boxes
         self.name = self.names[-1] if self.names else None
         """The step to blame for a result that does not fit the columns."""
 
@@ -80,8 +85,13 @@ class Steps:
 
     def apply_stacked(
         self, columns: list[Column], random: ChunkRandom, seconds: Seconds
-    ) -> Array | None:
+    ) -> Column | None:
         """Every row at once, if `has_stacked_form`. None if the rows must go one by one."""
+        if self._has_column_form and len(columns) == 1:
+            try:
+                return cast(Transform, self._steps[0].function).apply_column(columns[0])
+            except BaseException:  # Even a panic in Rust is met again at the right row.
+                return None
         if len(columns) != 1 or not isinstance(column := columns[0], np.ndarray):
             return None
         stacked = [
