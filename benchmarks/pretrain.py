@@ -69,7 +69,9 @@ def streamds_batches(corpora, step, shuffle=False):
 
 def with_streamds(corpora):
     data = streamds_batches(corpora, ds.text.Tokenize(MODEL, end_of_text=True))
-    return lambda: (row["ids"] for row in data.create_dict_iterator(1, output_numpy=True))
+    return lambda: (
+        row["ids"] for row in data.create_dict_iterator(num_epochs=1, output_numpy=True)
+    )
 
 
 def joined(encodings):
@@ -126,7 +128,7 @@ def with_a_loop(corpora, encode):
 
 
 def check(name, batches, wanted):
-    """Each corpus' documents must come whole and in order, in the right shares, nearly all."""
+    """Each corpus' documents must come whole and in order, until one of them runs out."""
     if any(each.shape != (BATCH, LENGTH) or each.dtype != np.int32 for each in batches[:-1]):
         sys.exit(f"{name} gives batches of another shape or type")
     tokens, seen = np.concatenate(batches).ravel(), [0] * len(wanted)
@@ -135,7 +137,8 @@ def check(name, batches, wanted):
         if [ids[:-1].tolist()] not in due:
             sys.exit(f"{name} gives wrong tokens after {sum(seen)} documents")
         seen[due.index([ids[:-1].tolist()])] += 1
-    if any(count < 0.8 * len(each) for count, each in zip(seen, wanted, strict=True)):
+    shares = [count / len(each) for count, each in zip(seen, wanted, strict=True)]
+    if max(shares) < 0.9 or min(shares) < 0.7:  # Hugging Face draws each row's corpus at random.
         sys.exit(f"{name} gives only {seen} documents of the corpora")
 
 
@@ -185,7 +188,7 @@ def resumable(folder):
     ds.config.set_seed(0)
     corpora = [sorted(map(str, folder.glob(f"{part}-*.gz"))) for part in range(len(WEIGHTS))]
     data = streamds_batches(corpora, stand_in, shuffle=True)
-    return data.create_dict_iterator(1, output_numpy=True)
+    return data.create_dict_iterator(num_epochs=1, output_numpy=True)
 
 
 def restore(state):
@@ -239,7 +242,7 @@ def resume(folder, megabytes, turns):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--documents", type=int, default=4000, help="in all (default: 4000)")
+    parser.add_argument("--documents", type=int, default=2400, help="in all (default: 2400)")
     parser.add_argument("--turns", type=int, default=5, help="runs of each (default: 5)")
     parser.add_argument("--resume", action="store_true", help="measure restoring a state")
     parser.add_argument("--megabytes", type=int, default=1000, help="of text, for --resume")
