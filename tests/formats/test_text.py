@@ -52,6 +52,10 @@ def lines_of(path, encoding=None):
         return [line for _, _, line in lines]
 
 
+def texts_of(path, encoding=None):
+    return values(ds.TextFileDataset(path, shuffle=False, encoding=encoding))
+
+
 @pytest.mark.parametrize("way", WAYS_TO_SAVE)
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, source, way):
@@ -72,11 +76,14 @@ def test_lines_do_not_depend_on_where_reads_end(tmp_path_factory, content, encod
     read = unpacking.Unpacked.read
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(unpacking.Unpacked, "read", lambda self: read(self, size))
+        patch.setattr(text, "_PIECE_CHARACTERS", size - 3)
         assert lines_of(path) == re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", content)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("content", ["你好\n", "不上不下，一心一意\n不\n", "привет\n", "abc"])  # noqa: RUF001
+@pytest.mark.parametrize(
+    "content", ["你好\n", "不上不下，一心一意\n不\n", "привет\n", "一\n", "abc"]
+)  # noqa: RUF001
 def test_utf16_is_recognised_without_a_mark(tmp_path, content, encoding):
     path = saved(tmp_path, content.encode(encoding))
     assert "".join(lines_of(path)) == "".join(lines_of(path, "utf-16")) == content
@@ -99,14 +106,24 @@ def test_a_named_encoding_is_used_unless_the_file_has_a_mark(tmp_path, word, enc
 @pytest.mark.parametrize("data", [b"ok\na\0b\n", b"abc\0\ndef\nghi\n", b"one\n\0\0\0\0"])
 def test_a_nul_needs_a_named_encoding(tmp_path, data):
     path = saved(tmp_path, data)
-    with pytest.raises(FormatError, match=r"NUL.*encoding="):
-        lines_of(path)
+    with pytest.raises(ds.PipelineError, match=r"NUL.*encoding="):
+        texts_of(path)
     assert "".join(lines_of(path, "utf-8")) == data.decode()
 
 
 def test_a_file_cut_inside_a_character_is_an_error(tmp_path):
-    with pytest.raises(FormatError, match=r"line 2: .*offset 2"):
-        lines_of(saved(tmp_path, "a\n上".encode()[:-1]))
+    with pytest.raises(ds.PipelineError, match=r"line 2: .*offset 2"):
+        texts_of(saved(tmp_path, "a\n上".encode()[:-1]))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "bad"), [("utf-8", b"\xe9"), ("utf-16-le", b"\x00\xd8"), ("gbk", b"\xff")]
+)
+def test_a_line_that_does_not_decode_is_one_bad_row(tmp_path, encoding, bad):
+    path = saved(tmp_path, "上\n".encode(encoding) + bad + "\n下\n".encode(encoding))
+    ds.config.set_error_samples_mode(ds.ErrorSamplesMode.SKIP)
+    with pytest.warns(RuntimeWarning, match=f"line 2: .*not valid {encoding}.*encoding="):
+        assert texts_of(path, encoding) == ["上", "下"]
 
 
 def test_cut_gzip_gives_only_whole_lines(tmp_path):

@@ -173,6 +173,15 @@ PIPELINES = {
     ),
     "cifar10": lambda: ds.Cifar10Dataset(".", "test", 5),
     "cifar100": lambda: ds.Cifar100Dataset("cifar100", num_shards=2, shard_id=1),
+    "csv with options": lambda: ds.CSVDataset(
+        "*.csv",
+        column_defaults={"b": 0.0},
+        column_names=["a", "b", "c"],
+        encoding="cp1252",
+        skip_rows=1,
+        quoting=False,
+        decimal=".",
+    ),
     "csv": lambda: ds.CSVDataset(
         "*.csv", ";", [0, float("nan")], ["a", "b", "c"], 4, 2, True, 2, 1, encoding="cp1252"
     ),

@@ -4,158 +4,186 @@ import collections
 import itertools
 import re
 import reprlib
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 
-from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, grouped
-from streamds.formats.csv_cells import to_column
-from streamds.formats.csv_fields import COMMON_DELIMITERS, Record, split_records, try_delimiter
+from streamds.formats import csv_layout
+from streamds.formats.blocks import Columns, Group
+from streamds.formats.csv_cells import decimal_mark, to_column
+from streamds.formats.csv_layout import Record, filled_width, try_delimiter
+from streamds.formats.csv_records import TURN_QUOTING_OFF, Dialect, Splitter
 from streamds.formats.errors import FormatError
-from streamds.formats.text import Lines
+from streamds.formats.line_groups import Records, record_groups
+from streamds.formats.text import Piece, from_line
 
 _EXCEL_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
-_QUOTED = re.compile(r'"[^"]*"')
-_LOOK_AHEAD = 20  # Lines, or records, by which to judge the header.
-
-_Item = TypeVar("_Item")
+_QUOTED = re.compile(r'"[^"]*"?')
+_HEAD_PIECES = 8
 
 
 class Table:
-    """The records of one file. Without `names`, its first one gives them."""
+    """The records of one file. Without `names`, its header gives them."""
 
-    def __init__(self, lines: Lines, delimiter: str, names: Sequence[str] | None) -> None:
-        head, lines = _peek(lines)
-        if head and (declared := _EXCEL_DELIMITER.fullmatch(head[0][2])):
-            delimiter = declared[1]
-            next(lines)
-        elif names is None:
-            _check_delimiter("".join(line for _, _, line in head), delimiter)
-        self._delimiter = delimiter
-        self._records = split_records(lines, delimiter)
-        self._header_width = 0  # With the empty fields that spreadsheets pad lines with.
-        self.names = self._read_header() if names is None else tuple(names)
+    def __init__(
+        self,
+        path: str,
+        pieces: Iterator[Piece],
+        dialect: Dialect,
+        names: Sequence[str] | None,
+        finds_title: bool,
+    ) -> None:
+        self._path, self._has_header, self._has_warned = path, names is None, False
+        head, self._pieces = _peek(pieces)
+        if declared := head and _EXCEL_DELIMITER.fullmatch(head[0].lines[0]):
+            dialect, start = dialect._replace(delimiter=declared[1]), head[0].number + 1
+            head, self._pieces = list(from_line(iter(head), start)), from_line(self._pieces, start)
+        if names is None:
+            layout, doubt = csv_layout.with_header(head, dialect, not declared, finds_title)
+            if doubt:
+                self._warn(f"it is read as one column. {doubt}")
+            header = layout.table[:1]
+            self.names = self._read_header(head, layout.dialect, header)
+        else:
+            layout, header = csv_layout.without_header(head, dialect, len(names), not declared), []
+            self.names = tuple(names)
+        self._sample = rows = layout.table[len(header) :]
+        trims = _is_spaced(header, rows, layout.dialect)
+        self._dialect = layout.dialect._replace(trims=trims)
+        self._header_line = header[0].number if header else 0
+        # Spreadsheets pad lines with empty fields, and some programs end each row with a delimiter.
+        narrowest = min((len(row.fields) for row in rows), default=0)
+        self._padded_width = max(len(header[0].fields) if header else 0, narrowest)
 
-    def move_to(self, lines: Lines) -> None:
+    def move_to(self, pieces: Iterator[Piece]) -> None:
         """Go on with these lines of the same file, which start at a record."""
-        self._records = split_records(lines, self._delimiter)
+        self._pieces = pieces
 
-    def records(self) -> Iterator[Record]:
-        """The records, each with one field for every name."""
-        width = len(self.names)
-        for record in self._records:
-            number, _, fields = record
-            if len(fields) != width:
-                if len(fields) == 1 and fields[0].isspace():
-                    continue
-                if not _filled_width(fields) <= width < len(fields) <= self._header_width:
-                    raise self._misfit(number, fields)
-                del fields[width:]
-            yield record
+    def records(self) -> Iterator[Records]:
+        """The rows. Those that are not among the faults have one field for every name."""
+        width, pieces = len(self.names), from_line(self._pieces, self._header_line)
+        for run in Splitter(pieces, self._dialect, width, self._warn_of_swallowed_rows):
+            if run.numbers[:1] == [self._header_line]:
+                del run.numbers[0], run.items[0]
+            texts = list(map("".join, run.items))
+            if set(map(len, run.items)) != {width} or not all(map(str.strip, texts)):
+                run = self._fitted(run)
+                texts = list(map("".join, run.items))
+            yield run._replace(lengths=list(map(len, texts)))
 
-    def groups(self, types: Sequence[type], first: int = 0) -> Groups:
-        """The rows, numbered from `first`. Columns past the end of `types` are text."""
-        if len(types) > len(self.names):
-            raise FormatError(
-                f"column_defaults has {len(types)} entries, but the columns are {list(self.names)}"
-            )
-        types = [*types, *[str] * (len(self.names) - len(types))]
+    def groups(self, types: Mapping[str, type], decimal: str | None, first: int) -> Iterator[Group]:
+        """The rows, numbered from `first`, with their columns in the order of `types`."""
+        numeric = [at for at, name in enumerate(self.names) if types[name] is not str]
+        rows = [row.fields for row in self._sample if len(row.fields) >= len(self.names)]
+        shown = decimal_mark(row[at] for row in rows for at in numeric)
+        decimal = decimal or (None if shown == self._dialect.delimiter else shown)
 
-        def convert(records: list[Record]) -> Columns:
-            numbers, _, rows = zip(*records, strict=True)
-            columns = zip(self.names, types, zip(*rows, strict=True), strict=True)
-            return {name: to_column(name, kind, texts, numbers[0]) for name, kind, texts in columns}
+        def convert(numbers: list[int], rows: list[list[str]]) -> Columns:
+            texts = dict(zip(self.names, zip(*rows, strict=True), strict=True))
+            return {
+                name: to_column(name, kind, texts[name], numbers[0], decimal)
+                for name, kind in types.items()
+            }
 
-        return grouped(self.records(), first, _record_bytes, _offset_and_line, convert)
+        return record_groups(self.records(), first, convert)
 
-    def _read_header(self) -> tuple[str, ...]:
-        header = next((record for record in self._records if _filled_width(record[2])), None)
-        if header is None:
+    def _read_header(
+        self, head: list[Piece], dialect: Dialect, found: list[Record]
+    ) -> tuple[str, ...]:
+        if not found:
+            for run in itertools.islice(Splitter(self._pieces, dialect), _HEAD_PIECES + 1):
+                for fault in run.faults.values():  # It is what hid the header.
+                    raise FormatError(fault)
             raise FormatError("the file is empty: it has no header")
-        number, _, fields = header
-        names, self._header_width = fields[: _filled_width(fields)], len(fields)
-        following, self._records = _peek(self._records)
-        _check_not_a_title(number, names, following)
+        number, _, fields, width, fault = found[0]
+        if fault:  # Reading on past the head may tell more.
+            list(itertools.islice(Splitter(from_line(self._pieces, number), dialect), 2))
+            raise FormatError(fault)
+        names = fields[:width]
+        if dialect.delimiter != " " and any(name != name.strip(" ") for name in names):
+            rest = list(from_line(iter(head), number))
+            trimmed = csv_layout.sample(rest, dialect._replace(trims=True))[0].fields[:width]
+            names = trimmed if len(set(trimmed)) == width else names
         name, count = collections.Counter(names).most_common(1)[0]
         if count > 1:
             raise FormatError(
-                f"line {number}: the header has the name {name!r} {count} times; "
-                "if this line is a title, remove it, and if it is data, pass column_names"
+                f"line {number}: the header has the name {name!r} {count} times; if this line is a "
+                f"title, pass skip_rows={number}, and to name the columns yourself, column_names"
             )
         return tuple(names)
 
-    def _misfit(self, number: int, fields: list[str]) -> FormatError:
-        width, text = len(self.names), self._delimiter.join(fields)
-        others = COMMON_DELIMITERS.replace(self._delimiter, "")
+    def _fitted(self, run: Records) -> Records:
+        """Without blank rows and padding, and with a fault for each row of another width."""
+        width, kept = len(self.names), Records(run.piece, [], [], (), run.faults)
+        for number, fields in zip(run.numbers, run.items, strict=True):
+            if not "".join(fields).strip():
+                line = run.piece.lines[number - run.piece.number]
+                if not len(fields) == width == 1 or line[0] in "\r\n":
+                    continue
+            if len(fields) != width and number not in run.faults:
+                if width < len(fields) <= self._padded_width and filled_width(fields) <= width:
+                    del fields[width:]
+                else:
+                    run.faults[number] = self._misfit(number, fields)
+            kept.numbers.append(number)
+            kept.items.append(fields)
+        return kept
+
+    def _misfit(self, number: int, fields: list[str]) -> str:
+        width, delimiter = len(self.names), self._dialect.delimiter
+        text, others = delimiter.join(fields), csv_layout.COMMON_DELIMITERS.replace(delimiter, "")
         if fitting := [each for each in others if text.count(each) == width - 1 > 0]:
             advice = try_delimiter(fitting[0])
         elif len(fields) > width:
-            advice = f"a value that holds {self._delimiter!r} needs quotes"
+            advice = f"a value that holds {delimiter!r} needs quotes"
         else:
-            advice = f"is {reprlib.repr(text)} a title, a note, or a row that was cut short?"
-        expected = "the header" if self._header_width else "column_names"
-        return FormatError(
-            f"line {number} has {len(fields)} field(s), but {expected} has {width}; {advice}"
+            advice = f"is {reprlib.repr(text)} a note, or a row that was cut short?"
+        if self._sample and number <= self._sample[min(1, len(self._sample) - 1)].number:
+            advice += " (skip_rows passes over lines above the table)"
+        expected = "the header" if self._has_header else "column_names"
+        return f"line {number} has {len(fields)} field(s), but {expected} has {width}; {advice}"
+
+    def _warn_of_swallowed_rows(self, first: int, last: int) -> None:
+        self._warn(
+            f"a quoted field makes one row of lines {first} to {last}, which each look like a "
+            f"row; {TURN_QUOTING_OFF}"
         )
 
+    def _warn(self, message: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"{str(self._path)!r}: {message}", RuntimeWarning, stacklevel=1)
 
-def _peek(items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
-    """The first few items, and all of them again. A fault among the first waits for its turn."""
-    head: list[_Item] = []
-    fault = None
+
+def _peek(pieces: Iterator[Piece]) -> tuple[list[Piece], Iterator[Piece]]:
+    """The first few pieces, and all of them again. A fault among the first waits for its turn."""
+    head: list[Piece] = []
+    fault, filled = None, 0
     try:
-        for item in itertools.islice(items, _LOOK_AHEAD):
-            head.append(item)
+        for piece in itertools.islice(pieces, _HEAD_PIECES):
+            head.append(piece)
+            filled += len(piece.lines) - sum(map(str.isspace, piece.lines))
+            if filled >= csv_layout.SAMPLE_RECORDS:
+                break
     except FormatError as error:
         fault = error
 
-    def again() -> Iterator[_Item]:
+    def again() -> Iterator[Piece]:
         yield from head
         if fault is not None:
             raise fault
-        yield from items
+        yield from pieces
 
     return head, again()
 
 
-def _filled_width(fields: list[str]) -> int:
-    """How many fields there are up to the last one that is not blank."""
-    return next((count for count in range(len(fields), 0, -1) if fields[count - 1].strip()), 0)
+def _is_spaced(header: list[Record], rows: list[Record], dialect: Dialect) -> bool:
+    """Whether a space follows every delimiter, but for those before a quote or an empty field."""
+    mark = re.escape(dialect.delimiter)
 
+    def starts(records: list[Record]) -> list[str]:
+        lines = (_QUOTED.sub('"', each.line) if dialect.quoting else each.line for each in records)
+        return re.findall(f'{mark}([^{mark}"\r\n])', "".join(lines))
 
-def _check_delimiter(text: str, delimiter: str) -> None:
-    """Raise if a file's first lines fit another delimiter at least as well."""
-    unquoted = _QUOTED.sub("q", text).partition('"')[0]
-    rows = [row for row in re.split("[\r\n]", unquoted) if row.strip()]
-    if not rows:
-        return
-    header, own = rows[0], rows[0].count(delimiter)
-    if own and delimiter != ",":  # The user chose it, and it is there.
-        return
-    for other in COMMON_DELIMITERS.replace(delimiter, ""):
-        count = header.count(other)
-        if count >= max(own, 1) and all(row.count(other) >= count for row in rows):
-            raise FormatError(
-                f"the header has {count} {other!r} and {own} {delimiter!r}; "
-                f"{try_delimiter(other)}, and if it is part of a name, put that name in quotes"
-            )
-
-
-def _check_not_a_title(number: int, names: list[str], following: list[Record]) -> None:
-    """Raise if a wider table starts below. A single wide record is more likely just a bad one."""
-    filled = [(line, width) for line, _, fields in following if (width := _filled_width(fields))]
-    for (line, width), (_, next_width) in itertools.pairwise(filled):
-        if min(width, next_width) > len(names):
-            raise FormatError(
-                f"line {number}, {reprlib.repr(names[0])}, looks like a title or a comment: it has "
-                f"{len(names)} field(s), but line {line} and the next have more; remove what is "
-                "above the header, or if this is the header, name every column and put quotes "
-                "around values that hold the delimiter"
-            )
-
-
-def _record_bytes(record: Record) -> int:
-    return CHARACTER_BYTES * len("".join(record[2]))
-
-
-def _offset_and_line(record: Record) -> tuple[int, int]:
-    return record[1], record[0]
+    # Under a header with none, spaces in just one column belong to its values.
+    in_rows, fewest = starts(rows), len(rows) if header else 0
+    return set(starts(header)) == {" "} or (set(in_rows) == {" "} and len(in_rows) > fewest)

@@ -1,7 +1,9 @@
 """From the text of CSV fields to cells."""
 
+import re
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,32 +12,66 @@ from streamds.core.columns import Column
 from streamds.formats.errors import FormatError
 from streamds.formats.exact_cells import text_column
 
+# How spreadsheets, R, pandas and databases write that there is no value.
+MISSING = frozenset(["", "na", "n/a", "#n/a", "#na", "<na>", "null", "none", "\\n"])
 
-def to_column(name: str, kind: type, texts: Sequence[str], line: int) -> Column:
-    """An error blames the first text, which is on `line`. See `blocks.converted`."""
+# Whole numbers in thousands, by the decimal mark. Spaces and apostrophes group under either.
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'\u2019])\d{{3}}(\1\d{{3}})*")
+    for mark, other in [(".", ","), (",", "."), (None, "")]
+}
+_DECIMAL = re.compile(r"(?:\d[.,\s]\d{3}|(?<![\d.,])0|\d{4})([.,])\d+$|\d([.,])(?:\d\d?|\d{4,})$")
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark of some numbers, if they show it and agree. One such as 1,234 does not."""
+    found = (_DECIMAL.search(text.strip()) for text in texts)
+    marks = {
+        each[1] or each[2] for each in found if each and each.string.count(each[1] or each[2]) == 1
+    }
+    return marks.pop() if len(marks) == 1 else None
+
+
+def to_column(
+    name: str, kind: type, texts: Sequence[str], line: int, decimal: str | None
+) -> Column:
+    """An error blames the first text, which is on `line`. See `blocks.group_of`."""
     if kind is str:
         return text_column(texts)
     try:
-        return _numbers(texts, kind)
+        return _numbers(texts, kind, decimal)
     except ValueError as error:
         problem = f"has {reprlib.repr(texts[0])}, which {error}"
-        if not texts[0].strip():
-            problem = "is empty, and column_defaults sets types but fills nothing in"
+        advice = "to read it as text, give it '' in column_defaults"
+        if texts[0].strip().lower() in MISSING:
+            problem = f"has {texts[0]!r}" if texts[0].strip() else "is empty"
+            advice = "to read missing values as NaN, give it 0.0 in column_defaults"
+        elif re.fullmatch(r"[-+\d\s.]*[.,][\d\s.,]*", texts[0]) and (
+            "," in texts[0] or decimal == ","
+        ):
+            advice = (
+                f"pass decimal=',' or decimal='.' to say which is the decimal mark, or {advice}"
+            )
         raise FormatError(
-            f"line {line}: the {kind.__name__} column {name!r} {problem}; "
-            "to read it as text, give it '' in column_defaults"
+            f"line {line}: the {kind.__name__} column {name!r} {problem}; {advice}"
         ) from None
 
 
-def _numbers(texts: Sequence[str], kind: type) -> Array:
+def _numbers(texts: Sequence[str], kind: type, decimal: str | None) -> Array:
     """Both kinds are read as float64, which holds every int32."""
     not_a_number = ValueError("is not a plain number, such as 1234 or -0.5")
-    if "_" in "".join(texts):  # Python allows 1_000.
+    joined = "".join(texts)
+    if "_" in joined:  # Python allows 1_000.
         raise not_a_number
-    try:
-        values = np.fromiter(map(float, texts), np.float64, len(texts))
-    except ValueError:
-        raise not_a_number from None
+    values = None
+    if decimal != "," or "." not in joined:
+        with suppress(ValueError):
+            values = np.fromiter(map(float, texts), np.float64, len(texts))
+    if values is None:
+        try:
+            values = np.array([_number(text, decimal) for text in texts])
+        except ValueError:
+            raise not_a_number from None
     with np.errstate(all="ignore"):
         numbers = values.astype(np.int32 if kind is int else np.float32)
     if kind is int and (numbers != values).any():
@@ -44,3 +80,20 @@ def _numbers(texts: Sequence[str], kind: type) -> Array:
     if any("inf" not in texts[row].lower() for row in infinite):
         raise ValueError("is out of the range of float32")
     return numbers
+
+
+def _number(text: str, decimal: str | None) -> float:
+    if decimal != ",":
+        try:
+            return float(text)
+        except ValueError:
+            pass
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if text.lower() in MISSING:
+        return np.nan
+    whole, mark, fraction = text.partition(decimal or ".")
+    if grouped := _GROUPED[decimal].fullmatch(whole):
+        whole = whole.replace(grouped[1], "")
+    if "." in whole:
+        raise ValueError
+    return float(f"{whole}.{fraction}" if mark else whole)

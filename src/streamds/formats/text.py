@@ -3,11 +3,11 @@
 import codecs
 import io
 import itertools
+import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 from streamds.core import checks
 from streamds.formats.errors import FormatError
@@ -25,15 +25,29 @@ LINE_BREAKS = "\r\n"
 NAME_THE_ENCODING = "pass the file's encoding, such as encoding='cp1252' or encoding='gbk'"
 
 _BOM = "\ufeff"
-_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # Longest mark first.
+_PIECE_CHARACTERS = 2**16
+_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+# Like "surrogateescape", which gives up on the bytes below 128 that wide encodings can fail at.
+codecs.register_error("streamds.escape", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
 class Piece(NamedTuple):
-    """Neighbouring lines with their line breaks, the offset of each, and the first's number."""
+    """Neighbouring lines with their line breaks, the offset of each, and the first's number.
+
+    Attributes:
+        faults: What is wrong with each line that is not text, by its number.
+    """
 
     number: int
     offsets: list[int]
     lines: list[str]
+    faults: dict[int, str]
+
+    def part(self, start: int, stop: int | None = None) -> "Piece":
+        rows = slice(start, stop)
+        return Piece(self.number + start, self.offsets[rows], self.lines[rows], self.faults)
 
 
 def checked_encoding(encoding: Any) -> str | None:
@@ -57,7 +71,7 @@ def open_lines(
     offset: int = 0,
     number: int = 1,
 ) -> Iterator[Lines]:
-    """As `open_pieces`, but line by line."""
+    """As `open_pieces`, but line by line, and with no word of lines that are not text."""
     with open_pieces(path, encoding, remedy, offset, number) as pieces:
         yield itertools.chain.from_iterable(
             zip(itertools.count(piece.number), piece.offsets, piece.lines) for piece in pieces
@@ -70,10 +84,34 @@ def open_pieces(
 ) -> Iterator[Iterator[Piece]]:
     """A file's lines, which end at LF, CRLF or CR, from the one with this offset and number.
 
-    `remedy` is the advice if the file does not decode.
+    `remedy` is the advice for a line that does not decode.
     """
     with open_unpacked(path) as file:
-        yield _pieces(file, encoding, remedy, offset, number)
+        yield from_line(_pieces(file, encoding, remedy, offset, number), number)
+
+
+def from_line(pieces: Iterator[Piece], number: int) -> Iterator[Piece]:
+    for piece in pieces:
+        if piece.number >= number:
+            yield piece
+        elif piece.number + len(piece.lines) > number:
+            yield piece.part(number - piece.number)
+
+
+class _Bytes(io.RawIOBase):
+    """Ends quietly at damage, since `TextIOWrapper` drops the text in hand if a read fails."""
+
+    def __init__(self, head: bytearray, file: Unpacked) -> None:
+        self._held, self._file = head, file
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        with suppress(FormatError):
+            self._held = self._held or self._file.read()
+        data, self._held = bytes(self._held), bytearray()
+        return data
 
 
 def _pieces(
@@ -81,122 +119,76 @@ def _pieces(
 ) -> Iterator[Piece]:
     number = 1
     try:
-        data = file.read()
-        encoding = _encoding_of(bytes(data), given)
-        is_utf8, starts = encoding == "utf-8", [offset]
-        if is_utf8 and offset:
+        head = file.read()
+        encoding = _encoding_of(bytes(head), given)
+        if (is_utf8 := encoding == "utf-8") and offset:
             number = wanted
-            file.skip(max(offset - len(data), 0))
-            data = data[offset:] or file.read()
-        reads: Iterator[bytearray] = itertools.chain([data], iter(file.read, b""))
-        reads = _noting_line_starts(reads, starts) if is_utf8 else reads
-        for lines in _lines(_texts(_decoded(file, reads, encoding, given is None, remedy))):
-            if number < wanted:
-                number, lines = min(number + len(lines), wanted), lines[wanted - number :]
-            offsets = starts[: len(lines)] if is_utf8 else [0] * len(lines)
-            del starts[: len(lines)]
-            if _BOM in "".join(lines):
-                # Files that were joined end to end have a mark where each one began.
-                lines = [line.lstrip(_BOM) for line in lines]
-            yield Piece(number, offsets, lines)
+            file.skip(max(offset - len(head), 0))
+            del head[:offset]
+        errors = "surrogateescape" if is_utf8 else "streamds.escape"
+        stream = io.TextIOWrapper(_Bytes(head, file), encoding, errors, newline="")  # type: ignore[type-var]
+        for lines in _lines(stream, file):
+            text, offsets = "".join(lines), [0] * len(lines)
+            try:
+                data, is_sound = text.encode(), given is not None or "\0" not in text
+            except UnicodeEncodeError:
+                data, is_sound = text.encode(errors="replace"), False  # Each byte is one again.
+            if is_utf8:
+                lengths = map(len, lines if len(data) == len(text) else data.splitlines(True))
+                offsets = list(itertools.accumulate(lengths, initial=offset))
+                offset = offsets.pop()
+            piece = Piece(number, offsets, lines, {})
+            if not is_sound:
+                piece.faults.update(_faults(piece, encoding, given is None, remedy))
+            if _BOM in text:  # Files that were joined end to end have a mark where each one began.
+                lines[:] = [line.lstrip(_BOM) for line in lines]
+            yield piece
             number += len(lines)
     except FormatError as error:
         error.args = (f"line {number}: {error}",)
         raise
 
 
-def _noting_line_starts(reads: Iterator[bytearray], starts: list[int]) -> Iterator[bytearray]:
-    """The same bytes, which begin at `starts[0]`. The offset of each later line is appended."""
-    offset, after_cr = starts[0], False
-    for data in reads:
-        codes = np.frombuffer(data, np.uint8)
-        ends = codes == ord("\n")
-        if b"\r" in data:
-            ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
-        if after_cr and data.startswith(b"\n"):
-            starts.pop()
-        starts += (ends.nonzero()[0] + (offset + 1)).tolist()
-        offset, after_cr = offset + len(data), data.endswith(b"\r")
-        yield data
-
-
-def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
-    """The lines that each piece of text completes."""
-    length = 0
-    unfinished: list[str] = []
-    for text in texts:
-        lines = io.StringIO(text, newline="").readlines()
-        length += len(lines[0].rstrip(LINE_BREAKS))
-        if length > MAX_LINE_CHARACTERS:
-            raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
-        rest = "" if text[-1] in LINE_BREAKS else lines.pop()
+def _lines(stream: io.TextIOBase, file: Unpacked) -> Iterator[list[str]]:
+    """A few whole lines at a time. Only the last of them can be longer than a piece."""
+    while text := stream.read(_PIECE_CHARACTERS):
+        *lines, last = io.StringIO(text, newline="").readlines()
+        rest = "" if last[-1] == "\n" else stream.readline(MAX_LINE_CHARACTERS + 2)
+        if last[-1] == "\r" and rest not in ("", "\n"):
+            lines.append(last)
+            last = ""
+        last += rest
+        if last[-1] in LINE_BREAKS and len(last) <= MAX_LINE_CHARACTERS:
+            yield [*lines, last]
+            continue
         if lines:
-            lines[0] = "".join([*unfinished, lines[0]])
-            length, unfinished = len(rest), []
             yield lines
-        unfinished.append(rest)
-    # DOS tools end a file with Ctrl-Z.
-    if (last := "".join(unfinished).removesuffix("\x1a")).lstrip(_BOM):
-        yield [last]
+        if len(last.rstrip(LINE_BREAKS)) > MAX_LINE_CHARACTERS:
+            raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
+        if last[-1] not in LINE_BREAKS:
+            file.raise_damage()
+        if (last := last.removesuffix("\x1a")).lstrip(_BOM):  # DOS tools end a file with Ctrl-Z.
+            yield [last]
+    file.raise_damage()
 
 
-def _texts(decoded: Iterator[str]) -> Iterator[str]:
-    """Non-empty pieces of text, none of which ends in the middle of a CRLF."""
-    held = ""
-    try:
-        for text in decoded:
-            text = held + text
-            text, held = (text[:-1], "\r") if text.endswith("\r") else (text, "")
-            if text:
-                yield text
-    except FormatError:
-        if held:
-            yield held
-        raise
-    if held:
-        yield held
-
-
-def _decoded(
-    file: Unpacked, reads: Iterator[bytearray], encoding: str, is_guess: bool, remedy: str
-) -> Iterator[str]:
-    """The text up to the first bytes that are not text, and then an error."""
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for data in itertools.chain(reads, [bytearray()]):
-        text, bad_bytes = _decode(decoder, data)
-        if is_guess and "\0" in text:
-            yield text.partition("\0")[0]
-            raise FormatError(
-                f"a NUL suggests that this is not {encoding} text; if it is text, {remedy}"
-            )
-        yield text
-        if bad_bytes:
-            raise FormatError(
-                f"the text is not valid {encoding}; {remedy}", offset=file.offset - bad_bytes
-            )
-
-
-def _decode(decoder: codecs.IncrementalDecoder, data: bytearray) -> tuple[str, int]:
-    """The text before any fault, and how far before the end of `data` that fault begins."""
-    state = decoder.getstate()
-    try:
-        return decoder.decode(data, final=not data), 0
-    except UnicodeError:
-        decoder.setstate(state)
-    good = []
-    for index in range(len(data)):
-        begun = len(decoder.getstate()[0])
-        try:
-            good.append(decoder.decode(data[index : index + 1]))
-        except UnicodeError:
-            return "".join(good), len(data) - index + begun
-    return "".join(good), len(state[0]) + len(data)
+def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterator[tuple[int, str]]:
+    for number, offset, line in zip(itertools.count(piece.number), piece.offsets, piece.lines):
+        if is_guess and "\0" in line:
+            problem = f"a NUL suggests that this is not {encoding} text; if it is text, {remedy}"
+        elif found := _UNDECODED.search(line):
+            problem = f"the text is not valid {encoding}; {remedy}"
+            if encoding == "utf-8":
+                problem += f" (at byte offset {offset + len(line[: found.start()].encode())})"
+        else:
+            continue
+        yield number, f"line {number}: {problem}"
 
 
 def _encoding_of(head: bytes, given: str | None) -> str:
-    for encoding in ("utf-8", *_WIDE_ENCODINGS):
-        if head.startswith(_BOM.encode(encoding)):
-            return encoding
+    if (found := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):  # It has a mark.
+        return found.removesuffix("-sig")
+    # With no mark that call needs an ASCII start: it takes UTF-16-LE's U+4E00 for big-endian.
     if given in ("utf-16", "utf-32"):  # Python's decoders for these insist on a mark.
         return max(f"{given}-le", f"{given}-be", key=lambda each: _evidence(head, each))
     if given is None and b"\0" in head:

@@ -1,7 +1,7 @@
 """CSVDataset: one row for each record of delimited text."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from streamds.core import checks
@@ -9,8 +9,9 @@ from streamds.core.errors import InputError
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place, checked_place, starting_at
 from streamds.formats.csv import Table
+from streamds.formats.csv_records import Dialect
 from streamds.formats.errors import FormatError
-from streamds.formats.text import START, checked_encoding, open_lines
+from streamds.formats.text import NAME_THE_ENCODING, START, Piece, checked_encoding, open_pieces
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -23,26 +24,33 @@ if TYPE_CHECKING:
 class CSVDataset(Dataset):
     """The records of CSV files, with one column for each field.
 
-    A field in double quotes may hold delimiters, line breaks, and ``""`` for a quote. Blank lines
-    are skipped, but a line of delimiters is a row of empty fields. Excel's first line ``sep=;``
-    sets that file's delimiter. A record with too few or too many fields is an error, and so is a
-    header that fits another common delimiter or looks like a title. A record may have up to 2**26
-    characters. Line breaks, encodings and compression are as for `TextFileDataset`.
+    A field in double quotes may hold delimiters, line breaks, and ``""`` for a quote. Blank lines,
+    rows of empty fields, and a title or comments above the header are skipped. Spaces around names
+    are dropped, and so are those around values if a space follows every delimiter. A record with
+    too few or too many fields is a bad row. A record may have up to 2**26 characters, 2**20 lines
+    and 2**20 fields. Line breaks, encodings and compression are as for `TextFileDataset`.
 
     Args:
         dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
-        field_delim: The character between fields.
-        column_defaults: One value for each of the first columns, which sets its type: an int
-            gives int32, a float gives float32 and a str gives text. Other columns are text. The
-            values fill nothing in: an empty field in a number column is an error.
-        column_names: The names, for files with no header. By default each file starts with a
-            header, and all must have the same one.
+        field_delim: The character between fields. With the default, a file that is plainly
+            separated by ``;``, tabs or ``|`` is read so. Excel's first line ``sep=;`` overrides it.
+        column_defaults: Values that set the types of columns: a list for the first columns, or a
+            dict by name. An int gives int32, a float gives float32 and a str gives text. Other
+            columns are text. The values fill nothing in: an empty field, ``NA`` or the like is NaN
+            in a float column, and an error in an int column.
+        column_names: The names, for files with no header. By default each file has a header, and
+            all must have the same names, in any order.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several equally long shares. This counts the rows first.
         cache: A `DatasetCache` to keep the rows in.
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``.
+        skip_rows: How many lines at the start of each file to pass over, blank ones included. If
+            it is given, even as 0, no title is looked for.
+        quoting: False reads ``"`` as any other character, as many TSV files need.
+        decimal: The decimal mark in number columns, ``"."`` or ``","``. The other may then group
+            thousands. By default each file's first rows tell.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -56,7 +64,7 @@ class CSVDataset(Dataset):
         self,
         dataset_files: Paths,
         field_delim: str | None = ",",
-        column_defaults: list[int | float | str] | None = None,
+        column_defaults: list[int | float | str] | Mapping[str, int | float | str] | None = None,
         column_names: Sequence[str] | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int | None = None,
@@ -66,6 +74,9 @@ class CSVDataset(Dataset):
         cache: "DatasetCache | None" = None,
         *,
         encoding: str | None = None,
+        skip_rows: int | None = None,
+        quoting: bool = True,
+        decimal: str | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -86,6 +97,9 @@ class CSVDataset(Dataset):
                 column_names,
                 num_parallel_workers,
                 encoding,
+                skip_rows=skip_rows,
+                quoting=quoting,
+                decimal=decimal,
             )
         )
         self._use_cache(cache)
@@ -103,6 +117,10 @@ class CSV(FileSource):
         column_names: Any,
         num_parallel_workers: Any,
         encoding: Any,
+        *,
+        skip_rows: Any = None,
+        quoting: Any = True,
+        decimal: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.field_delim = _checked_delimiter(field_delim)
@@ -110,40 +128,69 @@ class CSV(FileSource):
         self.column_names = _checked_names(column_names)
         self.names = self.column_names or ()
         self.encoding = checked_encoding(encoding)
-        self._types = list(map(_type_of, self.column_defaults))
+        self.skip_rows = None if skip_rows is None else checks.integer("skip_rows", skip_rows, 0)
+        self.quoting = checks.flag("quoting", quoting)
+        if decimal not in (None, ".", ","):
+            raise checks.wrong_value("decimal", "None, '.' or ','", decimal)
+        self.decimal = decimal
         self._names = self.column_names
-        if self._names and len(self._types) > len(self._names):
-            raise InputError("column_defaults must not be longer than column_names")
+        if self._names:
+            self._types(self._names)
 
     def find_columns(self) -> Names:
         if self._names is None:
             first = self.selection.files[0]
-            with blaming(first), open_lines(first, self.encoding) as lines:
-                self._names = Table(lines, self.field_delim, None).names
+            with blaming(first), self._open_table(first) as table:
+                self._names = table.names
         return self._names
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         offset, number, first = checked_place(place, START)
         with self._table(path) as table, ExitStack() as stack:
             if place:  # The table has taken its delimiter and header from the file's start.
-                rest = open_lines(path, self.encoding, offset=offset, number=number)
-                table.move_to(stack.enter_context(rest))
-            yield from starting_at(place, first, table.groups(self._types, first))
+                table.move_to(stack.enter_context(self._open_pieces(path, offset, number)))
+            groups = table.groups(self._types(self.find_columns()), self.decimal, first)
+            yield from starting_at(place, first, groups)
 
     def count_rows(self, path: str) -> int:
         with self._table(path) as table:
-            return sum(1 for _ in table.records())
+            return sum(len(run.items) for run in table.records())
+
+    def _types(self, names: Names) -> dict[str, type]:
+        defaults = self.column_defaults
+        if isinstance(defaults, list):
+            if len(defaults) > len(names):
+                raise InputError(
+                    f"column_defaults has {len(defaults)} entries, "
+                    f"but the columns are {list(names)}"
+                )
+            defaults = dict(zip(names, defaults, strict=False))
+        if unknown := defaults.keys() - names:
+            raise InputError(
+                f"column_defaults names {min(unknown)!r}, but the columns are {list(names)}"
+            )
+        return {name: _type_of(defaults.get(name, "")) for name in names}
 
     @contextmanager
     def _table(self, path: str) -> Iterator[Table]:
         names = self.find_columns()
-        with open_lines(path, self.encoding) as lines:
-            table = Table(lines, self.field_delim, self.column_names)
-            if table.names != names:
+        with self._open_table(path) as table:
+            if set(table.names) != set(names):
                 raise FormatError(
                     f"the header is {list(table.names)}, but the first file's is {list(names)}"
                 )
             yield table
+
+    @contextmanager
+    def _open_table(self, path: str) -> Iterator[Table]:
+        dialect = Dialect(self.field_delim, self.quoting)
+        with self._open_pieces(path, 0, 1 + (self.skip_rows or 0)) as pieces:
+            yield Table(path, pieces, dialect, self.column_names, self.skip_rows is None)
+
+    def _open_pieces(
+        self, path: str, offset: int, number: int
+    ) -> AbstractContextManager[Iterator[Piece]]:
+        return open_pieces(path, self.encoding, NAME_THE_ENCODING, offset, number)
 
 
 def _checked_delimiter(delimiter: Any) -> str:
@@ -157,14 +204,16 @@ def _checked_delimiter(delimiter: Any) -> str:
     return delimiter
 
 
-def _checked_defaults(defaults: Any) -> list[int | float | str]:
+def _checked_defaults(defaults: Any) -> list[Any] | dict[str, Any]:
     if defaults is None:
         return []
-    if not isinstance(defaults, list) or not all(
-        isinstance(d, int | float | str) for d in defaults
+    is_by_name = isinstance(defaults, Mapping) and all(isinstance(name, str) for name in defaults)
+    if not (is_by_name or isinstance(defaults, list)) or not all(
+        isinstance(d, int | float | str) for d in (defaults.values() if is_by_name else defaults)
     ):
-        raise checks.wrong_type("column_defaults", "a list of ints, floats and strs", defaults)
-    return list(defaults)
+        allowed = "a list of ints, floats and strs, or a dict of them by name"
+        raise checks.wrong_type("column_defaults", allowed, defaults)
+    return dict(defaults) if is_by_name else list(defaults)
 
 
 def _type_of(default: object) -> type:

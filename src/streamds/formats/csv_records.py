@@ -1,0 +1,190 @@
+"""CSV lines as records, split by `csv.reader`. A record that it refuses spoils only its own line."""
+
+import functools
+import importlib.util
+import re
+import reprlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+from streamds.formats.errors import FormatError
+from streamds.formats.line_groups import Records
+from streamds.formats.text import LINE_BREAKS, MAX_LINE_CHARACTERS, Piece
+
+MAX_RECORD_CHARACTERS = MAX_LINE_CHARACTERS
+MAX_RECORD_LINES = 2**20
+MAX_FIELDS = 2**20
+TURN_QUOTING_OFF = "if quotes are plain text in this file, pass quoting=False"
+NEVER_CLOSED = f"a quote is never closed; is the file cut short? Or {TURN_QUOTING_OFF}"
+
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"?'  # To its closing quote, or to the end of the line.
+
+
+class Dialect(NamedTuple):
+    """How fields are written.
+
+    Attributes:
+        trims: Whether spaces around unquoted fields are dropped. Those around quotes always are.
+    """
+
+    delimiter: str
+    quoting: bool = True
+    trims: bool = False
+
+
+@functools.cache
+def _csv() -> Any:
+    """A private instance of the csv module's core, as its limit on a field's size is shared."""
+    spec: Any = importlib.util.find_spec("_csv")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)
+    return module
+
+
+class Splitter:
+    """The records of some lines. That of an empty line has no fields, or one that is empty.
+
+    Args:
+        width: How many fields a record should have, or 0 if that is not known.
+        on_swallowed: Told the first and last line of a record whose lines each look like a row.
+    """
+
+    def __init__(
+        self,
+        pieces: Iterator[Piece],
+        dialect: Dialect,
+        width: int = 0,
+        on_swallowed: Callable[[int, int], None] = lambda first, last: None,
+    ) -> None:
+        self._pieces, self._dialect = pieces, dialect
+        self._width, self._on_swallowed = width, on_swallowed
+        self._ahead: deque[Piece] = deque()  # Those that an open quote has run into.
+        self._failed_at = 0  # A quote that is left open above this line would fail there again.
+        self._has_padding = dialect.delimiter != " "
+        mark = re.escape(dialect.delimiter)
+        end = rf"(?<! ) ++(?![^{mark}\r\n])"
+        padding = rf"(?<![^{mark}]) *+({_QUOTED})(?:{end})?"
+        self._padding = re.compile(padding + (rf"|(?<![^{mark}]) ++|{end}" * dialect.trims))
+        self._space_then_quote = re.compile(rf"(?<![^{mark}\r\n]) ++\"")
+        field = rf"(?: *+{_QUOTED})?+" * dialect.quoting + rf"[^{mark}]*+{mark}"
+        self._too_wide = re.compile(f"(?:{field}){{{MAX_FIELDS}}}+")
+
+    def __iter__(self) -> Iterator[Records]:
+        at = 0
+        while piece := self._ahead.popleft() if self._ahead else next(self._pieces, None):
+            run = Records(piece, [], [], (), {})
+            try:
+                while (at := self._add_plain(run, at)) < len(piece.lines):
+                    at = self._add_one(run, at)
+            except FormatError:
+                yield run
+                raise
+            yield run
+            at -= len(piece.lines)
+
+    def _add_plain(self, run: Records, start: int) -> int:
+        """Add the records that need no special care, and say at which line they end."""
+        number, _, lines, faults = run.piece
+        delimiter, quoting, trims = self._dialect
+        stop = len(lines) - (len(lines[-1]) > MAX_FIELDS)
+        if faults or start >= stop or number + start < self._failed_at:
+            return start
+        if not (start or (quoting and any(map(str.__contains__, lines, repeat('"'))))):
+            texts = map(str.rstrip, lines[:stop], repeat(LINE_BREAKS))
+            rows = map(str.split, texts, repeat(delimiter))  # Twice as fast as the reader.
+            run.items.extend(([each.strip(" ") for each in row] for row in rows) if trims else rows)
+            run.numbers.extend(range(number, number + stop))
+            return stop
+        if trims:
+            return start
+        at, reader = start, self._reader(map(lines.__getitem__, range(start, stop)))
+        with suppress(_csv().Error):
+            for row in reader:
+                end = start + reader.line_num
+                text = lines[at] if end == at + 1 else "".join(lines[at:end])
+                if ' "' in text and self._space_then_quote.search(text):
+                    break
+                if end > at + 1 and self._are_rows(lines[at:end]):
+                    break
+                run.numbers.append(number + at)
+                run.items.append(row)
+                at = end
+        return at
+
+    def _add_one(self, run: Records, at: int) -> int:
+        number, taken = run.piece.number + at, list[str]()
+        fields, problem = [run.piece.lines[at]], None
+        try:
+            fields = next(self._reader(self._unpadded(run.piece, at, taken)))
+        except _csv().Error as error:
+            problem = NEVER_CLOSED
+            if "expected after" in str(error):
+                problem = f"text follows a closing quote in {reprlib.repr(taken[-1].strip())}; "
+                problem += f'a quote inside quotes is written "", or {TURN_QUOTING_OFF}'
+        if not problem and len(taken) > 1 and self._are_rows(taken):
+            if len(fields) >= self._width and not any(fields[self._width :]):
+                self._on_swallowed(number, number + len(taken) - 1)
+            else:
+                problem = f"a quote runs on over lines that look like rows; {TURN_QUOTING_OFF}"
+        if problem:
+            self._failed_at = max(self._failed_at, number + len(taken) - 1)
+            run.faults[number] = f"line {number}: {problem}"
+            fields, taken = [taken[0]], taken[:1]
+        lines = range(number, number + len(taken))
+        for piece in chain([run.piece], self._ahead if len(taken) > 1 else ()):
+            if piece.faults and (bad := piece.faults.keys() & lines):
+                run.faults[number] = piece.faults[min(bad)]
+        run.numbers.append(number)
+        run.items.append(fields)
+        return at + len(taken)
+
+    def _unpadded(self, piece: Piece, at: int, taken: list[str]) -> Iterator[str]:
+        """The lines of one record, less the spaces around quotes, which the reader would keep."""
+        number, length = piece.number + at, 0
+        own = map(piece.lines.__getitem__, range(at, len(piece.lines)))
+        for line in chain(own, chain.from_iterable(self._later_lines())):
+            opening = '"' if taken else ""
+            length += len(line)
+            if taken and number < self._failed_at:
+                return
+            if taken and (length > MAX_RECORD_CHARACTERS or len(taken) == MAX_RECORD_LINES):
+                if line.count(self._dialect.delimiter) == self._width - 1 and line.strip():
+                    return  # These are rows, so the quote was a stray one.
+                raise FormatError(
+                    f"line {number}: a quote is still open after {MAX_RECORD_CHARACTERS} "
+                    f"characters or {MAX_RECORD_LINES} lines; {TURN_QUOTING_OFF}"
+                )
+            taken.append(line)
+            if opening and '"' not in line:
+                yield line
+                continue
+            if len(line) > MAX_FIELDS and self._too_wide.match(opening + line):
+                raise FormatError(f"line {number} has more than {MAX_FIELDS} fields")
+            if not self._dialect.quoting and self._dialect.trims:
+                mark = self._dialect.delimiter
+                line = mark.join(each.strip(" ") for each in line.rstrip(LINE_BREAKS).split(mark))
+            elif self._dialect.quoting and self._has_padding and " " in line:
+                line = self._padding.sub(r"\1", opening + line)[len(opening) :]
+            yield line
+
+    def _later_lines(self) -> Iterator[list[str]]:
+        yield from (piece.lines for piece in self._ahead)
+        for piece in self._pieces:
+            self._ahead.append(piece)
+            yield piece.lines
+
+    def _reader(self, lines: Iterator[str]) -> Any:
+        quoting = _csv().QUOTE_MINIMAL if self._dialect.quoting else _csv().QUOTE_NONE
+        return _csv().reader(lines, delimiter=self._dialect.delimiter, quoting=quoting, strict=True)
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether each would be a row if quotes were plain text. In prose, a space follows a comma."""
+        mark, filled = self._dialect.delimiter, [line for line in lines if not line.isspace()]
+        is_prose = mark != "\t" and not self._dialect.trims
+        if is_prose and (self._width < 2 or any(f"{mark} " in line for line in filled)):
+            return False
+        return bool(filled) and all(line.count(mark) == self._width - 1 for line in filled)
