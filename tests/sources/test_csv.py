@@ -33,14 +33,18 @@ def plain(data):
 
 def pieces(content, size=2):
     lines = io.StringIO(content, newline="").readlines()
-    whole = Piece(1, [0] * len(lines), lines, {})
+    whole = Piece(1, 0, lines, lines, {})
     return (whole.part(at, at + size) for at in range(0, len(lines), size))
 
 
 def split(content, dialect, size):
     """Each record's line, and its fields unless it is bad."""
+
+    def fields_of(item):
+        return item.split(dialect.delimiter) if isinstance(item, str) else item
+
     return [
-        (number, None if number in run.faults else fields)
+        (number, None if number in run.faults else fields_of(fields))
         for run in Splitter(pieces(content, size), dialect, 2)
         for number, fields in zip(run.numbers, run.items, strict=True)
         if fields not in ([], [""])
@@ -261,6 +265,12 @@ def test_a_bad_record_comes_after_the_good_ones(dataset, line, message):
 def test_numbers_may_be_spelled_in_the_usual_ways(dataset):
     data = dataset('a,b\n +7 ,-inf\n"7.0",.5\n007,1E2\n', column_defaults=[0, 0.0])
     assert plain(data) == [{"a": 7, "b": b} for b in (-np.inf, 0.5, 100)]
+
+
+@pytest.mark.parametrize("cell", ["1.5", "1e39", "0x1", "1_0", "1\0", "2147483648", "1 2", "nan"])
+def test_a_table_of_only_numbers_is_as_strict(dataset, cell):
+    with pytest.raises(ds.PipelineError, match="line 3: the int column 'b'"):
+        rows(dataset(f"a,b\n1,2\n3,{cell}\n", column_defaults=[0.0, 0], encoding="utf-8"))
 
 
 def test_a_missing_float_is_nan(dataset):

@@ -6,10 +6,11 @@ import re
 import reprlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from streamds.formats import csv_layout
 from streamds.formats.blocks import Columns, Group
-from streamds.formats.csv_cells import decimal_mark, to_column
+from streamds.formats.csv_cells import decimal_mark, number_columns, to_column
 from streamds.formats.csv_layout import Record, filled_width, try_delimiter
 from streamds.formats.csv_records import TURN_QUOTING_OFF, Dialect, Splitter
 from streamds.formats.errors import FormatError
@@ -62,8 +63,12 @@ class Table:
         """The rows. Those that are not among the faults have one field for every name."""
         width, pieces = len(self.names), from_line(self._pieces, self._header_line)
         for run in Splitter(pieces, self._dialect, width, self._warn_of_swallowed_rows):
-            if run.numbers[:1] == [self._header_line]:
-                del run.numbers[0], run.items[0]
+            piece, numbers, items, lengths, faults = run
+            if numbers[:1] == [self._header_line]:
+                run = Records(piece, numbers[1:], items[1:], lengths[1:], faults)
+            if run.lengths:
+                yield run
+                continue
             texts = list(map("".join, run.items))
             if set(map(len, run.items)) != {width} or not all(map(str.strip, texts)):
                 run = self._fitted(run)
@@ -72,15 +77,27 @@ class Table:
 
     def groups(self, types: Mapping[str, type], decimal: str | None, first: int) -> Iterator[Group]:
         """The rows, numbered from `first`, with their columns in the order of `types`."""
+        starts = {name: at for at, name in enumerate(self.names)}
         numeric = [at for at, name in enumerate(self.names) if types[name] is not str]
         rows = [row.fields for row in self._sample if len(row.fields) >= len(self.names)]
         shown = decimal_mark(row[at] for row in rows for at in numeric)
-        decimal = decimal or (None if shown == self._dialect.delimiter else shown)
+        delimiter, width = self._dialect.delimiter, len(self.names)
+        decimal = decimal or (None if shown == delimiter else shown)
 
-        def convert(numbers: list[int], rows: list[list[str]]) -> Columns:
-            texts = dict(zip(self.names, zip(*rows, strict=True), strict=True))
+        def convert(numbers: list[int], rows: list[Any]) -> Columns:
+            if set(map(type, rows)) != {str}:
+                rows = [row.split(delimiter) if type(row) is str else row for row in rows]
+                fields = list(itertools.chain.from_iterable(rows))
+            elif (
+                len(numeric) == width
+                and decimal != ","
+                and (columns := number_columns(rows, delimiter, self.names, types))
+            ):
+                return columns
+            else:
+                fields = delimiter.join(rows).split(delimiter)
             return {
-                name: to_column(name, kind, texts[name], numbers[0], decimal)
+                name: to_column(name, kind, fields[starts[name] :: width], numbers[0], decimal)
                 for name, kind in types.items()
             }
 
@@ -91,8 +108,8 @@ class Table:
     ) -> tuple[str, ...]:
         if not found:
             for run in itertools.islice(Splitter(self._pieces, dialect), _HEAD_PIECES + 1):
-                for fault in run.faults.values():  # It is what hid the header.
-                    raise FormatError(fault)
+                if run.faults:  # One of them hid the header.
+                    raise FormatError(run.faults[min(run.faults)])
             raise FormatError("the file is empty: it has no header")
         number, _, fields, width, fault = found[0]
         if fault:  # Reading on past the head may tell more.

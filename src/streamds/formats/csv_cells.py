@@ -2,19 +2,22 @@
 
 import re
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.columns import Column
+from streamds.formats.blocks import Columns
 from streamds.formats.errors import FormatError
 from streamds.formats.exact_cells import text_column
 
 # How spreadsheets, R, pandas and databases write that there is no value.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "#na", "<na>", "null", "none", "\\n"])
 
+_TYPOGRAPHIC = str.maketrans("\N{MINUS SIGN}\uff0d\uff0e", "--.")  # And full-width signs.
+_DTYPES: dict[type, type] = {int: np.int32, float: np.float32}
 # Whole numbers in thousands, by the decimal mark. Spaces and apostrophes group under either.
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'\u2019])\d{{3}}(\1\d{{3}})*")
@@ -25,11 +28,28 @@ _DECIMAL = re.compile(r"(?:\d[.,\s]\d{3}|(?<![\d.,])0|\d{4})([.,])\d+$|\d([.,])(
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark of some numbers, if they show it and agree. One such as 1,234 does not."""
-    found = (_DECIMAL.search(text.strip()) for text in texts)
-    marks = {
-        each[1] or each[2] for each in found if each and each.string.count(each[1] or each[2]) == 1
-    }
+    marks = set()
+    for text in texts:
+        if (found := _DECIMAL.search(text.strip())) and text.count(found[1] or found[2]) == 1:
+            marks.add(found[1] or found[2])
     return marks.pop() if len(marks) == 1 else None
+
+
+def number_columns(
+    lines: list[str], delimiter: str, names: Sequence[str], types: Mapping[str, type]
+) -> Columns | None:
+    """Lines of plain finite numbers in one call, or None to leave them to `to_column`."""
+    try:
+        table = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    values = dict(zip(names, table.T, strict=True))
+    with np.errstate(all="ignore"):
+        columns = {name: values[name].astype(_DTYPES[kind]) for name, kind in types.items()}
+    for name, column in columns.items():
+        if (column != values[name] if types[name] is int else np.isinf(column)).any():
+            return None
+    return dict(columns)
 
 
 def to_column(
@@ -46,12 +66,8 @@ def to_column(
         if texts[0].strip().lower() in MISSING:
             problem = f"has {texts[0]!r}" if texts[0].strip() else "is empty"
             advice = "to read missing values as NaN, give it 0.0 in column_defaults"
-        elif re.fullmatch(r"[-+\d\s.]*[.,][\d\s.,]*", texts[0]) and (
-            "," in texts[0] or decimal == ","
-        ):
-            advice = (
-                f"pass decimal=',' or decimal='.' to say which is the decimal mark, or {advice}"
-            )
+        elif "," in f"{texts[0]}{decimal}" and re.fullmatch(r"[-+\d\s.,]+", texts[0]):
+            advice = f"name the decimal mark with decimal=',' or decimal='.', or {advice}"
         raise FormatError(
             f"line {line}: the {kind.__name__} column {name!r} {problem}; {advice}"
         ) from None
@@ -73,7 +89,7 @@ def _numbers(texts: Sequence[str], kind: type, decimal: str | None) -> Array:
         except ValueError:
             raise not_a_number from None
     with np.errstate(all="ignore"):
-        numbers = values.astype(np.int32 if kind is int else np.float32)
+        numbers: Array = values.astype(_DTYPES[kind])
     if kind is int and (numbers != values).any():
         raise ValueError("is not a whole number in the range of int32")
     infinite = np.flatnonzero(np.isinf(numbers)).tolist()
@@ -88,7 +104,7 @@ def _number(text: str, decimal: str | None) -> float:
             return float(text)
         except ValueError:
             pass
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    text = text.strip().translate(_TYPOGRAPHIC)
     if text.lower() in MISSING:
         return np.nan
     whole, mark, fraction = text.partition(decimal or ".")

@@ -4,7 +4,7 @@ import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 from streamds.formats.csv_cells import MISSING
@@ -20,7 +20,7 @@ _COMMENT_MARKS = ("#", "//")
 
 
 class Record(NamedTuple):
-    """A record that is not blank, with its first line, and its width less blank fields at its end."""
+    """A record that is not blank, with its first line, and its width less blank last fields."""
 
     number: int
     line: str
@@ -64,9 +64,11 @@ def filled_width(fields: list[str]) -> int:
 
 def sample(head: list[Piece], dialect: Dialect) -> list[Record]:
     def records() -> Iterator[Record]:
-        parts = (p.part(at, at + 32) for p in head for at in range(0, len(p.lines), 32))
+        # In two parts, so that most files have only a few lines split.
+        halves = ((p.part(0, 2 * SAMPLE_RECORDS), p.part(2 * SAMPLE_RECORDS)) for p in head)
+        parts = (part for part in chain.from_iterable(halves) if part.lines)
         for piece, numbers, rows, _, faults in Splitter(parts, dialect):
-            for number, fields in zip(numbers, rows, strict=True):
+            for number, fields in compress(zip(numbers, rows, strict=True), rows):
                 if "".join(fields).strip():
                     line, fault = piece.lines[number - piece.number], faults.get(number)
                     yield Record(number, line, fields, filled_width(fields), fault)
@@ -163,8 +165,8 @@ def _below_title(dialect: Dialect, records: list[Record], finds_title: bool) -> 
         return Layout(dialect, above, table)
     title, header = titles[0], table[0]
     doubt = (
-        f"line {title.number}, {reprlib.repr(title.line.strip())}, has {title.filled} field(s), but "
-        f"line {header.number} and later ones have more; if it is a title, pass "
+        f"line {title.number}, {reprlib.repr(title.line.strip())}, has {title.filled} field(s), "
+        f"but line {header.number} and later ones have more; if it is a title, pass "
         f"skip_rows={header.number - 1}, and if it is the header, pass "
         f"skip_rows={title.number - 1}, name every column and quote values that hold the delimiter"
     )
@@ -179,9 +181,9 @@ def _comments(records: list[Record]) -> int:
     """How many records at the start are comments. A header may start with their mark too."""
     count = next((at for at, each in enumerate(records) if not _is_comment(each.line)), 0)
     marked, table = records[:count], records[count:]
-    if marked and all(each.fields[0].startswith(("# ", "// ")) for each in marked):
-        if _heads_numbers(table, share=1) or (count > 1 and _are_names(table[0])):
-            return count
+    are_notes = all(each.fields[0].startswith(("# ", "// ")) for each in marked)
+    if count and are_notes and (_heads_numbers(table, 1) or (count > 1 and _are_names(table[0]))):
+        return count
     widths = {len(each.fields) for each in table[:1]}
     fitting = [at for at, each in enumerate(marked) if {each.filled, len(each.fields)} & widths]
     return next((at for at in fitting if 2 * marked[at].filled > table[0].filled), count)
@@ -205,9 +207,8 @@ def _is_set_apart(records: list[Record], delimiter: str) -> bool:
     is_prose = f"{delimiter} " in title.line and f"{delimiter} " not in header.line + row.line
     if is_prose and _is_comment(title.line):
         return _are_names(header)
-    has_gap = header.number - title.number > row.number - header.number and "\n" not in "".join(
-        title.fields
-    )
+    last_line = title.number + "".join(title.fields).count("\n")
+    has_gap = header.number - last_line > row.number - header.number
     return (is_prose or has_gap) and _heads_numbers(records[1:], share=1)
 
 

@@ -1,4 +1,4 @@
-"""CSV lines as records, split by `csv.reader`. A record that it refuses spoils only its own line."""
+"""CSV lines as records, split by `csv.reader`. One that it refuses spoils only its first line."""
 
 import functools
 import importlib.util
@@ -20,6 +20,7 @@ MAX_FIELDS = 2**20
 TURN_QUOTING_OFF = "if quotes are plain text in this file, pass quoting=False"
 NEVER_CLOSED = f"a quote is never closed; is the file cut short? Or {TURN_QUOTING_OFF}"
 
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"?'  # To its closing quote, or to the end of the line.
 
 
@@ -47,6 +48,9 @@ def _csv() -> Any:
 
 class Splitter:
     """The records of some lines. That of an empty line has no fields, or one that is empty.
+
+    Each item is a list of fields. But if a piece has only rows of the right width with no quotes,
+    its items are their texts and its `lengths` are set, since a block of those splits faster whole.
 
     Args:
         width: How many fields a record should have, or 0 if that is not known.
@@ -76,6 +80,9 @@ class Splitter:
     def __iter__(self) -> Iterator[Records]:
         at = 0
         while piece := self._ahead.popleft() if self._ahead else next(self._pieces, None):
+            if not at and (run := self._unsplit(piece)):
+                yield run
+                continue
             run = Records(piece, [], [], (), {})
             try:
                 while (at := self._add_plain(run, at)) < len(piece.lines):
@@ -86,21 +93,32 @@ class Splitter:
             yield run
             at -= len(piece.lines)
 
+    def _unsplit(self, piece: Piece) -> Records | None:
+        (delimiter, quoting, trims), lines, gaps = self._dialect, piece.lines, self._width - 1
+        if gaps < 0 or trims or piece.faults or (quoting and '"' in "".join(lines)):
+            return None
+        texts = list(map(str.rstrip, lines, repeat(LINE_BREAKS)))
+        if set(map(str.count, texts, repeat(delimiter))) != {gaps}:
+            return None
+        if not all(map(str.strip, texts, repeat(delimiter + _SPACES))):
+            return None
+        numbers = list(range(piece.number, piece.number + len(texts)))
+        return Records(piece, numbers, texts, [len(text) - gaps for text in texts], {})
+
     def _add_plain(self, run: Records, start: int) -> int:
         """Add the records that need no special care, and say at which line they end."""
-        number, _, lines, faults = run.piece
+        number, _, lines, _, faults = run.piece
         delimiter, quoting, trims = self._dialect
         stop = len(lines) - (len(lines[-1]) > MAX_FIELDS)
         if faults or start >= stop or number + start < self._failed_at:
             return start
-        if not (start or (quoting and any(map(str.__contains__, lines, repeat('"'))))):
-            texts = map(str.rstrip, lines[:stop], repeat(LINE_BREAKS))
-            rows = map(str.split, texts, repeat(delimiter))  # Twice as fast as the reader.
-            run.items.extend(([each.strip(" ") for each in row] for row in rows) if trims else rows)
+        if trims:
+            if start or (quoting and '"' in "".join(lines)):
+                return start
+            rows = (line.rstrip(LINE_BREAKS).split(delimiter) for line in lines[:stop])
+            run.items.extend([each.strip(" ") for each in row] for row in rows)
             run.numbers.extend(range(number, number + stop))
             return stop
-        if trims:
-            return start
         at, reader = start, self._reader(map(lines.__getitem__, range(start, stop)))
         with suppress(_csv().Error):
             for row in reader:
@@ -182,7 +200,7 @@ class Splitter:
         return _csv().reader(lines, delimiter=self._dialect.delimiter, quoting=quoting, strict=True)
 
     def _are_rows(self, lines: list[str]) -> bool:
-        """Whether each would be a row if quotes were plain text. In prose, a space follows a comma."""
+        """Whether each is a row if quotes are plain text. In prose, a space follows a comma."""
         mark, filled = self._dialect.delimiter, [line for line in lines if not line.isspace()]
         is_prose = mark != "\t" and not self._dialect.trims
         if is_prose and (self._width < 2 or any(f"{mark} " in line for line in filled)):

@@ -75,7 +75,7 @@ def record_groups(
             ends, start = list(accumulate(lengths, initial=0)), 0
             while start < len(items):
                 if not held:
-                    offset = piece.offsets[numbers[start] - piece.number]
+                    offset = piece.offset_of(numbers[start] - piece.number)
                 full = bisect_left(ends, ends[start] + room)
                 stop = min(full, start + most_rows - len(held), len(items))
                 held_numbers += numbers[start:stop]

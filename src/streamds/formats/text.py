@@ -30,24 +30,36 @@ _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 # Like "surrogateescape", which gives up on the bytes below 128 that wide encodings can fail at.
-codecs.register_error("streamds.escape", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("streamds.escape", lambda error: ("\udcff", error.end))
 
 
 class Piece(NamedTuple):
-    """Neighbouring lines with their line breaks, the offset of each, and the first's number.
+    """Neighbouring lines with their line breaks, and the first one's number and offset.
 
     Attributes:
+        offset: None unless the file is UTF-8.
+        written: The lines with any byte-order marks, which count in offsets.
         faults: What is wrong with each line that is not text, by its number.
     """
 
     number: int
-    offsets: list[int]
+    offset: int | None
     lines: list[str]
+    written: list[str]
     faults: dict[int, str]
 
+    def offset_of(self, index: int) -> int:
+        return 0 if self.offset is None else self.offset + _size("".join(self.written[:index]))
+
+    def offsets(self) -> Iterator[int]:
+        if self.offset is None:
+            return itertools.repeat(0)
+        return itertools.accumulate(map(_size, self.written), initial=self.offset)
+
     def part(self, start: int, stop: int | None = None) -> "Piece":
-        rows = slice(start, stop)
-        return Piece(self.number + start, self.offsets[rows], self.lines[rows], self.faults)
+        offset = None if self.offset is None else self.offset_of(start)
+        lines, written = self.lines[start:stop], self.written[start:stop]
+        return Piece(self.number + start, offset, lines, written, self.faults)
 
 
 def checked_encoding(encoding: Any) -> str | None:
@@ -74,7 +86,7 @@ def open_lines(
     """As `open_pieces`, but line by line, and with no word of lines that are not text."""
     with open_pieces(path, encoding, remedy, offset, number) as pieces:
         yield itertools.chain.from_iterable(
-            zip(itertools.count(piece.number), piece.offsets, piece.lines) for piece in pieces
+            zip(itertools.count(piece.number), piece.offsets(), piece.lines) for piece in pieces
         )
 
 
@@ -128,22 +140,19 @@ def _pieces(
         errors = "surrogateescape" if is_utf8 else "streamds.escape"
         stream = io.TextIOWrapper(_Bytes(head, file), encoding, errors, newline="")  # type: ignore[type-var]
         for lines in _lines(stream, file):
-            text, offsets = "".join(lines), [0] * len(lines)
+            text = "".join(lines)
+            piece = Piece(number, offset if is_utf8 else None, lines, lines, {})
             try:
-                data, is_sound = text.encode(), given is not None or "\0" not in text
+                size = len(text if text.isascii() else text.encode())
+                is_sound = given is not None or "\0" not in text
             except UnicodeEncodeError:
-                data, is_sound = text.encode(errors="replace"), False  # Each byte is one again.
-            if is_utf8:
-                lengths = map(len, lines if len(data) == len(text) else data.splitlines(True))
-                offsets = list(itertools.accumulate(lengths, initial=offset))
-                offset = offsets.pop()
-            piece = Piece(number, offsets, lines, {})
+                size, is_sound = _size(text), False
             if not is_sound:
                 piece.faults.update(_faults(piece, encoding, given is None, remedy))
             if _BOM in text:  # Files that were joined end to end have a mark where each one began.
-                lines[:] = [line.lstrip(_BOM) for line in lines]
+                piece = piece._replace(lines=[line.lstrip(_BOM) for line in lines])
             yield piece
-            number += len(lines)
+            number, offset = number + len(lines), offset + size
     except FormatError as error:
         error.args = (f"line {number}: {error}",)
         raise
@@ -152,7 +161,10 @@ def _pieces(
 def _lines(stream: io.TextIOBase, file: Unpacked) -> Iterator[list[str]]:
     """A few whole lines at a time. Only the last of them can be longer than a piece."""
     while text := stream.read(_PIECE_CHARACTERS):
-        *lines, last = io.StringIO(text, newline="").readlines()
+        lines = text.splitlines(keepends=True)  # Quick, but it also splits at such as U+2028.
+        if len(lines) != text.count("\n", 0, -1) + 1:
+            lines = io.StringIO(text, newline="").readlines()
+        last = lines.pop()
         rest = "" if last[-1] == "\n" else stream.readline(MAX_LINE_CHARACTERS + 2)
         if last[-1] == "\r" and rest not in ("", "\n"):
             lines.append(last)
@@ -172,14 +184,19 @@ def _lines(stream: io.TextIOBase, file: Unpacked) -> Iterator[list[str]]:
     file.raise_damage()
 
 
+def _size(text: str) -> int:
+    """In UTF-8. A byte that did not decode counts as one again."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
 def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterator[tuple[int, str]]:
-    for number, offset, line in zip(itertools.count(piece.number), piece.offsets, piece.lines):
+    for number, offset, line in zip(itertools.count(piece.number), piece.offsets(), piece.lines):
         if is_guess and "\0" in line:
             problem = f"a NUL suggests that this is not {encoding} text; if it is text, {remedy}"
         elif found := _UNDECODED.search(line):
             problem = f"the text is not valid {encoding}; {remedy}"
             if encoding == "utf-8":
-                problem += f" (at byte offset {offset + len(line[: found.start()].encode())})"
+                problem += f" (at byte offset {offset + _size(line[: found.start()])})"
         else:
             continue
         yield number, f"line {number}: {problem}"

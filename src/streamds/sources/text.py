@@ -32,7 +32,7 @@ class TextFileDataset(Dataset):
         cache: A `DatasetCache` to keep the rows in.
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``. By
             default it is UTF-8, or UTF-16 or UTF-32 where the bytes show that, and a NUL
-            character is an error.
+            character, like bytes that do not decode, makes its line a bad row.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
