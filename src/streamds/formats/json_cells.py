@@ -1,30 +1,35 @@
 """From JSON values to cells, with one type for each key however a line spells its numbers."""
 
+import functools
 import itertools
-import reprlib
+import operator
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import Array, Boxed, Cell
+from streamds.core.cells import Array, AsIs, Boxed, Cell
 from streamds.core.columns import Column, cells_of, stack_if_alike
 from streamds.formats import nulls
-from streamds.formats.errors import FormatError
-from streamds.formats.exact_cells import KEEP_AS_IS, nested, text_column, texts_cell
+from streamds.formats.exact_cells import nested, text_column, texts_cell
 from streamds.formats.nulls import Fills
 
 _NULL = type(None)
 _WORDS = {bool: "booleans", int: "integers", float: "floats", str: "text", dict: "objects"}
 _EXACT_IN_FLOAT64 = 2**53
+_NONE = Boxed(None)
 
 
 class JsonType:
     """What one key holds, directly or inside lists.
 
+    A value's cell follows from the type and that value alone, never from the rows beside it.
+
     Attributes:
         name: The key, after those of the objects around it.
         kind: bool, int, float, str or dict, or None while no value has shown which.
+        is_mixed: Whether the values seen fit no one type of array, so that all stay as they are.
         members: The types of an object's keys.
         rank: How deep its lists go.
         fill: What the user wants in place of a null, if anything.
@@ -33,22 +38,44 @@ class JsonType:
     def __init__(self, name: str) -> None:
         self.name = name
         self.kind: type | None = None
+        self.is_mixed = False
         self.members: dict[str, JsonType] = {}
         self.rank = 0
         self.fill: Any = None
+        self._wide_integers: list[int] = []
 
-    def learn(self, values: list[Any], depth: int = 0) -> None:
-        """Take the kind of the first value, except that a float turns integers into floats."""
-        for value in values:
-            kind = type(value)
-            if kind is list:
-                self.rank = max(self.rank, depth + 1)
-                self.learn(value, depth + 1)
-            elif kind is not _NULL and (self.kind is None or (self.kind, kind) == (int, float)):
-                self.kind = kind
-            if kind is dict:
-                for key, member in value.items():
-                    self.members.setdefault(key, self._member(key)).learn([member])
+    def learn(self, values: list[Any], *, is_late: bool = False) -> None:
+        """Late values change the type only if it cannot hold them: 0.5 does, and 1.0 does not."""
+        if is_late and self.kind is None:
+            return
+        depth = 0
+        while values:
+            kinds = set(map(type, values))
+            for kind in sorted(kinds - {list, _NULL}, key=list(_WORDS).index):
+                self._learn_kind(kind, _only(kind, values, kinds), is_late)
+            lists = _only(list, values, kinds)
+            values, depth = _flat(lists), depth + 1
+            if lists and not is_late:
+                self.rank = max(self.rank, depth)
+            self.is_mixed |= any(map(_has_unlike_objects, lists))
+        if self.kind is not None and self._wide_integers:
+            self.is_mixed |= _numbers(self._wide_integers, {int}, self.kind) is None
+        # Otherwise it would be a dict of arrays and lists.
+        self.is_mixed |= self.rank > 0 and any(each.is_mixed for each in _with_members([self]))
+
+    def _learn_kind(self, kind: type, values: list[Any], is_late: bool) -> None:
+        if (self.kind, kind) == (int, float):
+            if not is_late or _numbers(values, {float}, int) is None:
+                self.kind = float
+        elif (self.kind, kind) != (float, int):
+            self.kind = self.kind or kind
+            self.is_mixed |= self.kind is not kind
+        if kind is int and max(max(values), -min(values)) > _EXACT_IN_FLOAT64:
+            self._wide_integers += values
+        for key, found in by_key(values).items() if kind is dict else ():
+            if not is_late:
+                self.members[key] = self._member(key)
+            self._member(key).learn(found, is_late=is_late)
 
     def fill_with(self, fill: Any) -> None:
         """If the first records showed only nulls, the fill decides the type."""
@@ -59,17 +86,63 @@ class JsonType:
         self.fill = fill
 
     def column(self, values: list[Any]) -> Column:
+        if self.is_mixed:
+            return list(map(AsIs, self._deeply_filled(values, 0) if self._has_fills() else values))
+        if self.kind is None and not self.rank:
+            return list(map(self._box, values))
         values = self._filled(values, 0)
         kinds = set(map(type, values))
         if _NULL in kinds and self.kind is not float:
             present = [value for value in values if value is not None]
             cells = iter(cells_of(self.column(present)) if present else ())
-            return [Boxed(None) if value is None else next(cells) for value in values]
-        if self.kind in (bool, int, float) and list not in kinds:
-            return self._cell(values, (len(values),))
+            return [_NONE if value is None else next(cells) for value in values]
+        column = self._at_once(values, kinds)
+        if column is None:
+            return stack_if_alike([self._cell([value], ()) for value in values])
+        return column
+
+    def _at_once(self, values: list[Any], kinds: set[type]) -> Column | None:
+        """What `_cell` gives for each value, but sooner. None unless all are of a usual form."""
+        if self.is_mixed or (_NULL in kinds and self.fill is not None):
+            return None
+        if kinds == {list}:
+            cells = self._vectors(values)
+            return cells and stack_if_alike(cells)
         if self.kind is str and kinds == {str}:
             return text_column(values)
-        return stack_if_alike([self._cell([value], ()) for value in values])
+        if self.kind is dict and kinds == {dict} and self._are_like_members(values):
+            found = ([value[key] for value in values] for key in self.members)
+            pairs = zip(self.members.values(), found, strict=True)
+            return self._dicts([kind._at_once(each, set(map(type, each))) for kind, each in pairs])
+        return _numbers(values, kinds, self.kind)
+
+    def _vectors(self, lists: list[list[Any]]) -> list[Cell] | None:
+        """As `_at_once`, for lists."""
+        items = _flat(lists)
+        if not (kinds := set(map(type, items))) <= {self.kind}:
+            return None
+        ends = list(itertools.pairwise(itertools.accumulate(map(len, lists), initial=0)))
+        if self.kind is str:
+            return [texts_cell(each, (len(each),)) for each in lists]
+        if self.kind is dict and self._are_like_members(items):
+            found = ([item[key] for item in items] for key in self.members)
+            pairs = zip(self.members.values(), found, strict=True)
+            return self._dicts([kind._vectors([each[a:b] for a, b in ends]) for kind, each in pairs])
+        flat = _numbers(items, kinds, self.kind)
+        return None if flat is None else [flat[a:b].copy() for a, b in ends]
+
+    def _are_like_members(self, objects: list[dict[str, Any]]) -> bool:
+        return bool(self.members) and set(map(tuple, objects)) == {tuple(self.members)}
+
+    def _dicts(self, columns: list[Any]) -> list[Cell] | None:
+        """From a column for each member, if each has one."""
+        if any(column is None for column in columns):
+            return None
+        rows = zip(*map(cells_of, columns), strict=True)
+        return list(map(dict, map(zip, itertools.repeat(self.members), rows)))
+
+    def _has_fills(self) -> bool:
+        return any(kind.fill is not None for kind in _with_members([self]))
 
     def _member(self, key: str) -> "JsonType":
         return self.members.get(key) or JsonType(f"{self.name}.{key}")
@@ -83,8 +156,16 @@ class JsonType:
 
     def _cell(self, items: list[Any], shape: tuple[int, ...]) -> Cell:
         """One cell from its items in row-major order. What no array can hold is an object."""
-        cell = self._regular(items, shape)
-        return Boxed(nested(self._deeply_filled(items, 0), shape)) if cell is None else cell
+        cell = None if self.is_mixed else self._regular(items, shape)
+        return self._box(nested(self._deeply_filled(items, 0), shape)) if cell is None else cell
+
+    def _box(self, value: Any) -> Boxed:
+        """A plain box becomes an array if it can, where True among numbers would turn into 1."""
+        kinds, level = {self.kind}, [value]
+        while level:
+            kinds |= (found := set(map(type, level)))
+            level = _flat(_only(list, level, found))
+        return AsIs(value) if self.is_mixed or bool in kinds else Boxed(value)
 
     def _deeply_filled(self, items: list[Any], depth: int) -> list[Any]:
         def filled(item: Any) -> Any:
@@ -95,30 +176,20 @@ class JsonType:
         return list(map(filled, self._filled(items, depth)))
 
     def _regular(self, items: list[Any], shape: tuple[int, ...]) -> Cell | None:
-        """Items that are lists add dimensions. None if they are ragged, or a null is left."""
+        """Items that are lists add dimensions. None if they are ragged, or do not fit the type."""
         depth, items = 0, self._filled(items, 0)
         while list in (kinds := set(map(type, items))):
             if len(kinds) > 1 or len(set(map(len, items))) > 1:
                 return None
             shape, depth = (*shape, len(items[0])), depth + 1
-            items = self._filled(list(itertools.chain.from_iterable(items)), depth)
+            items = self._filled(_flat(items), depth)
         kind = self.kind or self._kind_of(items)
-        allowed = {int: {int, float}, float: {int, float, _NULL}}.get(kind, {kind})
-        if _NULL in kinds - allowed:
-            return None
-        if not kinds <= allowed:
-            misfit = next(item for item in items if type(item) not in allowed)
-            raise self._fault(
-                f"holds {_WORDS[kind]}, but has {reprlib.repr(misfit)} here; "
-                f"a key's values must all be of the same kind as its first, or {KEEP_AS_IS}"
-            )
-        if kind is dict:
+        if kind is dict and kinds <= {dict}:
             return self._objects(items, shape)
-        if kind is int:
-            return self._integers(items, kinds).reshape(shape)
-        if kind is float:
-            return self._floats(items, kinds).reshape(shape)
-        return texts_cell(items, shape) if kind is str else np.array(items, kind).reshape(shape)
+        if kind is str and kinds <= {str}:
+            return texts_cell(items, shape)
+        array = _numbers(items, kinds, kind)
+        return None if array is None else array.reshape(shape)
 
     def _kind_of(self, items: list[Any]) -> type:
         """For a key that the first records did not show, or showed only as null or []."""
@@ -139,33 +210,16 @@ class JsonType:
             return None
         return self._cell(items, shape)
 
-    def _integers(self, items: list[Any], kinds: set[type]) -> Array:
-        for item in items if float in kinds else ():
-            if type(item) is float and not (item.is_integer() and abs(item) < _EXACT_IN_FLOAT64):
-                raise self._fault(
-                    f"has only integers in the first records, but {item} here; "
-                    "to make it a float column, write its first value with a point, as in 1.0, "
-                    f"or {KEEP_AS_IS}"
-                )
-        try:
-            return np.array(items, np.int64)
-        except OverflowError:
-            raise self._too_large(max(items, key=abs), "int64") from None
 
-    def _floats(self, items: list[Any], kinds: set[type]) -> Array:
-        for item in items if int in kinds else ():
-            if type(item) is int and (item.bit_length() > 1023 or float(item) != item):
-                raise self._too_large(item, "float64")
-        return np.array(items, np.float64)
-
-    def _too_large(self, number: int, dtype: str) -> FormatError:
-        return self._fault(
-            f"has {reprlib.repr(number)}, which {dtype} cannot hold exactly; "
-            f"write it as a string, or {KEEP_AS_IS}"
-        )
-
-    def _fault(self, problem: str) -> FormatError:
-        return FormatError(f"{self.name!r} {problem}")
+def by_key(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """The values under each key, in the order in which the keys first appear."""
+    if len(layouts := set(map(tuple, objects))) == 1:
+        return {key: [each[key] for each in objects] for key in layouts.pop()}
+    found = defaultdict(list)
+    for each in objects:
+        for key, value in each.items():
+            found[key].append(value)
+    return found
 
 
 def set_fills(columns: Iterable[JsonType], fills: Fills) -> None:
@@ -181,3 +235,36 @@ def _with_members(kinds: Iterable[JsonType]) -> Iterator[JsonType]:
     for kind in kinds:
         yield kind
         yield from _with_members(kind.members.values())
+
+
+def _numbers(items: list[Any], kinds: set[type], kind: type | None) -> Array | None:
+    """An array of bool, int or float, if it holds the items exactly. `kinds` are their types."""
+    allowed = {bool: {bool}, int: {int, float}, float: {int, float, _NULL}}
+    if kind not in allowed or not kinds <= allowed[kind]:
+        return None
+    floats = _only(float, items, kinds) if kind is int else ()
+    if not all(each.is_integer() and abs(each) < _EXACT_IN_FLOAT64 for each in floats):
+        return None
+    try:
+        if kind is float and any(float(each) != each for each in _only(int, items, kinds)):
+            return None
+        return np.fromiter(items, np.int64 if kind is int else kind, len(items))
+    except OverflowError:
+        return None
+
+
+def _has_unlike_objects(items: list[Any]) -> bool:
+    if not items or type(items[0]) is not dict:
+        return False
+    keys = items[0].keys()
+    return any(type(item) is dict and item.keys() != keys for item in items)
+
+
+def _only(kind: type, items: list[Any], kinds: set[type]) -> list[Any]:
+    if kind not in kinds:
+        return []
+    return items if len(kinds) == 1 else [item for item in items if type(item) is kind]
+
+
+def _flat(lists: list[list[Any]]) -> list[Any]:
+    return functools.reduce(operator.iadd, lists, [])

@@ -1,136 +1,144 @@
-"""JSON Lines: one object on each line."""
+"""Cutting a file into JSON records: one on each line, or in an array, or pretty-printed."""
 
 import json
-import math
-import reprlib
-from collections.abc import Callable, Iterator, Sequence
-from itertools import repeat
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import dropwhile, islice
 
-import numpy as np
-
-from streamds.core.cells import MAX_DICT_DEPTH, AsIs
-from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats import blocks
+from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, Place
 from streamds.formats.errors import FormatError
-from streamds.formats.exact_cells import KEEP_AS_IS
-from streamds.formats.json_cells import JsonType
-from streamds.formats.json_objects import strict_object
-from streamds.formats.line_groups import line_groups
-from streamds.formats.text import Lines
+from streamds.formats.json_objects import TOO_DEEP, invalid
+from streamds.formats.line_groups import Convert, line_groups
+from streamds.formats.text import Lines, open_lines
 
-MAX_DEPTH = MAX_DICT_DEPTH  # NumPy 1 allows as many dimensions.
 SAVE_AS_UTF8 = "save the file as UTF-8"
 
-_ONE_OBJECT_A_LINE = "each line must hold one whole object (`jq -c '.[]'` converts an array)"
+# For a record that goes on over several lines, which is parsed again each time that more are read.
+MAX_RECORD_CHARACTERS = 2**23
+MAX_RECORD_LINES = 2**19
+
+# A file whose records are not lines is a *document*. A place in one is (line, row), and the records
+# before it are passed over.
+_DOCUMENT_START = (1, 0)
+_ARRAY = re.compile(r"\s*\[\s*(\{|\]|$)")
+_SPACE = re.compile(r"\s*")
 
 
-class Record(NamedTuple):
-    length: int
-    values: dict[str, Any]
+def json_groups(path: str, place: Place, convert: Convert) -> Groups:
+    """`convert` is given the text of each record, and the line on which it begins."""
+    head: list[str] = []
+
+    def texts_of(lines: list[str]) -> list[str]:
+        texts = ["" if line.isspace() else line for line in lines]
+        head.extend(islice(filter(None, texts), 2 - len(head)))
+        return texts
+
+    if len(place) != len(_DOCUMENT_START):
+        with closing(line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)) as groups:
+            first = list(islice(groups, 1))
+            if place or not (first and _is_document(*head)):
+                yield from first
+                yield from groups
+                return
+    yield from _document_groups(path, place, convert)
 
 
-def parse_records(lines: Lines) -> Iterator[Record]:
-    decoder = _decoder()
-    for number, _, line in lines:
-        if not line.isspace():
-            yield Record(len(line), _parse(decoder, number, line))
+def _is_document(first: str, second: str = "") -> bool:
+    """From its first lines, which must not be mistaken for a damaged line and then a good one."""
+    first = first.strip()
+    if _ARRAY.match(first):
+        is_followed_by_record = second.startswith("{") and second.rstrip().endswith("}")
+        return not second or first[-1] in "[," or not (first[-1] == "]" or is_followed_by_record)
+    return first.startswith("{") and first[-1] in "{[," and bool(re.match(r'\s*"|\s+\S', second))
 
 
-def json_groups(
-    path: str, place: Place, types: dict[str, JsonType], *, allow_others: bool
-) -> Groups:
-    """The columns in `types`. Other keys are an error unless they are allowed."""
+def _document_groups(path: str, place: Place, convert: Convert) -> Groups:
+    def converted(records: list[tuple[int, str]]) -> Columns:
+        return convert([number for number, _ in records], [text for _, text in records])
 
-    def columns_of(rows: list[dict[str, Any]]) -> Columns:
-        for row in rows:
-            if row.keys() != types.keys():
-                _check_keys(list(row), list(types), allow_others)
-        return {name: kind.column([row[name] for row in rows]) for name, kind in types.items()}
-
-    return _groups(path, place, columns_of)
-
-
-def as_is_groups(path: str, place: Place, names: Sequence[str], *, allow_others: bool) -> Groups:
-    """As `json_groups`, with each value as it is parsed, and None for a key that a line lacks."""
-
-    def columns_of(rows: list[dict[str, Any]]) -> Columns:
-        if not allow_others and (extra := set().union(*rows).difference(names)):
-            raise FormatError(
-                f"the key {min(extra)!r} is not in the first records, which name the columns; "
-                "pass columns_list to say which keys to read"
-            )
-        return {name: [AsIs(row.get(name)) for row in rows] for name in names}
-
-    return _groups(path, place, columns_of)
-
-
-def _groups(
-    path: str, place: Place, columns_of: Callable[[list[dict[str, Any]]], Columns]
-) -> Groups:
-    decoder = _decoder()
-
-    def convert(numbers: list[int], lines: list[str]) -> Columns:
-        rows = list(map(_parse, repeat(decoder), numbers, lines))
-        try:
-            return columns_of(rows)
-        except FormatError as error:
-            raise FormatError(f"line {numbers[0]}: {error}") from None
-
-    return line_groups(path, place, None, _without_blanks, convert, SAVE_AS_UTF8)
-
-
-def _without_blanks(lines: list[str]) -> list[str]:
-    return ["" if line.isspace() else line for line in lines]
-
-
-def _decoder() -> json.JSONDecoder:
-    return json.JSONDecoder(object_pairs_hook=strict_object, parse_float=_float)
-
-
-def _parse(decoder: json.JSONDecoder, number: int, line: str) -> dict[str, Any]:
-    if _is_too_deep(line):
-        raise FormatError(f"line {number} is nested more than {MAX_DEPTH} levels deep")
-    try:
-        values = decoder.decode(line)
-    except json.JSONDecodeError as error:
-        problem = error.msg.removesuffix(" at").lower()
-        raise FormatError(
-            f"line {number} is not valid JSON: {problem} at character {error.pos + 1}; "
-            + _ONE_OBJECT_A_LINE
-        ) from None
-    except ValueError as error:
-        raise FormatError(f"line {number}: {error}") from None
-    if not isinstance(values, dict):
-        found = "an array" if isinstance(values, list) else reprlib.repr(line.strip())
-        raise FormatError(f"line {number} holds {found}, but {_ONE_OBJECT_A_LINE}")
-    return values
-
-
-def _check_keys(keys: Sequence[str], names: Sequence[str], allow_others: bool) -> None:
-    advice = f"pass columns_list to read only keys that every line has, or {KEEP_AS_IS}"
-    if missing := set(names).difference(keys):
-        raise FormatError(
-            f"the key {min(missing)!r} is missing from {reprlib.repr(keys)}; {advice}"
+    _, first = blocks.checked_place(place, _DOCUMENT_START)
+    with open_lines(path, None, SAVE_AS_UTF8) as lines:
+        groups = blocks.grouped(
+            _Document(lines).records(),
+            0,
+            lambda record: CHARACTER_BYTES * len(record[1]),
+            lambda record: record[:1],
+            converted,
         )
-    if not allow_others:
-        extra = min(set(keys).difference(names))
-        raise FormatError(f"the key {extra!r} is not in the first record; {advice}")
+        yield from blocks.starting_at(place, first, dropwhile(lambda g: g.first < first, groups))
 
 
-def _float(text: str) -> float:
-    value = float(text)
-    if math.isinf(value):
-        raise ValueError(f"the number {reprlib.repr(text)} is out of the range of float64")
-    return value
+class _Document:
+    """Only parsing tells where a record ends, so none can be found after one that is not valid."""
 
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+        self._text, self._at = "", 0
+        self._number = 1  # Of the line at `_at`.
+        self._decode = json.JSONDecoder().raw_decode
 
-def _is_too_deep(line: str) -> bool:
-    """Checked before parsing, since the parser would recurse as deep as the line goes."""
-    if line.count("[") + line.count("{") <= MAX_DEPTH:
-        return False
-    outside_strings = "".join(line.replace("\\\\", "").replace('\\"', "").split('"')[::2])
-    codes = np.frombuffer(outside_strings.encode("ascii", "ignore"), np.uint8)
-    opens = (codes == ord("[")) | (codes == ord("{"))
-    closes = (codes == ord("]")) | (codes == ord("}"))
-    depths = np.cumsum(opens.view(np.int8) - closes.view(np.int8), dtype=np.int32)
-    return bool(depths.max(initial=0) > MAX_DEPTH)
+    def records(self) -> Iterator[tuple[int, str]]:
+        """The line and the text of each."""
+        is_array = self._skip("[")
+        while not (is_array and self._skip("]")):
+            if not self._has_more():
+                if is_array:
+                    raise FormatError("the file ends before the ']' that closes its array")
+                return
+            yield self._number, self._take(self._record_end())
+            self._skip(",")
+        if self._has_more():
+            raise FormatError(f"line {self._number}: there is more after the end of the array")
+
+    def _record_end(self) -> int:
+        count = 64
+        while True:
+            try:
+                return self._decode(self._text, self._at)[1]
+            except RecursionError:
+                raise FormatError(f"line {self._number} {TOO_DEEP}") from None
+            except json.JSONDecodeError as error:
+                is_cut = not self._text[error.pos :].strip()
+                first = self._number - self._text.count("\n", 0, self._at)
+                if not (is_cut and self._read(count)):
+                    raise FormatError(invalid(error, first)) from None
+            except ValueError as error:
+                raise FormatError(f"line {self._number}: {error}") from None
+            count = 2 * self._text.count("\n")
+
+    def _read(self, count: int) -> bool:
+        """Add up to so many lines to what is left, and say whether there were any."""
+        parts = [self._text[self._at :]]
+        room, held = MAX_RECORD_CHARACTERS - len(parts[0]), parts[0].count("\n")
+        if room <= 0 or held >= MAX_RECORD_LINES:
+            raise FormatError(
+                f"line {self._number}: the record goes on for more than {MAX_RECORD_LINES} lines "
+                f"or {MAX_RECORD_CHARACTERS} characters; if it holds the rows, save those instead"
+            )
+        for _, _, line in islice(self._lines, min(count, MAX_RECORD_LINES - held)):
+            parts.append(line.rstrip("\r\n") + "\n")
+            if (room := room - len(line)) <= 0:
+                break
+        self._text, self._at = "".join(parts), 0
+        return len(parts) > 1
+
+    def _has_more(self) -> bool:
+        """Also passes over white space."""
+        while True:
+            self._take(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
+            if self._at < len(self._text):
+                return True
+            if not self._read(1024):
+                return False
+
+    def _skip(self, mark: str) -> bool:
+        is_there = self._has_more() and self._text[self._at] == mark
+        self._at += is_there
+        return is_there
+
+    def _take(self, end: int) -> str:
+        taken, self._at = self._text[self._at : end], end
+        self._number += taken.count("\n")
+        return taken

@@ -1,24 +1,24 @@
 """JsonLinesDataset: one row for each line's JSON object."""
 
+import json
 import warnings
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from typing import Any
 
+from streamds import storage
 from streamds.core import checks
+from streamds.core.cells import AsIs
+from streamds.core.chunk import Origin
 from streamds.core.failures import Fault
 from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
-from streamds.formats.blocks import Groups, Place
+from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.errors import FormatError
-from streamds.formats.json_cells import JsonType, set_fills
-from streamds.formats.json_lines import (
-    SAVE_AS_UTF8,
-    Record,
-    as_is_groups,
-    json_groups,
-    parse_records,
-)
+from streamds.formats.json_cells import JsonType, by_key, set_fills
+from streamds.formats.json_lines import SAVE_AS_UTF8, json_groups
+from streamds.formats.json_objects import Parser, Record
 from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
 from streamds.graph.node import Names
@@ -26,23 +26,34 @@ from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
 
-# How far to look for types. It starts at the first file on every rank, so that ranks agree.
-SAMPLE_RECORDS = 10_000
+# How far to look for keys and types. Every rank looks at the same records, so that ranks agree.
 SAMPLE_CHARACTERS = 2**22
+SAMPLE_RECORDS = 10_000  # Later ones change a type only if it cannot hold them.
+PEEKED_FILES = 64
+PEEKED_LINES = 16
+SEARCHED_CHARACTERS = 2**28
+MAX_OPTIONAL_KEYS = 1024
+
+_MOST_BAD_RECORDS = 1000
+_MOST_KEYS_NAMED = 50
 
 
 class JsonLinesDataset(Dataset):
-    """The objects in JSON Lines files, with one column for each key of the first object.
+    """The objects in JSON Lines files, with one column for each key.
+
+    A file may also be one JSON array of objects, or hold pretty-printed objects one after another.
 
     Values become bool, int64, float64 or text, and lists become arrays. An object becomes a dict,
-    and a list of objects becomes a dict of arrays. A ragged list, a list of objects with different
-    keys, and a list with a null that is not among floats stay Python lists.
+    and a list of objects becomes a dict of arrays. What no array holds exactly stays a Python
+    object. A null, or a key that a record lacks, is NaN among floats and None elsewhere.
 
-    A key's type comes from the first 10,000 records or 2**22 characters: it is float64 if any
-    number there has a point or an exponent. A null that ``fill_nulls`` does not replace is NaN
-    in an array of floats, and None elsewhere. Without ``as_is``, a missing key and a value that its
-    key's type cannot hold exactly are errors. These always are: an extra key, a key given twice, a
-    float beyond float64, nesting more than 32 deep, and a line of more than 2**26 characters.
+    The keys and their types come from the first 2**22 characters, and from the first lines of up to
+    64 more local files. A key with mixed types there, integers beyond int64, or lists of objects
+    with different keys is read as with ``as_is``. A key that first appears later is left out with
+    a warning, unless ``columns_list`` names it.
+
+    Nesting more than 32 deep and a line of more than 2**26 characters are errors. Without
+    ``as_is``, so are a key given twice and a float beyond float64.
 
     Files are UTF-8, UTF-16 or UTF-32. Line breaks and compression are as for `TextFileDataset`,
     and blank lines are skipped.
@@ -55,12 +66,12 @@ class JsonLinesDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
-        as_is: Give each value as ``json.loads`` does, with no types. The columns are all the keys
-            of the first 10,000 records or 2**22 characters, and a key that a line lacks is None.
+        as_is: Give each value as ``json.loads`` does, and None for a key that a record lacks.
             It cannot be combined with ``fill_nulls``.
-        fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
-            field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
-            inside lists. A null list becomes empty; ``[]`` asks for only that.
+        fill_nulls: What to read in place of a null or a lacking key, by column, as in
+            ``{"title": ""}``, or by field, as in ``{"turns.text": ""}``. The value must suit the
+            type, and also fills nulls inside lists. A null list becomes empty; ``[]`` asks for only
+            that.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -118,62 +129,160 @@ class JsonLines(FileSource):
         self.names = self.columns_list or ()
         self.as_is = checks.flag("as_is", as_is)
         self.fill_nulls = checked_fills(fill_nulls, self.as_is)
-        self._types: dict[str, JsonType] | None = None
+        self._left_out: set[str] = set()
 
     def find_columns(self) -> Names:
-        return self.columns_list or (self._keys if self.as_is else tuple(self._column_types()))
+        return self.columns_list or tuple(self._types)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
-        allow_others = self.columns_list is not None
-        if self.as_is:
-            yield from as_is_groups(path, place, self._keys, allow_others=allow_others)
-        else:
-            yield from json_groups(path, place, self._column_types(), allow_others=allow_others)
+        types, parser = self._types, Parser(is_strict=not self.as_is)
+
+        def convert(numbers: list[int], texts: list[str]) -> Columns:
+            records = parser.records(numbers, texts)
+            if self.columns_list is None:
+                self._warn_of_others(path, set().union(*records).difference(types))
+            if self.as_is:
+                return {name: [AsIs(each.get(name)) for each in records] for name in types}
+            return {
+                name: kind.column([each.get(name) for each in records])
+                for name, kind in types.items()
+            }
+
+        yield from json_groups(path, place, convert)
 
     def count_rows(self, path: str) -> int:
-        with open_lines(path, None, SAVE_AS_UTF8) as lines:
-            return sum(not line.isspace() for _, _, line in lines)
+        return sum(group.rows for group in json_groups(path, (), _unparsed))
 
-    @unlocked_cached_property
-    def _keys(self) -> Names:
-        """The columns under `as_is`."""
-        found = tuple(dict.fromkeys(key for row in self._sample() for key in row))
-        if unseen := [name for name in self.columns_list or () if name not in found]:
+    def _warn_of_others(self, path: str, keys: set[str]) -> None:
+        if (new := sorted(keys - self._left_out)) and len(self._left_out) < _MOST_KEYS_NAMED:
+            self._left_out.update(new)
             warnings.warn(
-                f"columns_list names {unseen}, which none of the first records has, so that will "
-                f"be None there; they have the keys {list(found[:50])}",
+                f"{str(path)!r} has the keys {new[:_MOST_KEYS_NAMED]}, which are left out because "
+                "the first records, which name the columns, lack them; to read them or to end this "
+                "warning, pass columns_list with all the keys that you want",
                 stacklevel=1,
             )
-        if not (self.columns_list or found):
-            raise FormatError("the first records are all {}, so they name no columns")
-        return self.columns_list or found
 
-    def _column_types(self) -> dict[str, JsonType]:
-        if self._types is None:
-            rows = self._sample()
-            types = {name: JsonType(name) for name in self.columns_list or rows[0]}
-            for name, kind in types.items():
-                kind.learn([row.get(name) for row in rows])
-            if not types:
-                raise FormatError("the first record is {}, so it names no columns")
-            set_fills(types.values(), self.fill_nulls or {})
-            self._types = types
-        return self._types
+    @unlocked_cached_property
+    def _types(self) -> dict[str, JsonType]:
+        """The columns. Under `as_is` their types are not learned."""
+        records, is_all = self._sample()
+        late_records = records[SAMPLE_RECORDS:]
+        if not is_all:
+            late_records += self._peeked()
+            late_records += self._searched(set().union(*records, *late_records))
+        early, late = by_key(records[:SAMPLE_RECORDS]), by_key(late_records)
+        names = self._chosen([*early, *(key for key in late if key not in early)], records[0])
+        types, fills = {name: JsonType(name) for name in names}, self.fill_nulls or {}
+        for name, kind in () if self.as_is else types.items():
+            kind.learn(early.get(name, []))
+            is_known = kind.kind is not None or (name in fills and name in early)
+            kind.learn(late.get(name, []), is_late=is_known)
+        set_fills(types.values(), fills)
+        return types
 
-    def _sample(self) -> list[dict[str, Any]]:
-        with closing(self._records()) as records:
-            if (first := next(records, None)) is None:
-                raise self.no_rows()
-            rows, length = [first.values], first.length
-            with suppress(Fault):  # Reading raises it again, after the rows before it.
-                for record in records:
-                    if len(rows) == SAMPLE_RECORDS or length >= SAMPLE_CHARACTERS:
-                        break
-                    rows.append(record.values)
-                    length += record.length
-        return rows
+    def _chosen(self, keys: list[str], first: Record) -> Sequence[str]:
+        if unseen := [name for name in self.columns_list or () if name not in keys]:
+            warnings.warn(
+                f"columns_list names {unseen}, which none of the first records has, so that will "
+                f"be None there; they have the keys {keys[:_MOST_KEYS_NAMED]}",
+                stacklevel=1,
+            )
+        if self.columns_list:
+            return self.columns_list
+        if not keys:
+            raise FormatError("each of the first records is {}, which names no columns")
+        if len(keys) > len(first) + MAX_OPTIONAL_KEYS:
+            raise FormatError(
+                f"the first records have more than {MAX_OPTIONAL_KEYS} keys that the very first "
+                "lacks; pass columns_list to say which to read"
+            )
+        return keys
 
-    def _records(self) -> Generator[Record, None, None]:
+    def _sample(self) -> tuple[list[Record], bool]:
+        """The first good records, and whether they are all that there are."""
+        records: list[Record] = []
+        faults: list[Fault] = []
+        room = room_for_bad = SAMPLE_CHARACTERS
+        with closing(self._parsed_blocks()) as blocks:
+            try:
+                for texts, parsed in blocks:
+                    for text, record in zip(texts, parsed, strict=True):
+                        if room <= 0:
+                            return records, False
+                        if isinstance(record, Fault):
+                            faults.append(record)
+                            if len(faults) > _MOST_BAD_RECORDS or room_for_bad <= 0:
+                                raise record
+                            room_for_bad -= len(text)
+                        else:
+                            records.append(record)
+                            room -= len(text)
+            except Fault as fault:  # Reading raises it again, after the rows before it.
+                faults.append(fault)
+        if not records:
+            raise faults[0] if faults else self.no_rows()
+        return records, True
+
+    def _parsed_blocks(self) -> Generator[tuple[list[str], list[Record | Fault]], None, None]:
+        parser = Parser(is_strict=not self.as_is)
+
+        def one(path: str, row: int, number: int, text: str) -> Record | Fault:
+            try:
+                return parser.records([number], [text])[0]
+            except FormatError as error:
+                return Fault(error, row, Origin(str(path)))
+
         for path in self.selection.files:
-            with blaming(path), open_lines(path, None, SAVE_AS_UTF8) as lines:
-                yield from parse_records(lines)
+            with blaming(path), closing(json_groups(path, (), _unparsed)) as groups:
+                for group in groups:
+                    (block,) = group.blocks(None)
+                    numbers, texts = list(block["number"]), list(block["text"])
+                    try:
+                        parsed: list[Record | Fault] = [*parser.records(numbers, texts)]
+                    except FormatError:
+                        rows = enumerate(zip(numbers, texts, strict=True), group.first)
+                        parsed = [one(path, row, number, text) for row, (number, text) in rows]
+                    yield texts, parsed
+
+    def _peeked(self) -> list[Record]:
+        """The first records of the other files, or of some that are spread evenly among them."""
+        others = self.selection.files[:0:-1]
+        paths = others[:: len(others) // (PEEKED_FILES + 1) + 1][::-1]
+        return self._good(_local_lines(paths, PEEKED_LINES, 4 * SAMPLE_CHARACTERS))
+
+    def _searched(self, seen: set[str]) -> list[Record]:
+        """The first records with each key that `columns_list` names and that has not been seen."""
+        found: list[Record] = []
+        for name in self.columns_list or ():
+            if name not in seen:
+                escaped, plain = json.dumps(name), json.dumps(name, ensure_ascii=False)
+                lines = _local_lines(self.selection.files, None, SEARCHED_CHARACTERS)
+                with closing(lines):
+                    likely = (line for line in lines if escaped in line or plain in line)
+                    found += self._good(islice(likely, PEEKED_LINES))
+                seen.update(*found)
+        return found
+
+    def _good(self, lines: Iterable[str]) -> list[Record]:
+        parser, records = Parser(is_strict=not self.as_is), []
+        for line in lines:
+            with suppress(FormatError):
+                records += parser.records([0], [line])
+        return records
+
+
+def _unparsed(numbers: list[int], texts: list[str]) -> Columns:
+    return {"number": numbers, "text": texts}
+
+
+def _local_lines(paths: list[str], most: int | None, room: int) -> Generator[str, None, None]:
+    """At most so many lines of each local file, until they fill `room` characters."""
+    for path in paths:
+        if room > 0 and not storage.is_remote(path):
+            # Reading reports a file's fault when its turn comes.
+            with suppress(FormatError, OSError), open_lines(path, None, SAVE_AS_UTF8) as lines:
+                for _, _, line in islice(lines, most):
+                    yield line
+                    if (room := room - len(line)) <= 0:
+                        return
