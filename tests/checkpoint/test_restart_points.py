@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds.core import twister
-from streamds.formats import blocks, json_lines
+from streamds.formats import blocks, json_objects
 from streamds.formats.tfrecord import reader as tfrecord_reader
 from streamds.runtime import run
 from streamds.sources.shared import file_stream
@@ -204,9 +204,10 @@ def test_files_resume_anywhere_whatever_their_share_and_their_window(shards, shu
 def test_files_are_parsed_again_only_for_the_rows_in_the_window(shards, shuffle, most_again):
     data = ds.JsonLinesDataset(shards, shuffle=shuffle)
     state = state_after(data, 500)
-    with mock.patch.object(json_lines, "strict_object", wraps=json_lines.strict_object) as parsing:
+    parser = json_objects.Parser
+    with mock.patch.object(parser, "records", autospec=True, side_effect=parser.records) as parsing:
         assert len(values(restored(data, state))) == 61
-    assert 61 <= parsing.call_count <= 61 + most_again
+    assert 61 <= sum(len(call.args[2]) for call in parsing.call_args_list) <= 61 + most_again
 
 
 @pytest.mark.filterwarnings("ignore:.*bad rows")

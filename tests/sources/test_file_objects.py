@@ -12,7 +12,6 @@ import pytest
 
 import streamds as ds
 from streamds.core.cells import map_arrays
-from streamds.sources import json_lines
 from streamds.sources.shared import file_stream
 from tests.support import rows, rows_then_error
 
@@ -70,10 +69,10 @@ def test_a_parquet_value_that_python_lacks_comes_after_the_good_rows(tmp_path):
     assert "column 'x'" in str(error) and "without as_is" in str(error)
 
 
-def test_files_may_differ_in_types_only_as_is(dataset):
+def test_files_may_differ_in_types_only_as_is(parquet):
     files = [{"x": 1}], [{"x": "a"}]
-    assert "as_is=True" in str(rows_then_error(dataset(*files))[1])
-    assert rows(dataset(*files, as_is=True)) == [{"x": 1}, {"x": "a"}]
+    assert "as_is=True" in str(rows_then_error(parquet(*files))[1])
+    assert rows(parquet(*files, as_is=True)) == [{"x": 1}, {"x": "a"}]
 
 
 def test_parquet_files_must_still_have_the_same_columns(parquet):
@@ -81,24 +80,9 @@ def test_parquet_files_must_still_have_the_same_columns(parquet):
     assert "'x' is absent here" in str(error)
 
 
-@pytest.mark.parametrize("record", [{"x": 2**70}, {"x": [1, "a"]}, {"x": True}, {}])
-def test_a_refused_json_value_names_the_argument_that_reads_it(jsonl, record):
-    assert "as_is=True" in str(rows_then_error(jsonl([{"x": 1}, record]))[1])
-    assert rows(jsonl([{"x": 1}, record], as_is=True))[1] == {"x": record.get("x")}
-
-
 def test_a_key_that_a_line_lacks_is_none_even_on_the_first_line(jsonl):
     found = rows(jsonl([{}, {"b": 1}, {"a": 2}], as_is=True))
     assert repr(found) == repr([{"b": b, "a": a} for b, a in [(None, None), (1, None), (None, 2)]])
-
-
-def test_a_key_after_the_first_records_must_be_asked_for(jsonl, monkeypatch):
-    monkeypatch.setattr(json_lines, "SAMPLE_RECORDS", 1)
-    records = [{"a": 1}, {"a": 2, "b": 3}]
-    delivered, error = rows_then_error(jsonl(records, as_is=True))
-    assert len(delivered) == 1 and "line 2: the key 'b'" in str(error)
-    with pytest.warns(UserWarning, match=r"columns_list names \['b'\]"):
-        assert rows(jsonl(records, as_is=True, columns_list=["b"])) == [{"b": None}, {"b": 3}]
 
 
 def test_arguments_that_do_not_suit_are_refused(dataset):

@@ -1,16 +1,17 @@
-import contextlib
+import itertools
 import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import streamds as ds
-from streamds.core.cells import map_arrays, unboxed
-from streamds.formats.errors import FormatError
-from streamds.formats.json_cells import JsonType
+from streamds.core.cells import map_arrays
+from streamds.formats import blocks
 from streamds.sources import json_lines
+from streamds.sources.shared import file_stream
+from tests.model import examples
 from tests.support import rows, rows_then_error, values
 
 
@@ -50,11 +51,10 @@ def test_every_shard_finds_the_same_types(tmp_path):
     assert (row["x"].dtype, row["x"]) == (np.float64, 1)
 
 
-def test_a_fraction_after_the_sample_is_an_error_not_rounded(dataset, monkeypatch):
+def test_a_late_float_makes_a_key_float_only_if_it_is_a_fraction(dataset, monkeypatch):
     monkeypatch.setattr(json_lines, "SAMPLE_RECORDS", 2)
-    delivered, error = rows_then_error(dataset(*({"x": x} for x in (1, 2, 3.0, 3.5))))
-    assert [(row["x"].dtype, row["x"]) for row in delivered] == [(np.int64, x) for x in (1, 2, 3)]
-    assert "line 4: 'x' has only integers in the first records, but 3.5" in str(error)
+    assert repr(values(dataset(*({"x": x} for x in (1, 2, 3.0))))) == "[1, 2, 3]"
+    assert repr(values(dataset(*({"x": x} for x in (1, 2, 3.5))))) == "[1.0, 2.0, 3.5]"
 
 
 def test_null_is_nan_among_floats_and_none_in_an_object(dataset):
@@ -87,22 +87,16 @@ def test_columns_list_picks_and_orders_and_ignores_the_rest(dataset):
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
-        (1, '{"x": true}', "holds integers, but has True"),
-        (0.5, '{"x": "1"}', "holds floats, but has '1'"),
-        (["a"], '{"x": ["a", 1]}', "holds text, but has 1"),
-        ({"y": 1}, '{"x": {"y": "a"}}', "'x.y' holds integers"),
-        (1, '{"x": 9223372036854775808}', "int64 cannot hold"),
-        (0.5, '{"x": 9007199254740993}', "float64 cannot hold"),
-        pytest.param(0.5, '{"x": 1' + "0" * 400 + "}", "float64 cannot hold", id="401 digits"),
         pytest.param(1, '{"x": 1' + "0" * 5000 + "}", "digits", id="5001 digits"),
         (0.5, '{"x": 1e999}', "range of float64"),
-        (1, "{}", "'x' is missing"),
-        (1, '{"x": 1, "y": 2}', "'y' is not in the first record"),
         (1, '{"x": 1, "x": 2}', "'x' 2 times"),
+        (1, '{"x" : 1, "x" : "a :"}', "'x' 2 times; pass as_is=True"),
+        (1, r'{"x": {"y": 1, "y": "\u003a"}}', "'y' 2 times"),
         (1, '{"x": 1', "not valid JSON"),
         (1, '{"x": 1}{"x": 1}', "one whole object"),
         (1, '[{"x": 1}]', "holds an array"),
         pytest.param(1, '{"x": ' + "[" * 100_000, "more than 32 levels", id="deep"),
+        pytest.param(1, '{"x": ' + "[" * 32 + "]" * 32 + "}", "more than 32", id="33 deep"),
     ],
 )
 def test_a_bad_record_comes_after_the_good_ones(dataset, good, bad, message):
@@ -134,16 +128,227 @@ def test_rows_are_writable_and_share_no_memory(dataset):
     assert values(data) == values(data) == [[2, 3]] * 3
 
 
-SCALARS = st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text("ab")
+@pytest.mark.parametrize("as_is", [False, True])
+def test_a_key_that_a_line_lacks_is_a_null(dataset, as_is):
+    found = plain(dataset({}, {"s": "a", "f": 0.5}, {"n": 1, "l": [1]}, as_is=as_is))
+    nulls = {"s": None, "f": None if as_is else np.nan, "n": None, "l": None}
+    assert repr(found) == repr([nulls, nulls | {"s": "a", "f": 0.5}, nulls | {"n": 1, "l": [1]}])
 
 
-@settings(max_examples=150)
-@given(st.lists(st.recursive(SCALARS, st.lists, max_leaves=4), min_size=1, max_size=3))
-def test_values_are_exact_or_refused(column):
-    kind = JsonType("x")
-    kind.learn(column)
-    with contextlib.suppress(FormatError):
-        assert [unboxed(map_arrays(np.ndarray.tolist, c)) for c in kind.column(column)] == column
+def test_a_key_that_a_line_lacks_is_filled(dataset):
+    assert values(dataset({}, {"x": "a"}, fill_nulls={"x": "?"})) == ["?", "a"]
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "dtype"), [(1, 0.5, "f8"), ([], [1], "i8"), ([1], [0.5], "f8")], ids=str
+)
+def test_a_late_value_in_a_small_file_decides_the_type(dataset, early, late, dtype):
+    data = dataset(*[{"x": early}] * 12_000, {"x": late})
+    batches = [batch["x"] for batch in rows(data.padded_batch(7000, pad_info={}))]
+    assert [batch.dtype for batch in batches] == [dtype] * 2
+    assert batches[1][-1].tolist() == late
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [1, "a", 2],
+        [1, True],
+        [0.5, 2**53 + 1],
+        [1, 2**63, -(2**70), 10**400],
+        [[1, "a"], [1]],
+        [{"a": 1}, "a"],
+        [[{"role": "user"}], [{"role": "bot"}] * 2, [{"role": "bot"}, {"tool": 1}]],
+        [[{"content": "a"}], [{"content": [{"text": "a"}]}] * 2],
+    ],
+    ids=lambda column: str(column)[:40],
+)
+def test_a_key_that_no_one_type_holds_is_read_as_it_is(dataset, column):
+    data = dataset(*({"x": value} for value in column))
+    assert repr([row["x"] for row in rows(data)]) == repr(column)
+    assert repr([row["x"] for row in rows(data.batch(9))]) == repr([column])
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (1, 0.5),
+        (1, "a"),
+        (1, True),
+        (True, 1),
+        (1, 2**64),
+        (0.5, 2**53 + 1),
+        ("a", 1),
+        (None, "a"),
+        (None, [1, True]),
+        ([1], [0.5]),
+        ([1], [True]),
+        ({"y": 1}, {"y": 0.5}),
+    ],
+    ids=str,
+)
+def test_a_value_after_the_sample_is_exact_in_rows_and_batches(dataset, monkeypatch, early, late):
+    monkeypatch.setattr(json_lines, "SAMPLE_CHARACTERS", 1)
+    data = dataset({"x": early}, {"x": early}, {"x": late})
+    assert repr([row["x"] for row in plain(data)]) == repr([early, early, late])
+    (batch,) = (row["x"] for row in plain(data.batch(3)))
+    expected = [early, early, late]
+    if type(early) is dict:
+        batch, expected = batch["y"], [each["y"] for each in expected]
+    assert batch == expected
+    assert ("True" in repr(batch[-1])) == ("True" in repr(late))
+
+
+@pytest.mark.parametrize("as_is", [False, True])
+def test_a_key_after_the_sample_is_warned_of_and_can_be_named(dataset, monkeypatch, as_is):
+    monkeypatch.setattr(json_lines, "SAMPLE_CHARACTERS", 1)
+    records = {"a": 1}, {"a": 2}, {"a": 3, "é": 0.5}
+    with pytest.warns(UserWarning, match=r"a.jsonl' has the keys \['é'\].* columns_list"):
+        assert plain(dataset(*records, as_is=as_is)) == [{"a": 1}, {"a": 2}, {"a": 3}]
+    found = [row["é"] for row in plain(dataset(*records, as_is=as_is, columns_list=["é"]))]
+    assert repr(found) == repr([None if as_is else np.nan] * 2 + [0.5])
+    with pytest.warns(UserWarning, match=r"columns_list names \['b'\]"):
+        assert plain(dataset(*records, as_is=as_is, columns_list=["b"])) == [{"b": None}] * 3
+
+
+def test_every_shard_has_the_keys_with_which_a_later_file_begins(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lines, "SAMPLE_CHARACTERS", 9)
+    (tmp_path / "a").write_text('{"x": 1}\n' * 2)
+    (tmp_path / "b").write_text('{"x": 1.5, "y": "a"}')
+    shards = [plain(ds.JsonLinesDataset(tmp_path, num_shards=2, shard_id=n)) for n in range(2)]
+    assert repr(shards) == repr([[{"x": 1.0, "y": None}] * 2, [{"x": 1.5, "y": "a"}]])
+
+
+def test_keys_that_are_data_are_refused(dataset):
+    _, error = rows_then_error(dataset(*({str(n): 1} for n in range(1026))))
+    assert "more than 1024 keys" in str(error)
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows? ")
+@pytest.mark.parametrize("at", [0, 1])
+@pytest.mark.parametrize(
+    "bad", ['{"z": 1,', "{", "[1]", '[{"z": 1}]', '[{"z"', "[INFO] hi", '{"x": "a", "x": "b"}']
+)
+def test_a_bad_line_has_no_say_in_the_columns(dataset, bad, at):
+    ds.config.set_error_samples_mode(ds.ErrorSamplesMode.SKIP)
+    lines = [{"x": 1}, {"x": 0.5, "y": True}]
+    lines.insert(at, bad)
+    assert repr(plain(dataset(*lines))) == repr([{"x": 1.0, "y": None}, {"x": 0.5, "y": True}])
+
+
+def test_as_is_follows_json_loads_beyond_the_standard(dataset):
+    texts = ['{"y": 1, "y": 2}', "NaN", "-Infinity", "1e999", r'"\ud800"', "-0.0", "9" * 30]
+    lines = [f'{{"x": 0, "x": {text}}}' for text in texts]
+    assert repr(rows(dataset(*lines, as_is=True))) == repr(list(map(json.loads, lines)))
+
+
+RECORDS = [{"n": n, "s": '}],\n"{', "l": [{"k": n}] * 2} for n in range(90)]
+DOCUMENTS = {
+    "array": json.dumps(RECORDS),
+    "pretty array": json.dumps(RECORDS, indent=2),
+    "array with no indent": json.dumps(RECORDS, indent=0),
+    "array of lines": "[" + ",\n".join(map(json.dumps, RECORDS)) + "]\n\n",
+    "array with leading commas": "[" + "\n,".join(map(json.dumps, RECORDS)) + "\n]",
+    "pretty objects": "\n".join(json.dumps(each, indent="\t") for each in RECORDS),
+    "joined objects": "".join(json.dumps(each, indent=1) for each in RECORDS).replace("\n", "\r"),
+}
+
+
+@pytest.mark.parametrize("form", DOCUMENTS)
+def test_records_need_not_be_lines_and_resume_exactly(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(file_stream, "WINDOW_ROWS", 16)
+    (path := tmp_path / "a.json").write_text(DOCUMENTS[form])
+    assert rows(ds.JsonLinesDataset(path, shuffle=False, as_is=True)) == RECORDS
+    data = ds.JsonLinesDataset(path, as_is=True)
+    assert data.get_dataset_size() == len(RECORDS)
+    head, rest = resumed_after(data, 50)
+    assert sorted(head + rest, key=lambda row: row["n"]) == RECORDS
+
+
+def test_a_pretty_record_may_be_longer_than_what_is_read_at_once(dataset):
+    records = [{"x": list(range(5000))}] * 2
+    assert plain(dataset(json.dumps(records, indent=1))) == records
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("", "ends before the ']'"),
+        ('{"x":\n oops}]', "line 5 is not valid JSON: expecting value at character 2"),
+        ('{"x":', "line 4 is not valid JSON"),
+        ("3]", "line 4 holds '3'"),
+        ("]\n[]", "line 5: there is more after"),
+        pytest.param('{"x":' + "[" * 100_000, "line 4 is nested more than 32", id="deep"),
+        pytest.param('{"x":' + "\n" * 2**20, "more than 524288 lines", id="long"),
+    ],
+)
+def test_a_fault_in_an_array_comes_after_the_good_records(dataset, rest, message):
+    delivered, error = rows_then_error(dataset("[", '{"x": 1},', '{"x": 2},', rest))
+    assert len(delivered) == error.row == 2
+    assert message in str(error)
+
+
+def resumed_after(data, count):
+    """The first rows and the rest, which an iterator that resumes there must give too."""
+    with data.create_dict_iterator(1, output_numpy=True) as iterator:
+        head = list(itertools.islice(iterator, count))
+        state = json.loads(json.dumps(iterator.state_dict()))
+        rest = list(iterator)
+    with data.create_dict_iterator(1, output_numpy=True) as iterator:
+        iterator.load_state_dict(state)
+        assert repr(list(iterator)) == repr(rest)
+    return head, rest
+
+
+def holds(cell, value):
+    """Whether a typed cell has this value, in one of the forms that the docs allow."""
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    if type(value) is list and type(cell) is dict:
+        return all(holds(each, under(key, value)) for key, each in cell.items())
+    if type(value) is list:
+        return type(cell) is list and len(cell) == len(value) and all(map(holds, cell, value))
+    if type(value) is dict:
+        return cell.keys() == value.keys() and all(holds(cell[key], value[key]) for key in value)
+    if value is None or value != value:
+        return cell is value or cell != cell
+    return cell == value and (type(cell) is bool) == (type(value) is bool)
+
+
+def under(key, value):
+    return [under(key, each) for each in value] if type(value) is list else value[key]
+
+
+TEXTS = st.text('a:"\\{[\0é\ud800', max_size=3)
+SCALARS = [st.booleans(), st.integers(-9, 9), st.integers(), st.floats(), TEXTS]
+VALUES = st.recursive(
+    st.one_of(st.none(), *SCALARS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("a:"), inner),
+    max_leaves=5,
+)
+TURNS = st.lists(st.fixed_dictionaries({"s": TEXTS}, optional={"n": st.integers()}), max_size=2)
+KINDS = st.sampled_from([*SCALARS, *(st.lists(s, max_size=2) for s in SCALARS), TURNS, VALUES])
+COLUMNS = st.lists(KINDS.flatmap(lambda kind: st.lists(kind, min_size=1, max_size=6)), max_size=3)
+
+
+@examples(80)
+@given(COLUMNS, st.booleans(), st.sampled_from([1, 40, 2**22]), st.sampled_from([1, 3, 1024]))
+def test_rows_hold_what_json_loads_gives(tmp_path_factory, runs, as_is, sample, block_rows):
+    column = [value for run in runs for value in (*run, None)] or [None]
+    records = [{"n": n} | ({"x": x} if x is not None or not n else {}) for n, x in enumerate(column)]
+    lines = list(map(json.dumps, records))
+    (path := tmp_path_factory.mktemp("lines") / "a").write_text("\n".join(lines))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_lines, "SAMPLE_CHARACTERS", sample)
+        patch.setattr(json_lines, "SAMPLE_RECORDS", 2)
+        found = rows(ds.JsonLinesDataset(path, shuffle=False, as_is=as_is))
+        patch.setattr(blocks, "BLOCK_ROWS", block_rows)
+        patch.setattr(file_stream, "WINDOW_ROWS", 4)
+        head, rest = resumed_after(ds.JsonLinesDataset(path, as_is=as_is).cache(), len(lines) // 2)
+    assert repr(sorted(head + rest, key=lambda row: row["n"])) == repr(found)
+    for row, line in zip(found, lines, strict=True):
+        expected = json.loads(line).get("x")
+        assert repr(row["x"]) == repr(expected) if as_is else holds(row["x"], expected)
 
 
 def test_ranks_are_dealt_other_files_in_each_epoch_and_together_have_them_all(tmp_path):

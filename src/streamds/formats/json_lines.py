@@ -19,9 +19,9 @@ SAVE_AS_UTF8 = "save the file as UTF-8"
 MAX_RECORD_CHARACTERS = 2**23
 MAX_RECORD_LINES = 2**19
 
-# A file whose records are not lines is a *document*. A place in one is (line, row), and the records
-# before it are passed over.
-_DOCUMENT_START = (1, 0)
+# A file whose records are not lines is a *document*. A place in one is (0, 0, row), with a line
+# that no file has, and the records before it are passed over.
+_IN_DOCUMENT = (0, 0)
 _ARRAY = re.compile(r"\s*\[\s*(\{|\]|$)")
 _SPACE = re.compile(r"\s*")
 
@@ -35,7 +35,7 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
         head.extend(islice(filter(None, texts), 2 - len(head)))
         return texts
 
-    if len(place) != len(_DOCUMENT_START):
+    if place[:2] != _IN_DOCUMENT:
         with closing(line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)) as groups:
             first = list(islice(groups, 1))
             if place or not (first and _is_document(*head)):
@@ -58,13 +58,13 @@ def _document_groups(path: str, place: Place, convert: Convert) -> Groups:
     def converted(records: list[tuple[int, str]]) -> Columns:
         return convert([number for number, _ in records], [text for _, text in records])
 
-    _, first = blocks.checked_place(place, _DOCUMENT_START)
+    first = blocks.checked_place(place, (*_IN_DOCUMENT, 0))[-1]
     with open_lines(path, None, SAVE_AS_UTF8) as lines:
         groups = blocks.grouped(
             _Document(lines).records(),
             0,
             lambda record: CHARACTER_BYTES * len(record[1]),
-            lambda record: record[:1],
+            lambda _: _IN_DOCUMENT,
             converted,
         )
         yield from blocks.starting_at(place, first, dropwhile(lambda g: g.first < first, groups))

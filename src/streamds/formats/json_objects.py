@@ -2,14 +2,17 @@
 
 import json
 import math
+import re
 import reprlib
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamds.core.cells import MAX_DICT_DEPTH
+from streamds.core.cells import MAX_DICT_DEPTH, Array
 from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
 
@@ -19,6 +22,8 @@ MAX_DEPTH = MAX_DICT_DEPTH  # NumPy 1 allows as many dimensions.
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _ONE_OBJECT = "each record must be one whole object"
+_MOST_INDEXED = 2**20
+_ESCAPED_COLON = re.compile(r"\\u003[aA]")
 _NOT_STRUCTURE = bytes(set(range(256)).difference(b'"[]{}'))
 
 
@@ -52,31 +57,37 @@ class Parser:
 
     def records(self, numbers: list[int], texts: list[str]) -> list[Record]:
         """`numbers` has the line on which each text begins."""
-        codes = np.frombuffer(data := "".join(texts).encode("ascii", "replace"), np.uint8)
-        # Each text opens one bracket, and the others seldom add up. The bit 32 makes "[" a "{".
-        if np.count_nonzero(codes | 32 == ord("{")) >= len(texts) + MAX_DEPTH:
-            self._check_depths(numbers, texts)
+        codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
+        bounds = np.cumsum([0, *map(len, texts)])
+        opens = codes | 32 == ord("{")  # That bit makes "[" a "{".
+        if np.count_nonzero(opens) > _MOST_INDEXED:
+            self._check_depths(numbers, texts, range(len(texts)))
+        else:
+            counts = np.diff(opens.nonzero()[0].searchsorted(bounds))
+            self._check_depths(numbers, texts, (counts > MAX_DEPTH).nonzero()[0].tolist())
         with suppress(*self._refusals):
             records = list(map(self._decode, texts))
-            if not self._is_strict or self._has_every_key(records, data):
+            if not self._is_strict or self._has_every_key(records, texts, codes, bounds):
                 return records
         return list(map(self._record, numbers, texts))
 
-    def _check_depths(self, numbers: list[int], texts: list[str]) -> None:
+    def _check_depths(self, numbers: list[int], texts: list[str], rows: Iterable[int]) -> None:
         """Before parsing, since a parser recurses as deep as the text goes."""
-        for number, text in zip(numbers, texts, strict=True):
-            may_be_deep = text.count("[") + text.count("{") > MAX_DEPTH
-            if text is self._too_deep or (may_be_deep and _depth(text) > MAX_DEPTH):
-                self._too_deep = text
-                raise FormatError(f"line {number} {TOO_DEEP}")
+        for row in rows:
+            if texts[row] is self._too_deep or _depth(texts[row]) > MAX_DEPTH:
+                self._too_deep = texts[row]
+                raise FormatError(f"line {numbers[row]} {TOO_DEEP}")
 
-    def _has_every_key(self, records: list[Record], data: bytes) -> bool:
+    def _has_every_key(
+        self, records: list[Record], texts: list[str], codes: Array, bounds: Array
+    ) -> bool:
         """Each key has a colon, so a key that a later one has replaced leaves one too many."""
-        colons = _colons(data)
-        if colons == sum(map(len, records)):
-            return True
-        is_escaped = b"\\u003a" in data or b"\\u003A" in data
-        return colons == _colons(self._encode(records)) and not is_escaped
+        colons = (codes == ord(":")).nonzero()[0]
+        colons = colons[codes[colons - 1] <= ord('"')]  # A key's is after a quote or white space.
+        has_more = (np.diff(colons.searchsorted(bounds)) > list(map(len, records))).tolist()
+        text = "".join(compress(texts, has_more))
+        kept = self._encode(list(compress(records, has_more)))
+        return _colons(text.encode()) == _colons(kept) and not _ESCAPED_COLON.search(text)
 
     def _record(self, number: int, text: str) -> Record:
         try:
