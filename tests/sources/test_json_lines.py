@@ -107,9 +107,13 @@ def test_a_bad_record_comes_after_the_good_ones(dataset, good, bad, message):
     assert message in str(error)
 
 
-def test_brackets_in_text_are_not_nesting(dataset):
+@pytest.mark.parametrize("at_once", [3, 2**19])
+def test_brackets_in_text_are_not_nesting(dataset, monkeypatch, at_once):
+    monkeypatch.setattr("streamds.formats.json_objects._CHARACTERS_AT_ONCE", at_once)
     text = '\\"' + "[" * 100 + "\\"
     assert values(dataset({"x": text, "y": [[1]] * 50})) == [text]
+    deep = {"x": "]" * 100, "y": json.loads('{"]": ' * 32 + "1" + "}" * 32)}
+    assert "more than 32 levels" in str(rows_then_error(dataset(deep))[1])
 
 
 def test_the_deepest_list_can_be_read(dataset):
@@ -242,7 +246,7 @@ def test_as_is_follows_json_loads_beyond_the_standard(dataset):
     assert repr(rows(dataset(*lines, as_is=True))) == repr(list(map(json.loads, lines)))
 
 
-RECORDS = [{"n": n, "s": '}],\n"{', "l": [{"k": n}] * 2} for n in range(90)]
+RECORDS = [{"n": n, "s": '}],\n"{🙂', "f": -np.inf, "l": [{"k": n}] * 2} for n in range(90)]
 DOCUMENTS = {
     "array": json.dumps(RECORDS),
     "pretty array": json.dumps(RECORDS, indent=2),
@@ -258,6 +262,7 @@ DOCUMENTS = {
 def test_records_need_not_be_lines_and_resume_exactly(tmp_path, monkeypatch, form):
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 7)
     monkeypatch.setattr(file_stream, "WINDOW_ROWS", 16)
+    monkeypatch.setattr("streamds.formats.json_lines._PIECE_CHARACTERS", 5)
     (path := tmp_path / "a.json").write_text(DOCUMENTS[form])
     assert rows(ds.JsonLinesDataset(path, shuffle=False, as_is=True)) == RECORDS
     data = ds.JsonLinesDataset(path, as_is=True)
@@ -267,7 +272,7 @@ def test_records_need_not_be_lines_and_resume_exactly(tmp_path, monkeypatch, for
 
 
 def test_a_pretty_record_may_be_longer_than_what_is_read_at_once(dataset):
-    records = [{"x": list(range(5000))}] * 2
+    records = [{"x": list(range(40_000))}] * 2
     assert plain(dataset(json.dumps(records, indent=1))) == records
 
 
@@ -275,7 +280,7 @@ def test_a_pretty_record_may_be_longer_than_what_is_read_at_once(dataset):
     ("rest", "message"),
     [
         ("", "ends before the ']'"),
-        ('{"x":\n oops}]', "line 5 is not valid JSON: expecting value at character 2"),
+        ('{"x":\n oops}]', "line 5 is not valid JSON: expecting value at 'oops}]'"),
         ('{"x":', "line 4 is not valid JSON"),
         ("3]", "line 4 holds '3'"),
         ("]\n[]", "line 5: there is more after"),

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import dropwhile, islice
 
 from streamds.formats import blocks
@@ -15,15 +15,21 @@ from streamds.formats.text import Lines, open_lines
 
 SAVE_AS_UTF8 = "save the file as UTF-8"
 
-# For a record that goes on over several lines, which is parsed again each time that more are read.
-MAX_RECORD_CHARACTERS = 2**23
+# For a record of a document, which is parsed again each time that more of it is read.
+MAX_RECORD_CHARACTERS = 2**22
 MAX_RECORD_LINES = 2**19
+_PIECE_CHARACTERS = 2**17
 
 # A file whose records are not lines is a *document*. A place in one is (0, 0, row), with a line
 # that no file has, and the records before it are passed over.
 _IN_DOCUMENT = (0, 0)
 _ARRAY = re.compile(r"\s*\[\s*(\{|\]|$)")
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S|\Z")
+_LONGEST_TOKEN = len(r"\ud83d\ude42")
+
+
+class _NotLines(Exception):
+    pass
 
 
 def json_groups(path: str, place: Place, convert: Convert) -> Groups:
@@ -32,13 +38,20 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
 
     def texts_of(lines: list[str]) -> list[str]:
         texts = ["" if line.isspace() else line for line in lines]
-        head.extend(islice(filter(None, texts), 2 - len(head)))
+        if not place and len(head) < 2:
+            head.extend(islice(filter(None, texts), 2 - len(head)))
+            if len(head) == 2 and _is_document(*head):
+                raise _NotLines
         return texts
 
     if place[:2] != _IN_DOCUMENT:
+        # The first lines are looked at on their way, since a remote file is costly to open twice.
         with closing(line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)) as groups:
-            first = list(islice(groups, 1))
-            if place or not (first and _is_document(*head)):
+            with suppress(_NotLines):
+                first = list(islice(groups, 1))
+                if len(head) == 1 and _is_document(*head):
+                    raise _NotLines
+                head += ["", ""]  # It is decided.
                 yield from first
                 yield from groups
                 return
@@ -74,7 +87,7 @@ class _Document:
     """Only parsing tells where a record ends, so none can be found after one that is not valid."""
 
     def __init__(self, lines: Lines) -> None:
-        self._lines = lines
+        self._pieces = _pieces(lines)
         self._text, self._at = "", 0
         self._number = 1  # Of the line at `_at`.
         self._decode = json.JSONDecoder().raw_decode
@@ -93,33 +106,33 @@ class _Document:
             raise FormatError(f"line {self._number}: there is more after the end of the array")
 
     def _record_end(self) -> int:
-        count = 64
         while True:
             try:
                 return self._decode(self._text, self._at)[1]
             except RecursionError:
                 raise FormatError(f"line {self._number} {TOO_DEEP}") from None
             except json.JSONDecodeError as error:
-                is_cut = not self._text[error.pos :].strip()
+                is_at_end = len(self._text) - error.pos <= _LONGEST_TOKEN
                 first = self._number - self._text.count("\n", 0, self._at)
-                if not (is_cut and self._read(count)):
+                if not ((is_at_end or error.msg.startswith("Unterminated")) and self._read()):
                     raise FormatError(invalid(error, first)) from None
             except ValueError as error:
                 raise FormatError(f"line {self._number}: {error}") from None
-            count = 2 * self._text.count("\n")
 
-    def _read(self, count: int) -> bool:
-        """Add up to so many lines to what is left, and say whether there were any."""
+    def _read(self) -> bool:
+        """Make what is left several times as long, and say whether there was any more."""
         parts = [self._text[self._at :]]
-        room, held = MAX_RECORD_CHARACTERS - len(parts[0]), parts[0].count("\n")
-        if room <= 0 or held >= MAX_RECORD_LINES:
+        size, lines = len(parts[0]), parts[0].count("\n")
+        if size >= MAX_RECORD_CHARACTERS or lines >= MAX_RECORD_LINES:
             raise FormatError(
                 f"line {self._number}: the record goes on for more than {MAX_RECORD_LINES} lines "
-                f"or {MAX_RECORD_CHARACTERS} characters; if it holds the rows, save those instead"
+                f"or {MAX_RECORD_CHARACTERS} characters; save the rows as JSON Lines"
             )
-        for _, _, line in islice(self._lines, min(count, MAX_RECORD_LINES - held)):
-            parts.append(line.rstrip("\r\n") + "\n")
-            if (room := room - len(line)) <= 0:
+        wanted = min(8 * size, MAX_RECORD_CHARACTERS)
+        for piece in self._pieces:
+            parts.append(piece)
+            size, lines = size + len(piece), lines + piece.count("\n")
+            if size >= wanted or lines >= MAX_RECORD_LINES:
                 break
         self._text, self._at = "".join(parts), 0
         return len(parts) > 1
@@ -127,10 +140,10 @@ class _Document:
     def _has_more(self) -> bool:
         """Also passes over white space."""
         while True:
-            self._take(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
+            self._take(next(_NOT_SPACE.finditer(self._text, self._at)).start())
             if self._at < len(self._text):
                 return True
-            if not self._read(1024):
+            if not self._read():
                 return False
 
     def _skip(self, mark: str) -> bool:
@@ -142,3 +155,20 @@ class _Document:
         taken, self._at = self._text[self._at : end], end
         self._number += taken.count("\n")
         return taken
+
+
+def _pieces(lines: Lines) -> Iterator[str]:
+    """The text, with LF for each line break, in pieces that are neither tiny nor huge."""
+    held: list[str] = []
+    size = 0
+    try:
+        for _, _, line in lines:
+            held.append(line.rstrip("\r\n"))
+            if (size := size + len(line)) >= _PIECE_CHARACTERS:
+                text, held, size = "\n".join([*held, ""]), [], 0
+                for start in range(0, len(text), _PIECE_CHARACTERS):
+                    yield text[start : start + _PIECE_CHARACTERS]
+    except FormatError:
+        yield "\n".join([*held, ""])  # The records before a fault still arrive.
+        raise
+    yield "\n".join([*held, ""])

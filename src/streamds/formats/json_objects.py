@@ -22,7 +22,7 @@ MAX_DEPTH = MAX_DICT_DEPTH  # NumPy 1 allows as many dimensions.
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _ONE_OBJECT = "each record must be one whole object"
-_MOST_INDEXED = 2**20
+_CHARACTERS_AT_ONCE = 2**19
 _ESCAPED_COLON = re.compile(r"\\u003[aA]")
 _NOT_STRUCTURE = bytes(set(range(256)).difference(b'"[]{}'))
 
@@ -57,14 +57,14 @@ class Parser:
 
     def records(self, numbers: list[int], texts: list[str]) -> list[Record]:
         """`numbers` has the line on which each text begins."""
-        codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
         bounds = np.cumsum([0, *map(len, texts)])
-        opens = codes | 32 == ord("{")  # That bit makes "[" a "{".
-        if np.count_nonzero(opens) > _MOST_INDEXED:
-            self._check_depths(numbers, texts, range(len(texts)))
-        else:
-            counts = np.diff(opens.nonzero()[0].searchsorted(bounds))
-            self._check_depths(numbers, texts, (counts > MAX_DEPTH).nonzero()[0].tolist())
+        if is_huge := bounds[-1] > _CHARACTERS_AT_ONCE:
+            self._check_depths(numbers, texts, reversed(range(len(texts))))
+        codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
+        if not is_huge:
+            opens = (codes | 32 == ord("{")).nonzero()[0]  # That bit makes "[" a "{".
+            may_be_deep = np.diff(opens.searchsorted(bounds)) > MAX_DEPTH
+            self._check_depths(numbers, texts, may_be_deep.nonzero()[0].tolist())
         with suppress(*self._refusals):
             records = list(map(self._decode, texts))
             if not self._is_strict or self._has_every_key(records, texts, codes, bounds):
@@ -74,7 +74,7 @@ class Parser:
     def _check_depths(self, numbers: list[int], texts: list[str], rows: Iterable[int]) -> None:
         """Before parsing, since a parser recurses as deep as the text goes."""
         for row in rows:
-            if texts[row] is self._too_deep or _depth(texts[row]) > MAX_DEPTH:
+            if texts[row] is self._too_deep or _is_too_deep(texts[row]):
                 self._too_deep = texts[row]
                 raise FormatError(f"line {numbers[row]} {TOO_DEEP}")
 
@@ -93,7 +93,8 @@ class Parser:
         try:
             record = self._standard.decode(text)
         except json.JSONDecodeError as error:
-            raise FormatError(f"{invalid(error, number)}; {_ONE_OBJECT}") from None
+            where = f" (character {error.pos + 1})" if error.lineno == 1 else ""
+            raise FormatError(f"{invalid(error, number)}{where}; {_ONE_OBJECT}") from None
         except InputError as error:
             advice = "pass as_is=True to read it as json.loads does"
             raise FormatError(f"line {number}: {error}; {advice}") from None
@@ -108,9 +109,10 @@ class Parser:
 def invalid(error: json.JSONDecodeError, number: int) -> str:
     """What is wrong with a text that begins on the line with this number."""
     position = min(error.pos, len(error.doc.rstrip()))
-    where = json.JSONDecodeError(error.msg, error.doc, position)
-    problem = f"{error.msg.removesuffix(' at').lower()} at character {where.colno}"
-    return f"line {number + where.lineno - 1} is not valid JSON: {problem}"
+    number += error.doc.count("\n", 0, position)
+    found = error.doc[position : position + 20].partition("\n")[0].strip()
+    problem = error.msg.removesuffix(" at").lower()
+    return f"line {number} is not valid JSON: {problem} at {repr(found) if found else 'its end'}"
 
 
 def _finite(text: str) -> float:
@@ -124,10 +126,18 @@ def _colons(data: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(":")))
 
 
-def _depth(text: str) -> int:
-    data = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
-    codes = np.frombuffer(data.translate(None, _NOT_STRUCTURE), np.uint8)
-    is_quote = codes == ord('"')
-    brackets = codes[~(np.logical_xor.accumulate(is_quote) | is_quote)]
-    steps = (brackets & 2).view(np.int8) - 1  # Only the opening ones have that bit.
-    return int(steps.cumsum(dtype=np.int32).max(initial=0))
+def _is_too_deep(text: str) -> bool:
+    data = text.encode("ascii", "ignore")
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    depth, is_in_string = 0, False
+    for start in range(0, len(data), _CHARACTERS_AT_ONCE):
+        marks = data[start : start + _CHARACTERS_AT_ONCE].translate(None, _NOT_STRUCTURE)
+        # Two quotes in a row have no bracket between them, whether inside a string or outside.
+        parts = marks.replace(b'""', b"").split(b'"')
+        brackets = np.frombuffer(b"".join(parts[is_in_string::2]), np.int8)
+        depths = ((brackets & 2) - 1).cumsum(dtype=np.int32)  # Opening ones have that bit.
+        if depth + depths.max(initial=0) > MAX_DEPTH:
+            return True
+        depth, is_in_string = depth + depths[-1:].sum(), is_in_string == len(parts) % 2
+    return False
