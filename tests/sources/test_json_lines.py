@@ -340,7 +340,9 @@ COLUMNS = st.lists(KINDS.flatmap(lambda kind: st.lists(kind, min_size=1, max_siz
 @given(COLUMNS, st.booleans(), st.sampled_from([1, 40, 2**22]), st.sampled_from([1, 3, 1024]))
 def test_rows_hold_what_json_loads_gives(tmp_path_factory, runs, as_is, sample, block_rows):
     column = [value for run in runs for value in (*run, None)] or [None]
-    records = [{"n": n} | ({"x": x} if x is not None or not n else {}) for n, x in enumerate(column)]
+    records = [
+        {"n": n} | ({"x": x} if x is not None or not n else {}) for n, x in enumerate(column)
+    ]
     lines = list(map(json.dumps, records))
     (path := tmp_path_factory.mktemp("lines") / "a").write_text("\n".join(lines))
     with pytest.MonkeyPatch.context() as patch:

@@ -17,6 +17,7 @@ from streamds.formats.nulls import Fills
 
 _NULL = type(None)
 _WORDS = {bool: "booleans", int: "integers", float: "floats", str: "text", dict: "objects"}
+_HELD_BY: dict[type, set[type]] = {bool: {bool}, int: {int, float}, float: {int, float, _NULL}}
 _EXACT_IN_FLOAT64 = 2**53
 _NONE = Boxed(None)
 
@@ -127,7 +128,9 @@ class JsonType:
         if self.kind is dict and self._are_like_members(items):
             found = ([item[key] for item in items] for key in self.members)
             pairs = zip(self.members.values(), found, strict=True)
-            return self._dicts([kind._vectors([each[a:b] for a, b in ends]) for kind, each in pairs])
+            return self._dicts(
+                [kind._vectors([each[a:b] for a, b in ends]) for kind, each in pairs]
+            )
         flat = _numbers(items, kinds, self.kind)
         return None if flat is None else [flat[a:b].copy() for a, b in ends]
 
@@ -239,8 +242,7 @@ def _with_members(kinds: Iterable[JsonType]) -> Iterator[JsonType]:
 
 def _numbers(items: list[Any], kinds: set[type], kind: type | None) -> Array | None:
     """An array of bool, int or float, if it holds the items exactly. `kinds` are their types."""
-    allowed = {bool: {bool}, int: {int, float}, float: {int, float, _NULL}}
-    if kind not in allowed or not kinds <= allowed[kind]:
+    if kind not in _HELD_BY or not kinds <= _HELD_BY[kind]:
         return None
     floats = _only(float, items, kinds) if kind is int else ()
     if not all(each.is_integer() and abs(each) < _EXACT_IN_FLOAT64 for each in floats):

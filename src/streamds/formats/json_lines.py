@@ -29,7 +29,7 @@ _LONGEST_TOKEN = len(r"\ud83d\ude42")
 
 
 class _NotLines(Exception):
-    pass
+    """Stops the reading by lines of what turns out to be a document."""
 
 
 def json_groups(path: str, place: Place, convert: Convert) -> Groups:
@@ -46,15 +46,15 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
 
     if place[:2] != _IN_DOCUMENT:
         # The first lines are looked at on their way, since a remote file is costly to open twice.
-        with closing(line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)) as groups:
-            with suppress(_NotLines):
-                first = list(islice(groups, 1))
-                if len(head) == 1 and _is_document(*head):
-                    raise _NotLines
-                head += ["", ""]  # It is decided.
-                yield from first
-                yield from groups
-                return
+        groups = line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)
+        with closing(groups), suppress(_NotLines):
+            first = list(islice(groups, 1))
+            if len(head) == 1 and _is_document(*head):
+                raise _NotLines
+            head += ["", ""]  # It is decided.
+            yield from first
+            yield from groups
+            return
     yield from _document_groups(path, place, convert)
 
 

@@ -142,11 +142,8 @@ class JsonLines(FileSource):
             if self.columns_list is None:
                 self._warn_of_others(path, set().union(*records).difference(types))
             if self.as_is:
-                return {name: [AsIs(each.get(name)) for each in records] for name in types}
-            return {
-                name: kind.column([each.get(name) for each in records])
-                for name, kind in types.items()
-            }
+                return {name: list(map(AsIs, _under(name, records))) for name in types}
+            return {name: kind.column(_under(name, records)) for name, kind in types.items()}
 
         yield from json_groups(path, place, convert)
 
@@ -270,6 +267,10 @@ class JsonLines(FileSource):
             with suppress(FormatError):
                 records += parser.records([0], [line])
         return records
+
+
+def _under(key: str, records: list[Record]) -> list[Any]:
+    return [record.get(key) for record in records]
 
 
 def _unparsed(numbers: list[int], texts: list[str]) -> Columns:
