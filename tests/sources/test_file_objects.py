@@ -76,11 +76,6 @@ def test_files_may_differ_in_types_only_as_is(dataset):
     assert rows(dataset(*files, as_is=True)) == [{"x": 1}, {"x": "a"}]
 
 
-def test_parquet_files_must_still_have_the_same_columns(parquet):
-    _, error = rows_then_error(parquet([{"x": 1}], [{"y": 1}], as_is=True))
-    assert "'x' is absent here" in str(error)
-
-
 @pytest.mark.parametrize("record", [{"x": 2**70}, {"x": [1, "a"]}, {"x": True}, {}])
 def test_a_refused_json_value_names_the_argument_that_reads_it(jsonl, record):
     assert "as_is=True" in str(rows_then_error(jsonl([{"x": 1}, record]))[1])

@@ -14,7 +14,8 @@ import streamds as ds
 from streamds.core.cells import map_arrays
 from streamds.formats.arrow_cells import to_column
 from streamds.formats.errors import FormatError
-from streamds.formats.parquet import column_types, parquet_groups
+from streamds.formats.parquet import parquet_groups, stored_types
+from streamds.formats.parquet_schema import unified_schema
 from tests.support import rows, rows_then_error, values
 
 PAIR = pa.struct([("n", pa.int8()), ("s", pa.string())])
@@ -22,7 +23,7 @@ SECOND_DAY = datetime.datetime(1970, 1, 2)
 
 
 def blocks_of(path):
-    groups = parquet_groups(path, (), column_types(path, None, {}), {}, allow_others=False)
+    groups = parquet_groups(path, (), unified_schema([stored_types(path)], {}, None, {}, False))
     return [block for group in groups for block in group.blocks(None)]
 
 
@@ -150,17 +151,6 @@ def test_columns_list_picks_and_orders(dataset):
     ]
     with pytest.raises(ds.PipelineError, match="no column 'c'"):
         rows(dataset(table, columns_list=["c"]))
-
-
-@pytest.mark.parametrize(
-    ("second", "message"),
-    [({"x": [0.5]}, "'x' is double here, but int64"), ({"x": [1], "y": [1]}, "but absent")],
-)
-def test_files_must_agree_on_columns(dataset, second, message):
-    delivered, error = rows_then_error(dataset({"x": [1]}, second))
-    assert len(delivered) == 1
-    assert error.file.endswith("1.parquet")
-    assert message in str(error)
 
 
 def test_files_may_store_the_same_values_differently(dataset):

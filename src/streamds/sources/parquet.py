@@ -1,17 +1,32 @@
 """ParquetDataset: the rows of Parquet files."""
 
+import hashlib
 import importlib.util
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
 
+from streamds import storage
 from streamds.core import checks
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
+from streamds.formats.errors import FormatError
 from streamds.formats.nulls import checked_fills
+from streamds.formats.partitions import folder_keys, likely_keys, partitions_of
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+
+if TYPE_CHECKING:
+    from streamds.formats.parquet_schema import Schema, Types
+
+# How many files decide the schema. The first row waits for them.
+SAMPLE_LOCAL_FILES = 1024
+SAMPLE_REMOTE_FILES = 64
+_FOOTERS_AT_ONCE = 16
 
 
 class ParquetDataset(Dataset):
@@ -25,9 +40,10 @@ class ParquetDataset(Dataset):
     stay Python lists.
 
     A null that ``fill_nulls`` does not replace is NaN in an array of floats, and None elsewhere.
-    Without ``as_is``, all files must agree on the columns' types, which may nest 30 deep. Page
-    checksums are verified where a file has them; without them, damage that still decodes goes
-    unnoticed. A file that is cut short gives no rows, since its index is at its end.
+    Files whose schemas differ are read with the one that pyarrow unifies them to, and a column or
+    field that a file lacks is null. Without ``as_is``, types may nest 30 deep. Page checksums are
+    verified where a file has them; without them, damage that still decodes goes unnoticed. A file
+    that is cut short gives no rows, since its index is at its end.
 
     Args:
         dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
@@ -37,11 +53,13 @@ class ParquetDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
-        as_is: Give each value as pyarrow's ``to_pylist`` does. Files need agree only on the
-            columns' names. It cannot be combined with ``fill_nulls``.
+        as_is: Give each value as pyarrow's ``to_pylist`` does. A value keeps the type that it
+            has in its file. It cannot be combined with ``fill_nulls``.
         fill_nulls: What to read in place of a null, by column, as in ``{"title": ""}``, or by
             field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
             inside lists. A null list becomes empty; ``[]`` asks for only that.
+        partition_columns: The columns to take from folders such as ``label=0``. By default they
+            are those below a folder in ``dataset_files``, and any that ``columns_list`` names.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -64,6 +82,7 @@ class ParquetDataset(Dataset):
         *,
         as_is: bool = False,
         fill_nulls: Mapping[str, Any] | None = None,
+        partition_columns: Sequence[str] | None = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -78,7 +97,12 @@ class ParquetDataset(Dataset):
         )
         super().__init__(
             Parquet(
-                selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
+                selection,
+                columns_list,
+                num_parallel_workers,
+                as_is=as_is,
+                fill_nulls=fill_nulls,
+                partition_columns=partition_columns,
             )
         )
 
@@ -95,46 +119,103 @@ class Parquet(FileSource):
         *,
         as_is: Any = False,
         fill_nulls: Any = None,
+        partition_columns: Any = None,
     ) -> None:
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self.names = self.columns_list or ()
         self.as_is = checks.flag("as_is", as_is)
         self.fill_nulls = checked_fills(fill_nulls, self.as_is)
-        self._types: dict[str, str] | None = None
+        # A saved pipeline lists the files and not their folder, so it needs these by name.
+        self.partition_columns = _checked_partitions(partition_columns, selection)
+        self._known_schema: Schema | None = None
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
 
     def find_columns(self) -> Names:
-        return tuple(self._column_types())
+        return tuple(self._schema().types)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         from streamds.formats.parquet import parquet_groups
 
-        allow_others = self.columns_list is not None
-        yield from parquet_groups(
-            path,
-            place,
-            self._column_types(),
-            self.fill_nulls or {},
-            allow_others=allow_others,
-            as_is=self.as_is,
-        )
+        yield from parquet_groups(path, place, self._schema())
 
     def count_rows(self, path: str) -> int:
         from streamds.formats.parquet import count_parquet_rows
 
         return count_parquet_rows(path)
 
-    def _column_types(self) -> dict[str, str]:
-        from streamds.formats.parquet import column_types
+    def data_summary(self) -> dict[str, Any]:
+        # A state knows files only by their names below the folder that they share.
+        if not (keys := self._partition_keys()):
+            return {}
+        keys = [key for key in keys if key in self._schema().from_paths]
+        values = [[partitions_of(path).get(key) for key in keys] for path in self.selection.files]
+        digest = hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
+        return {"digest of the partitions": digest} if keys else {}
 
-        if self._types is None:
-            with blaming(self.selection.files[0]):
-                self._types = column_types(
-                    self.selection.files[0],
-                    self.columns_list,
-                    self.fill_nulls or {},
-                    as_is=self.as_is,
-                )
-        return self._types
+    def _partition_keys(self) -> list[str]:
+        if self.columns_list is None:
+            return list(self.partition_columns or ())
+        found = {key for path in self.selection.files for key in partitions_of(path)}
+        return [name for name in self.columns_list if name in found]
+
+    def _schema(self) -> "Schema":
+        from streamds.formats.parquet_schema import unified_schema
+
+        if self._known_schema is not None:
+            return self._known_schema
+        files, keys = self.selection.files, self._partition_keys()
+        is_remote = any(map(storage.is_remote, files))
+        count = min(SAMPLE_REMOTE_FILES if is_remote else SAMPLE_LOCAL_FILES, len(files))
+        sample = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
+        stored = _stored_types(sample)
+        if count < len(files) and set(self.columns_list or ()).difference(keys, *stored):
+            stored = _stored_types(files)
+        partitions = {key: [partitions_of(path).get(key) for path in files] for key in keys}
+        with blaming(files[0]):
+            schema = unified_schema(
+                stored, partitions, self.columns_list, self.fill_nulls or {}, self.as_is
+            )
+        is_unasked = self.columns_list is None and self.partition_columns is None
+        if is_unasked and (unread := [k for k in likely_keys(files) if k not in schema.types]):
+            warnings.warn(
+                f"the folders above {files[0]!r} look like partitions by {unread}, which are not "
+                f"read as columns; pass partition_columns={unread} to read them, or [] not to",
+                stacklevel=2,
+            )
+        self._known_schema = schema
+        return schema
+
+
+def _checked_partitions(given: Any, selection: FileSelection) -> Names | None:
+    if given is None:
+        return tuple(folder_keys(selection.folders)) or None
+    if isinstance(given, list | tuple) and not given:
+        return ()
+    names = checks.column_names("partition_columns", given)
+    found = {key for path in selection.files for key in partitions_of(path)}
+    if not found.issuperset(names):
+        allowed = f"among the keys of the files' key=value folders, which are {sorted(found)}"
+        raise checks.wrong_value("partition_columns", allowed, given)
+    return names
+
+
+def _stored_types(files: list[str]) -> list["Types"]:
+    from streamds.formats.parquet import stored_types
+
+    def types_of(path: str) -> "Types":
+        with blaming(path):
+            try:
+                return stored_types(path)
+            except (FormatError, FileNotFoundError, PermissionError):
+                if path == files[0]:
+                    raise
+                return {}  # It fails when its turn comes, after the rows of those before it.
+
+    if not any(map(storage.is_remote, files)):
+        return list(map(types_of, files))
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE, "streamds-footers") as pool:
+        # The context has the pass's session, so that stopping the pass cancels the requests.
+        contexts = [copy_context() for _ in files]
+        return list(pool.map(lambda context, path: context.run(types_of, path), contexts, files))

@@ -19,6 +19,7 @@ from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedC
 class Decode(ImageTransform, Decoder):
     """Decode an image file's bytes to (H, W, 3) uint8 RGB, whatever its format and colour mode.
 
+    The bytes may be in a dict under ``"bytes"``, as in Hugging Face's Parquet files.
     Alpha is dropped, and 16-bit samples keep their high byte. A file that is cut short, or that
     has more pixels than ``PIL.Image.MAX_IMAGE_PIXELS``, is an error.
 

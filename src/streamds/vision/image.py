@@ -55,6 +55,15 @@ def image_array(value: Any) -> Array:
 
 def encoded_image(value: Any) -> Any:
     """A file's bytes, in a form that the decoder takes. Those that end in NUL are held as raw."""
+    if isinstance(value, Mapping) and "bytes" in value:  # As Hugging Face stores an image.
+        if value["bytes"] is None:
+            raise InputError(
+                f"the image's 'bytes' is None, and its 'path' is {value.get('path')}; "
+                "read that file in a map first"
+            )
+        value = value["bytes"]
+    if value is None:
+        raise InputError("the image is None; filter such rows out first")
     if isinstance(value, np.ndarray):
         return value.item() if value.size == 1 and is_irregular(value) else value
     if isinstance(value, str | os.PathLike | Mapping) or is_pil(value):
