@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import io
 import random
 import sys
 
@@ -9,9 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import streamds as ds
+from streamds import vision
 from streamds.core.cells import map_arrays
+from streamds.core.columns import column_bytes
 from streamds.formats.arrow_cells import to_column
 from streamds.formats.errors import FormatError
 from streamds.formats.parquet import parquet_groups, stored_types
@@ -169,6 +173,75 @@ def test_a_large_row_group_is_read_in_small_blocks(tmp_path):
     pq.write_table(pa.table({"x": [bytes([n]) * 100_000 for n in range(50)]}), path)
     sizes = [len(block["x"]) for block in blocks_of(path)]
     assert (sum(sizes), max(sizes)) == (50, 10)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda: pa.array(["x" * 200_000] * 100),
+        lambda: pa.array(["x" * 200_000] * 100).dictionary_encode(),
+        lambda: pa.array(["a"] * 20 + ["x" * 200_000] * 80),
+        lambda: pa.array([{"s": ["x" * 200_000]}] * 100),
+        lambda: pa.FixedSizeListArray.from_arrays(np.zeros(5 * 10**6, "i8"), 50_000),
+    ],
+    ids=["text", "dictionary", "late", "nested", "zeros"],
+)
+def test_values_that_encode_to_little_come_in_small_blocks(tmp_path, column):
+    pq.write_table(pa.table({"x": column()}), path := str(tmp_path / "a"))
+    node = ds.ParquetDataset(path)._node
+    groups = [
+        (g.place, g.rows, column_bytes(next(g.blocks(None))["x"])) for g in node.read_groups(path)
+    ]
+    assert sum(count for _, count, _ in groups) == 100
+    assert max(nbytes for *_, nbytes in groups) < 2**21
+    assert [g.place for g in node.read_groups(path, groups[3][0])] == [g[0] for g in groups[3:]]
+
+
+def test_ordinary_repeats_keep_whole_blocks(tmp_path):
+    pq.write_table(pa.table({"x": ["x" * 4000] * 2100}), path := str(tmp_path / "a"))
+    assert [len(block["x"]) for block in blocks_of(path)] == [1024, 1024, 52]
+
+
+@pytest.mark.parametrize("as_is", [False, True])
+@pytest.mark.parametrize(
+    "nest", [lambda texts: texts, lambda t: pa.ListArray.from_arrays(range(4), t)]
+)
+def test_text_that_is_not_utf8_is_one_bad_record(dataset, as_is, nest):
+    texts = pa.array([b"a", b"\xff", b"c"]).view(pa.string())
+    data = dataset({"n": [0, 1, 2], "x": nest(texts)}, as_is=as_is)
+    _, error = rows_then_error(data)
+    assert error.row == 1 and "column 'x' has text that is not UTF-8" in str(error)
+    ds.config.set_error_samples_mode(ds.config.ErrorSamplesMode.SKIP)
+    with pytest.warns(RuntimeWarning, match="bad rows"):
+        assert [row["n"] for row in rows(data)] == [0, 2]
+
+
+@pytest.mark.parametrize("as_is", [False, True])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [vision.Decode()],
+        [vision.Decode(to_pil=True), vision.ToNumpy()],
+        [vision.RandomCropDecodeResize(4)],
+        [vision.Decode(), vision.RandomResizedCrop(4)],
+        [vision.Decode(), vision.Resize(4), vision.CenterCrop(4)],
+    ],
+)
+def test_an_image_struct_is_decoded(dataset, steps, as_is):
+    Image.new("RGB", (4, 4), (1, 2, 3)).save(png := io.BytesIO(), "PNG")
+    images = [{"bytes": png.getvalue(), "path": None}, {"bytes": None, "path": "b.png"}]
+    delivered, error = rows_then_error(dataset({"x": images}, as_is=as_is).map(steps))
+    assert [row["x"].tolist() for row in delivered] == [[[[1, 2, 3]] * 4] * 4]
+    assert "'bytes' is None, and its 'path' is b.png" in str(error)
+
+
+def test_a_list_of_images_and_a_null_image_are_read(dataset):
+    images = [{"bytes": b"a", "path": None}, {"bytes": b"bc", "path": "p"}]
+    data = dataset({"many": [images], "one": pa.array([None], pa.array(images).type)})
+    assert plain(rows(data)) == [
+        {"many": {"bytes": [b"a", b"bc"], "path": [None, "p"]}, "one": None}
+    ]
+    assert "the image is None" in str(rows_then_error(data.map(vision.Decode(), "one"))[1])
 
 
 def test_a_damaged_page_comes_after_the_good_row_groups(tmp_path):

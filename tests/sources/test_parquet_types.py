@@ -36,7 +36,8 @@ LEAVES = {
     pa.timestamp("us"): [-1, 1_700_000_000_000_001],
     pa.duration("ms"): [0, -1500],
 }
-LEAVES |= {pa.string_view(): TEXTS} if int(pa.__version__.split(".")[0]) >= 21 else {}
+IS_RECENT = int(pa.__version__.split(".")[0]) >= 27
+LEAVES |= {pa.string_view(): TEXTS} if IS_RECENT else {}
 
 
 def random_array(draw, length, depth, nulls):
@@ -68,6 +69,8 @@ def random_array(draw, length, depth, nulls):
     if form == 3:
         starts = pa.array(offsets, pa.int32(), np.array([*hidden.to_pylist(), False]))
         return pa.MapArray.from_arrays(starts, pa.array(map(str, range(len(items))), "str"), items)
+    if form == 5 and IS_RECENT and draw.random() < 0.5:
+        return pa.LargeListViewArray.from_arrays(offsets[:-1], np.diff(offsets), items, mask=hidden)
     lists = pa.ListArray if form == 4 else pa.LargeListArray
     return lists.from_arrays(offsets, items, mask=hidden)
 

@@ -12,6 +12,7 @@ from streamds.formats.arrow_types import (
     are_alike,
     is_binary,
     is_list,
+    is_number,
     is_tensor,
     is_text,
     tensor_shape,
@@ -86,6 +87,8 @@ def row_bytes(array: Any) -> Array:
         return sum(map(row_bytes, array.flatten()), np.zeros(len(array), np.int64))
     if types.is_map(kind) or types.is_dictionary(kind):
         return row_bytes(unwrapped(array))
+    if is_list(kind) and is_number(kind.value_type):
+        return _counts(array.value_lengths()) * -(-kind.value_type.bit_width // 8)
     if is_list(kind):
         ends = np.concatenate([[0], row_bytes(items_of(array)).cumsum()])
         return np.diff(ends[offsets_of(array)])

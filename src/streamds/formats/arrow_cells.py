@@ -46,7 +46,7 @@ def to_column(name: str, array: Any, fills: Fills) -> Column:
     if _has_nulls(array):
         return [Boxed(None) if cell is None else cell for cell in _entries(name, array, fills)]
     if is_text(kind):
-        return text_column(_texts(array))
+        return text_column(array.to_pylist())
     if is_binary(kind):
         return list(map(_bytes, array.to_pylist()))
     if types.is_struct(kind):
@@ -96,7 +96,7 @@ def _cells(name: str, array: Any, offsets: list[int], fills: Fills) -> list[Cell
     if types.is_struct(kind):
         return _dicts({k: _cells(f"{name}.{k}", f, offsets, fills) for k, f in fields_of(array)})
     if is_text(kind):
-        texts = _texts(array)
+        texts = array.to_pylist()
         return [texts_cell(texts[start:stop], (stop - start,)) for start, stop in spans]
     if is_tensor(kind):
         size = kind.storage_type.list_size
@@ -155,15 +155,11 @@ def _objects(name: str, array: Any, fills: Fills) -> list[Any]:
     elif is_number(kind) and (types.is_float16(kind) or not array.null_count):
         values = array.to_numpy(zero_copy_only=False).tolist()
     else:
-        return _texts(array) if is_text(kind) else array.to_pylist()
+        return array.to_pylist()
     if array.null_count:
         for row in np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False)):
             values[row] = None
     return values
-
-
-def _texts(array: Any) -> list[str]:
-    return array.to_pylist()
 
 
 def _has_nulls(array: Any) -> bool:

@@ -14,6 +14,10 @@ def partitions_of(path: str) -> dict[str, str | None]:
     return {key: None if value == _NULL else value for key, value in pairs}
 
 
+def keys_in(files: Sequence[str]) -> set[str]:
+    return {key for file in files for key in partitions_of(file)}
+
+
 def folder_keys(folders: Mapping[str, str]) -> list[str]:
     """The keys below the folder through which each file was found, and those that vary above."""
     below = (key for file, top in folders.items() for key in partitions_of(file[len(top) :]))

@@ -14,7 +14,7 @@ from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.nulls import checked_fills
-from streamds.formats.partitions import folder_keys, likely_keys, partitions_of
+from streamds.formats.partitions import folder_keys, keys_in, likely_keys, partitions_of
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -59,7 +59,7 @@ class ParquetDataset(Dataset):
             field, as in ``{"turns.text": ""}``. The value must suit the type, and also fills nulls
             inside lists. A null list becomes empty; ``[]`` asks for only that.
         partition_columns: The columns to take from folders such as ``label=0``. By default they
-            are those below a folder in ``dataset_files``, and any that ``columns_list`` names.
+            are those below a folder in ``dataset_files``, or those that ``columns_list`` names.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -126,8 +126,14 @@ class Parquet(FileSource):
         self.names = self.columns_list or ()
         self.as_is = checks.flag("as_is", as_is)
         self.fill_nulls = checked_fills(fill_nulls, self.as_is)
-        # A saved pipeline lists the files and not their folder, so it needs these by name.
-        self.partition_columns = _checked_partitions(partition_columns, selection)
+        self.partition_columns = _checked_partitions(partition_columns, selection.files)
+        if self.partition_columns is None and self.columns_list is None:
+            # A saved pipeline lists the files and not their folder, so it needs these by name.
+            self.partition_columns = tuple(folder_keys(selection.folders)) or None
+        self._partition_keys = self.partition_columns or ()
+        if self.partition_columns is None and self.columns_list is not None:
+            found = keys_in(selection.files)
+            self._partition_keys = tuple(name for name in self.columns_list if name in found)
         self._known_schema: Schema | None = None
         if importlib.util.find_spec("pyarrow") is None:
             raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
@@ -147,25 +153,18 @@ class Parquet(FileSource):
 
     def data_summary(self) -> dict[str, Any]:
         # A state knows files only by their names below the folder that they share.
-        if not (keys := self._partition_keys()):
+        if not (keys := self._partition_keys and self._schema().from_paths):
             return {}
-        keys = [key for key in keys if key in self._schema().from_paths]
         values = [[partitions_of(path).get(key) for key in keys] for path in self.selection.files]
         digest = hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
-        return {"digest of the partitions": digest} if keys else {}
-
-    def _partition_keys(self) -> list[str]:
-        if self.columns_list is None:
-            return list(self.partition_columns or ())
-        found = {key for path in self.selection.files for key in partitions_of(path)}
-        return [name for name in self.columns_list if name in found]
+        return {"digest of the partitions": digest}
 
     def _schema(self) -> "Schema":
         from streamds.formats.parquet_schema import unified_schema
 
         if self._known_schema is not None:
             return self._known_schema
-        files, keys = self.selection.files, self._partition_keys()
+        files, keys = self.selection.files, self._partition_keys
         is_remote = any(map(storage.is_remote, files))
         count = min(SAMPLE_REMOTE_FILES if is_remote else SAMPLE_LOCAL_FILES, len(files))
         sample = [files[n * (len(files) - 1) // max(count - 1, 1)] for n in range(count)]
@@ -188,14 +187,13 @@ class Parquet(FileSource):
         return schema
 
 
-def _checked_partitions(given: Any, selection: FileSelection) -> Names | None:
+def _checked_partitions(given: Any, files: list[str]) -> Names | None:
     if given is None:
-        return tuple(folder_keys(selection.folders)) or None
+        return None
     if isinstance(given, list | tuple) and not given:
         return ()
     names = checks.column_names("partition_columns", given)
-    found = {key for path in selection.files for key in partitions_of(path)}
-    if not found.issuperset(names):
+    if not (found := keys_in(files)).issuperset(names):
         allowed = f"among the keys of the files' key=value folders, which are {sorted(found)}"
         raise checks.wrong_value("partition_columns", allowed, given)
     return names
