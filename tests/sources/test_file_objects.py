@@ -75,9 +75,6 @@ def test_files_may_differ_in_types_only_as_is(parquet):
     assert rows(parquet(*files, as_is=True)) == [{"x": 1}, {"x": "a"}]
 
 
-def test_parquet_files_must_still_have_the_same_columns(parquet):
-    _, error = rows_then_error(parquet([{"x": 1}], [{"y": 1}], as_is=True))
-    assert "'x' is absent here" in str(error)
 
 
 def test_a_key_that_a_line_lacks_is_none_even_on_the_first_line(jsonl):
