@@ -42,6 +42,12 @@ def example(**features):
     return field(1, b"".join(entry(name, feature) for name, feature in features.items()))
 
 
+def feature_lists(**lists):
+    """What follows an `example` to make a SequenceExample of it."""
+    steps = {name: b"".join(field(1, step) for step in each) for name, each in lists.items()}
+    return field(2, b"".join(entry(name, encoded) for name, encoded in steps.items()))
+
+
 def checksum(data):
     crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)

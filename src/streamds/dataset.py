@@ -582,6 +582,7 @@ class Dataset:
 
         Args:
             num_files: Several are named ``<file_name>-00000-of-00003`` and take rows in turn.
+                What an earlier save of this name left with another number is then removed.
             file_type: Must be given as ``"tfrecord"``: MindRecord cannot be written.
         """
         from streamds.formats.tfrecord.writer import write_tfrecords

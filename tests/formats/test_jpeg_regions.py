@@ -1,8 +1,10 @@
 """Part of a JPEG has the pixels of the whole, whichever library decodes it."""
 
 import importlib.util
+import io
 import os
 import random
+from types import SimpleNamespace
 from unittest import mock
 
 import cv2
@@ -11,7 +13,7 @@ import pytest
 from PIL import Image
 
 from streamds.core.errors import InputError
-from streamds.formats import turbojpeg
+from streamds.formats import jpeg, turbojpeg
 from streamds.formats.images import EncodedImage
 from streamds.formats.jpeg import REDUCTIONS, read_header, reduced
 from tests.support import encode, picture
@@ -136,7 +138,7 @@ def test_the_library_does_the_work_on_every_sound_sequential_file(decoder):
             reduction = rng.choice(REDUCTIONS)
             window = any_window(rng, header, reduction)
             assert decoder.decode(data, header, window, reduction) is not None
-    with using(decoder), mock.patch("streamds.formats.images._decode_with_opencv") as opencv:
+    with using(decoder), mock.patch("streamds.formats.images.decode_with_opencv") as opencv:
         EncodedImage(encode(picture())).pixels(np.s_[9:20, 30:40])
     opencv.assert_not_called()
 
@@ -158,3 +160,25 @@ def test_a_library_that_is_missing_old_or_unlike_opencv_is_passed_over(monkeypat
         assert find() is None
     monkeypatch.setattr(turbojpeg.RegionDecoder, "decode", lambda *_: np.zeros((48, 64, 3)))
     assert find() is None
+
+
+def test_part_of_a_photo_that_others_follow_is_exact_and_silent(capfd):
+    first, second = (Image.fromarray(picture(*size)) for size in [(300, 70), (40, 40)])
+    first.save(file := io.BytesIO(), "MPO", save_all=True, append_images=[second])
+    image, window = EncodedImage(file.getvalue()), np.s_[3:9, 0:5]
+    with using(None):
+        part = image.pixels(window)
+    assert len(part) < 300
+    assert np.array_equal(part[window], image.pixels()[window])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_an_opencv_that_decodes_only_to_bgr_gives_the_same_pixels(monkeypatch, reduction):
+    image, find = EncodedImage(encode(picture())), turbojpeg.region_decoder.__wrapped__
+    expected, has_library = image.pixels(None, reduction), find() is not None
+    older = {name: value for name, value in vars(cv2).items() if name != "IMREAD_COLOR_RGB"}
+    for module in (jpeg, turbojpeg):
+        monkeypatch.setattr(module, "cv2", SimpleNamespace(**older))
+    assert np.array_equal(image.pixels(None, reduction), expected)
+    assert (find() is not None) == has_library

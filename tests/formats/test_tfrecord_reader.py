@@ -13,10 +13,11 @@ from streamds.formats.errors import FormatError
 from streamds.formats.schema import TYPES, Field
 from streamds.formats.tfrecord import decoding
 from streamds.formats.tfrecord.framing import MAX_RECORD_BYTES, count_records
-from streamds.formats.tfrecord.reader import Wanted, record_groups, wanted_by_first_record
+from streamds.formats.tfrecord.reader import FirstRecords, Wanted, record_groups
 from tests.tfrecords import (
     entry,
     example,
+    feature_lists,
     field,
     floats,
     framed,
@@ -38,6 +39,11 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("records") / "data.tfrecord"
 
 
+def wanted_by_first_records(path):
+    (first := FirstRecords(None)).add(path)
+    return first.wanted() if first.found_records else None
+
+
 def read_blocks(path, wanted):
     return (block for group in record_groups(path, (), wanted) for block in group.blocks(None))
 
@@ -46,7 +52,7 @@ def read(path, content, wanted=None):
     """The rows as plain Python, and the fault that ended them, if any."""
     name, rows = write(path, content), []
     try:
-        wanted = wanted or wanted_by_first_record(name, None)
+        wanted = wanted or wanted_by_first_records(name)
         for block in read_blocks(name, wanted) if wanted else ():
             for cells in zip(*map(cells_of, block.values()), strict=True):
                 rows.append({n: cell.tolist() for n, cell in zip(block, cells, strict=True)})
@@ -128,12 +134,11 @@ def test_features_in_the_same_place_are_told_apart_by_name(path):
     assert read(path, content) == ([{"x": [1], "y": [2]}] * (MANY + 1), None)
 
 
-def test_many_sequence_examples_give_only_a_context_that_is_named(path):
-    content = framed(example(x=ints(1)) + field(2, entry("steps", b""))) * MANY
-    assert read(path, content, typed("int64")) == ([{"x": [1]}] * MANY, None)
-    rows, fault = read(path, content)
-    assert not rows
-    assert "SequenceExample" in str(fault)
+@pytest.mark.parametrize("copies", [1, MANY])
+def test_a_sequence_example_gives_its_context_and_its_feature_lists(path, copies):
+    content = framed(example(x=ints(1)) + feature_lists(steps=[ints(2), ints(3)])) * copies
+    assert read(path, content, typed("int64")) == ([{"x": [1]}] * copies, None)
+    assert read(path, content) == ([{"steps": [[2], [3]], "x": [1]}] * copies, None)
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
@@ -162,13 +167,13 @@ def test_blocks_are_bounded_and_stacked(path):
         (b"a line of text", "not a valid tf.train.Example"),
         (example(x=ints(1))[:-1], "not a valid tf.train.Example"),
         (field(1, field(1, field(1, b"\xff") + field(2, b"\xff"))), "not a valid tf.train.Example"),
-        (example(y=ints(1)), "no feature 'x'; the record has ['y']"),
-        (b"", "no feature 'x'"),
+        (UNKNOWN, "not a valid tf.train.Example"),
         (example(x=floats(1)), "'x': it has the kind float_list, where int64_list"),
         (example(x=b"\x1a\x09"), "not a valid tf.train.Feature"),
         (example(x=field(3, field(1, b"\1\x80"))), "last integer is cut off"),
         (example(x=field(3, field(1, b"\x80" * 10 + b"\1"))), "longer than 10 bytes"),
-        (example(x=ints(1)) + field(2, entry("steps", b"")), "SequenceExample"),
+        (example(x=ints(1)) + field(2, b"\xff"), "not a valid tf.train.FeatureLists"),
+        (example(x=ints(1)) + feature_lists(x=[]), "both a context feature and a feature list"),
     ],
 )
 def test_a_bad_example_comes_after_the_good_rows(path, payload, message):
@@ -289,7 +294,7 @@ def test_a_mutated_file_gives_true_rows_and_a_clean_error(path, compress):
 @pytest.mark.parametrize("with_schema", [False, True])
 def test_a_mutated_example_reads_the_same_among_others_as_alone(path, with_schema):
     chance, outcomes = random.Random(2), set()
-    wanted = wanted_by_first_record(write(path, framed(*PAYLOADS)), None)
+    wanted = wanted_by_first_records(write(path, framed(*PAYLOADS)))
     if with_schema:
         types = {"i": "int8", "f": "int32", "b": "string"}
         wanted = Wanted(tuple(Field(name, TYPES[each]) for name, each in types.items()), {})

@@ -178,3 +178,24 @@ def test_no_file_appears_if_any_cannot_be_stored(tmp_path, monkeypatch, successe
 def test_bad_arguments_are_refused(tmp_path, name, num_files, message):
     with pytest.raises(ValueError, match=message):
         write_tfrecords(f"{tmp_path}/{name}", numbers(1), num_files)
+
+
+@pytest.mark.parametrize(("before", "after"), [(4, 3), (4, 1), (1, 2), (2, 2)])
+def test_saving_again_removes_the_old_files_of_that_name_alone(tmp_path, before, after):
+    name = tmp_path / "a[1].rec"
+    others = ["a1.rec-00000-of-00004", "a[1].rec2-00000-of-00004", "a[1].rec-00000-of-00004.gz"]
+    for other in others:
+        (tmp_path / other).touch()
+    old = write_tfrecords(name, [{"x": 1}] * 4, before)
+    with pytest.raises(InputError, match="None"):
+        write_tfrecords(name, [{"x": 2}, {"x": None}], after)
+    assert all(map(os.path.exists, old))
+    new = map(os.path.basename, write_tfrecords(name, [{"x": 2}] * 4, after))
+    assert set(os.listdir(tmp_path)) == {*others, *new, "a[1].rec.schema.json"}
+
+
+def test_saving_shards_keeps_a_file_of_that_name_that_no_save_wrote(tmp_path):
+    (tmp_path / "a").touch()
+    for count in (3, 2):
+        write_tfrecords(tmp_path / "a", [{"x": 1}], count)
+    assert (tmp_path / "a").exists()

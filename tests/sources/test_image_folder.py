@@ -4,6 +4,7 @@ import pytest
 import streamds as ds
 from streamds import vision
 from tests.support import rows, rows_then_error, write_image_folder
+from tests.web_server import WebServer
 
 
 def write(root, *names):
@@ -42,7 +43,38 @@ def test_what_systems_leave_behind_is_not_data(tmp_path):
 def test_extensions_and_class_indexing_select(tmp_path):
     write(tmp_path, "a/1.jpg", "a/notes.txt", "a/nested/2.jpg", "b/1.jpg", "c/1.jpg")
     found = listing(tmp_path, extensions=[".jpg"], class_indexing={"c": 5, "a": 7})
-    assert found == [("a/1.jpg", 7), ("c/1.jpg", 5)]
+    assert found == [("a/1.jpg", 7), ("a/nested/2.jpg", 7), ("c/1.jpg", 5)]
+
+
+@pytest.mark.parametrize("extensions", [None, [".jpg"]])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_file_at_any_depth_is_of_its_class(tmp_path, extensions, is_remote):
+    names = ["ant/1.jpg", "ant/more/1.jpg", "ant/more/x.jpg/é/2.jpg", "ant/z.jpg", "bee/in/1.jpg"]
+    write(tmp_path, *names, "ant/more/.git/3.jpg", "bee/in/Thumbs.db")
+    with WebServer(tmp_path) as server:
+        found = listing(server.url if is_remote else tmp_path, extensions=extensions)
+    assert found == list(zip(names, [0, 0, 0, 0, 1], strict=True))
+
+
+def test_links_are_followed_but_never_round_in_a_loop(tmp_path):
+    write(tmp_path, "set/ant/more/1.jpg", "set/bee/2.jpg", "other/3.jpg")
+    links = {"ant/up": "..", "ant/top": "../..", "ant/more/back": "..", "ant/more/here": "."}
+    links |= {"ant/out": "../../other", "../other/again": "../other", "bee/self": "self"}
+    for name, target in links.items():
+        (tmp_path / "set" / name).symlink_to(target)
+    expected = [("set/ant/more/1.jpg", 0), ("other/3.jpg", 0), ("set/bee/2.jpg", 1)]
+    assert listing(tmp_path / "set", extensions=[".jpg"]) == expected
+
+
+def test_a_loop_on_a_server_is_an_error(tmp_path):
+    (write(tmp_path, "ant/1.jpg") / "ant/again").symlink_to(".")
+    with WebServer(tmp_path) as server, pytest.raises(ds.PipelineError, match="32 folders deep"):
+        listing(server.url)
+
+
+def test_splits_taken_for_classes_are_warned_of(tmp_path):
+    with pytest.warns(RuntimeWarning, match="look like splits"):
+        listing(write(tmp_path, "train/cat/1.jpg", "val/cat/1.jpg"))
 
 
 def test_files_left_out_by_case_alone_are_warned_of(tmp_path):
@@ -54,7 +86,6 @@ def test_files_left_out_by_case_alone_are_warned_of(tmp_path):
     ("files", "options", "problem"),
     [
         (["1.jpg"], {}, "one subfolder per class"),
-        (["train/cat/1.jpg"], {}, "a folder inside a class folder"),
         (["a/1.jpg"], {"class_indexing": {"b": 0}}, "no such subfolder"),
     ],
 )

@@ -96,6 +96,37 @@ def test_one_path_reads_its_set_and_a_list_only_its_files(three):
     assert len(ds.MindDataset(three[0])) == 10
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("", range(10)), ("set*", range(10)), ("set{0..1}", range(6)), ("set[1]", range(3, 6))],
+)
+def test_a_folder_a_pattern_or_braces_read_just_their_files(three, tmp_path, name, expected):
+    for path in three:
+        path.with_suffix(".db").write_bytes(b"SQLite")
+    assert values(in_order(tmp_path / name)) == list(expected)
+    assert values(in_order([three[2], tmp_path / name])) == [6, 7, 8, 9, *expected]
+
+
+def test_a_folder_is_read_without_a_word_about_its_indexes(real_data, tmp_path):
+    for path in real_data.glob("mindrecord/mixed.mindrecord*"):
+        shutil.copy(path, tmp_path)
+    assert len(ds.MindDataset(tmp_path)) == len(ds.MindDataset(tmp_path / "mixed.mindrecord0"))
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows are listed")
+@pytest.mark.parametrize(("mode", "expected"), [("SKIP", [0, 2]), ("REPLACE", [0, 0, 2])])
+def test_a_damaged_row_is_a_bad_row_but_a_cut_is_not(tmp_path, mode, expected):
+    path = write_mindrecord(tmp_path / "a", LABEL, labels(0, 3))
+    path.write_bytes(path.read_bytes().replace(b"label\x01", b"label\xc1"))
+    assert rows_then_error(in_order(path))[1].row == 1
+    ds.config.set_error_samples_mode(ds.ErrorSamplesMode[mode])
+    iterator = iter(in_order(path))
+    assert [int(label) for (label,) in iterator] == expected
+    assert [(bad.file, bad.row) for bad in iterator.skipped] == [(str(path), 1)]
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "cut off" in str(rows_then_error(in_order(path))[1])
+
+
 def test_files_without_rows_are_passed_over(tmp_path):
     paths = write_mindrecord_set(tmp_path / "a", LABEL, [[], labels(0, 2), [], labels(2, 3), []])
     assert values(in_order(paths[0])) == [0, 1, 2]

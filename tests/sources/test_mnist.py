@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import os
 
 import numpy as np
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 import streamds as ds
 from streamds import transforms, vision
 from tests.labelled_files import idx_bytes, write_mnist
+from tests.sources.test_zstd import zstd
 from tests.support import rows, rows_then_error
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
@@ -36,6 +39,15 @@ def test_usage_picks_the_files(tmp_path, kind):
 @pytest.mark.parametrize("spelling", [{}, {"ending": ".gz"}, {"separator": "."}])
 def test_gzip_is_told_by_content_under_any_spelling(tmp_path, zipped, spelling):
     expected = write_mnist(tmp_path, zipped=zipped, **spelling)
+    assert_rows(rows(in_order(tmp_path)), *expected)
+
+
+@pytest.mark.parametrize(("ending", "module"), [("bz2", bz2), ("xz", lzma), ("zst", zstd)])
+def test_other_compressions_are_read(tmp_path, ending, module):
+    expected = write_mnist(tmp_path)
+    for name in (IMAGES, LABELS):
+        (tmp_path / f"{name}.{ending}").write_bytes(module.compress((tmp_path / name).read_bytes()))
+        (tmp_path / name).unlink()
     assert_rows(rows(in_order(tmp_path)), *expected)
 
 

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import random
 import tarfile
@@ -11,10 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
+from streamds.formats import blocks, webdataset_columns
 from streamds.formats.errors import FormatError
 from streamds.formats.tar import read_members
 from streamds.formats.unpacking import Unpacked, open_unpacked
-from streamds.formats.webdataset import sample_groups
+from streamds.formats.webdataset import Wanted, sample_groups
+from streamds.sources.shared import file_stream
+from tests.model import examples
+from tests.sources.test_zstd import zstd
 from tests.support import rows, rows_then_error, values
 
 END = bytes(1024)
@@ -55,7 +60,9 @@ def dataset(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize(
+    "compress", [bytes, gzip.compress, bz2.compress, lzma.compress, zstd.compress]
+)
 def test_files_that_share_a_key_form_a_row(dataset, compress):
     files = {"seg.PNG": b"\0\1\0", "cls": b"-7\r\n", "txt": "\ufeffcafé\n".encode(), "bin": b""}
     first = b"".join(member(f"v1.0/a.{name}", data) for name, data in files.items())
@@ -127,13 +134,11 @@ def test_a_wrong_gzip_checksum_is_an_error(dataset):
 
 
 BAD_ENDS = {
-    "next to each other": member("a.bin") + member("b.bin") + member("a.cls"),
-    "has the files ['bin', 'cls', 'x']": member("a.bin") + member("a.cls") + member("a.x"),
     "'bin' twice": member("a.bin") + member("a.cls", b"1") + member("a.bin"),
     "one integer": member("a.bin") + member("a.cls", b"cat"),
     "is a link": header("a.bin", kind=tarfile.LNKTYPE) + member("a.cls", b"1"),
     "sparse": member("pax", b"22 GNU.sparse.major=1\n", tarfile.XHDTYPE) + samples(1),
-    "no extension": member("README"),
+    "no extension": member("notes"),
     "a header is damaged": b"?" + member("a.bin")[1:],
     "ends inside 'a.bin'": header("a.bin", 2**29),
     "the limit is 1073741824": header("a.bin", 2**60),
@@ -156,10 +161,13 @@ def test_a_bad_member_comes_after_the_good_rows(dataset, message):
     [
         (b"text\n" * 200, "not a tar archive"),
         (END, "no rows"),
+        (member("a.bin") + member("b.bin") + member("a.cls") + END, "next to each other"),
+        (header("a.bin", 2**31) + END, "the limit is 1073741824"),
+        (header("a.bin") * 1025 + END, "more than 1024 files"),
         (member("a.txt", b"\xe9") + END, "not UTF-8"),
         (b"".join(header(f"a.{n}.jpg") for n in range(1025)) + END, "more than 1024 files"),
     ],
-    ids=["text", "empty", "cp1252", "one key"],
+    ids=["text", "empty", "apart", "huge", "repeats", "cp1252", "one key"],
 )
 def test_an_archive_with_no_usable_row_says_why(dataset, archive, message):
     with pytest.raises(ds.PipelineError, match=message):
@@ -178,8 +186,153 @@ def test_mutated_archives_give_only_clean_errors(tmp_path, compress):
         path.write_bytes(data)
         try:
             with open_unpacked(path) as file:
-                for group in sample_groups(file, (), ["txt", "cls"], allow_others=False):
+                for group in sample_groups(file, (), Wanted(["txt", "cls"])):
                     list(group.blocks(None))
         except FormatError:
             refused += 1
     assert refused > 100
+
+
+def named(*names):
+    """An archive whose files hold their own names, or 7 for a label."""
+    files = (member(name, b"7" if name.endswith("cls") else name.encode()) for name in names)
+    return b"".join(files) + END
+
+
+def plain(cell):
+    if cell is None:
+        return None
+    return cell.tobytes().decode() if cell.dtype == np.uint8 else cell.item()
+
+
+def table(data):
+    return [{name: plain(cell) for name, cell in row.items()} for row in rows(data)]
+
+
+@pytest.fixture
+def short_look(monkeypatch):
+    monkeypatch.setattr(webdataset_columns, "FIRST_BYTES", 0)
+    monkeypatch.setattr(webdataset_columns, "FIRST_ROWS", 1)
+
+
+def test_a_file_that_a_row_lacks_is_none(dataset):
+    assert table(dataset(named("a.jpg", "a.cls", "b.jpg"), named("c.png", "c.cls"))) == [
+        {"__key__": "a", "jpg": "a.jpg", "cls": 7, "png": None},
+        {"__key__": "b", "jpg": "b.jpg", "cls": None, "png": None},
+        {"__key__": "c", "jpg": None, "cls": 7, "png": "c.png"},
+    ]
+
+
+def test_a_column_of_several_extensions_takes_the_first_that_is_there(dataset):
+    archive = named("a.jpg", "b.PNG", "c.png", "c.jpg", "d.txt")
+    found = table(dataset(archive, columns_list=["jpg;png"]))
+    assert found == [{"jpg;png": each} for each in ("a.jpg", "b.PNG", "c.jpg", None)]
+
+
+def test_an_extension_that_comes_late_is_an_error_until_it_is_named(dataset, short_look):
+    archive = named("a.jpg", "b.jpg", "c.png")
+    delivered, error = rows_then_error(dataset(archive))
+    assert (len(delivered), error.row) == (2, 2)
+    assert "['png']" in str(error) and "columns_list" in str(error)
+    assert table(dataset(archive, columns_list=["jpg;png"]))[2] == {"jpg;png": "c.png"}
+    with pytest.warns(UserWarning, match=r"names \['png'\], but the first"):
+        assert table(dataset(archive, columns_list=["png"]))[2] == {"png": "c.png"}
+
+
+def test_a_column_that_no_row_has_is_an_error(dataset):
+    with pytest.raises(ds.PipelineError, match=r"names \['jpeg'\].* only \['jpg'\]"):
+        rows(dataset(named("a.jpg"), columns_list=["jpeg"]))
+
+
+def test_files_that_lie_apart_are_an_error_even_when_skipping(dataset):
+    ds.config.set_error_samples_mode(ds.ErrorSamplesMode.SKIP)
+    data = dataset(named("a.jpg", "b.jpg", "a.cls", "b.cls"), columns_list=["jpg", "cls"])
+    with pytest.raises(ds.PipelineError, match="next to each other"):
+        rows(data)
+
+
+def test_metadata_is_not_data(dataset):
+    meta = ["__meta__", "./__index__", "__meta__/a.json", "d/__meta__.json", "README"]
+    data = dataset(named(*meta, "a.jpg", *meta, "a.cls", "d/__init__.jpg", "d/__init__.cls"))
+    assert [list(row.values())[::2] for row in table(data)] == [["a", 7], ["d/__init__", 7]]
+    assert data.get_dataset_size() == 2
+
+
+CLIPS = [f"clip.{n}.{extension}" for n in range(5) for extension in ("flac", "cls")]
+
+
+@pytest.mark.parametrize(
+    ("names", "columns_list"),
+    [
+        (CLIPS, None),
+        (CLIPS, ["flac", "cls"]),
+        (CLIPS[::2], None),
+        (["ann.lee.jpg", "ann.lee.cls", "bo.ng.jpg", "bo.ng.cls"], None),
+        (["paris.jpg", "st.louis.jpg"], None),
+    ],
+)
+def test_dots_within_keys_are_named(dataset, names, columns_list):
+    with pytest.raises(ds.PipelineError, match="first dot"):
+        rows(dataset(named(*names), columns_list=columns_list))
+
+
+def test_rows_that_each_look_like_several_are_warned_of(dataset):
+    with pytest.warns(UserWarning, match="first dot"):
+        assert len(rows(dataset(named(*CLIPS, *(f"x{name}" for name in CLIPS))))) == 2
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a.seg.png"],
+        ["a.0.jpg", "a.1.jpg"],
+        ["a.0.jpg", "a.1.jpg", "b.0.jpg", "b.1.jpg", "b.2.jpg"],
+        ["a.rgb.jpg", "a.depth.png", "b.rgb.png", "b.depth.png"],
+        ["a.json", *(f"a.{n}.jpg" for n in range(9))],
+    ],
+)
+def test_views_of_a_sample_are_columns(dataset, names):
+    cells = [list(row.values())[1:] for row in table(dataset(named(*names)))]
+    assert sorted(filter(None, sum(cells, []))) == sorted(names)
+
+
+SAMPLES = {
+    "jpg": lambda n: member(f"{n}.jpg") + member(f"{n}.cls", b"%d" % n),
+    "png": lambda n: member(f"{n}.cls", b"%d" % n) + member(f"{n}.png"),
+    "alone": lambda n: member(f"{n}.jpg"),
+    "bad label": lambda n: member(f"{n}.jpg") + member(f"{n}.cls", b"cat"),
+    "bad twice": lambda n: member(f"{n}.jpg") + member(f"{n}.cls", b"1") + member(f"{n}.jpg"),
+    "bad link": lambda n: header(f"{n}.jpg", kind=tarfile.SYMTYPE),
+    "bad name": lambda n: member(f"{n}"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows are listed")
+@examples(30)
+@given(
+    kinds=st.lists(st.sampled_from(list(SAMPLES)), min_size=50, max_size=50),
+    shuffle=st.booleans(),
+    compress=st.sampled_from([bytes, zstd.compress]),
+    mode=st.sampled_from([ds.ErrorSamplesMode.SKIP, ds.ErrorSamplesMode.REPLACE]),
+    share=st.floats(0, 1),
+)
+def test_bad_rows_are_skipped_and_resuming_is_exact(
+    tmp_path_factory, kinds, shuffle, compress, mode, share
+):
+    kinds, path = ["jpg", *kinds], tmp_path_factory.mktemp("tar") / "a.tar"
+    path.write_bytes(compress(b"".join(SAMPLES[kind](n) for n, kind in enumerate(kinds)) + END))
+    good = {str(n) for n, kind in enumerate(kinds) if not kind.startswith("bad")}
+    ds.config.set_seed(1)
+    ds.config.set_error_samples_mode(mode)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK_ROWS", 5)
+        patch.setattr(file_stream, "WINDOW_ROWS", 12)
+        iterator = iter(data := ds.TarDataset(path, shuffle=shuffle))
+        first = [list(map(plain, next(iterator))) for _ in range(int(share * len(good)))]
+        state = json.loads(json.dumps(iterator.state_dict()))
+        rest = [list(map(plain, row)) for row in iterator]
+        (resumed := iter(ds.TarDataset(path, shuffle=shuffle))).load_state_dict(state)
+        assert [list(map(plain, row)) for row in resumed] == rest
+    assert {row[0] for row in first + rest} == good
+    assert len(first + rest) == (len(good) if mode is ds.ErrorSamplesMode.SKIP else len(kinds))
+    assert data.get_dataset_size() == len(kinds)

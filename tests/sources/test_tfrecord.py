@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import streamds as ds
+from streamds.formats.tfrecord import reader
 from tests.support import rows, rows_then_error, values
-from tests.tfrecords import entry, example, field, floats, framed, ints, numbered, texts, write
+from tests.tfrecords import example, feature_lists, floats, framed, ints, numbered, texts, write
 
 
 @pytest.fixture
@@ -139,12 +140,86 @@ def test_features_that_the_first_record_lacks_are_reported(file):
     assert xs(in_order(path, columns_list=["x"])) == [0, 1, 2]
 
 
-def test_only_the_named_context_of_a_sequence_example_is_read(file):
-    path = file(framed(example(x=ints(4)) + field(2, entry("steps", field(1, ints(1))))) * 2)
-    assert xs(in_order(path, columns_list=["x"])) == [4, 4]
-    for names in (None, ["steps"]):
-        with pytest.raises(ds.PipelineError, match="SequenceExample"):
-            rows(in_order(path, columns_list=names))
+def listed(cell):
+    return [listed(each) for each in cell] if isinstance(cell, list) else np.asarray(cell).tolist()
+
+
+SEQUENCES = framed(
+    example(x=ints(4)) + feature_lists(f=[], ids=[ints(1, 2), ints(3, 4)], raw=[texts(b"a")]),
+    example(x=ints(5))
+    + feature_lists(f=[floats(0.5)], ids=[ints(1), b""], raw=[texts(b"a"), texts(b"bc")]),
+    example(x=ints(6)),
+)
+
+
+@pytest.mark.parametrize("copies", [1, 30])
+def test_a_feature_list_has_an_axis_of_steps_or_is_a_list_of_them(file, copies):
+    found = rows(in_order(file(SEQUENCES * copies)))
+    assert [{name: listed(cell) for name, cell in row.items()} for row in found] == [
+        {"f": [], "ids": [[1, 2], [3, 4]], "raw": [[97]], "x": [4]},
+        {"f": [[0.5]], "ids": [[1], []], "raw": [[97], [98, 99]], "x": [5]},
+        {"f": [], "ids": [], "raw": [], "x": [6]},
+    ] * copies
+    assert {(row["f"].dtype.name, row["f"].ndim) for row in found} == {("float32", 2)}
+
+
+def test_feature_lists_can_be_named_and_given_a_schema(file):
+    path = file(SEQUENCES)
+    assert xs(in_order(path, columns_list=["x"])) == [4, 5, 6]
+    assert values(in_order(path, columns_list=["f"])) == [[], [[0.5]], []]
+    assert values(in_order(path, schema(("raw", "string", [-1])))) == [["a"], ["a", "bc"], []]
+    delivered, error = rows_then_error(in_order(path, schema(("ids", "int8", [-1, 2]))))
+    assert described(*delivered) == [("ids", "int8", [[1, 2], [3, 4]])]
+    assert "do not fit" in str(error)
+    assert "2 step(s)" in str(rows_then_error(in_order(path, schema(("ids", "int8", [3, 2]))))[1])
+
+
+@pytest.mark.parametrize("gap", [example(x=b"", y=ints(0)), example(y=ints(0)), example(), b""])
+@pytest.mark.parametrize("copies", [1, 30])
+@pytest.mark.parametrize(
+    ("feature", "dtype", "value"),
+    [(ints(300), "int64", 300), (floats(0.5), "float32", 0.5), (texts(b"a"), "uint8", 97)],
+)
+def test_a_feature_that_is_missing_or_has_no_kind_is_empty(
+    file, gap, copies, feature, dtype, value
+):
+    paths = [file(framed(gap) * copies), file(framed(example(x=feature), gap))]
+    empties = [[("x", dtype, [])]]
+    for given in (None, schema(("x", dtype)), schema(("x", dtype, [-1]))):
+        found = list(map(described, rows(in_order(paths, given, ["x"]))))
+        assert found == empties * copies + [[("x", dtype, [value])]] + empties
+
+
+def test_a_kind_that_comes_very_late_is_still_read(file, monkeypatch):
+    monkeypatch.setattr(reader, "FIRST_RECORDS", 2)
+    path = file(framed(*[example(x=b"")] * 3, example(x=floats(0.5)), example()))
+    assert values(in_order(path)) == [[], [], [], [0.5], []]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"columns_list": ["z"]},
+        {"schema": schema(("z", "int8"))},
+        {"schema": schema(("y", "int8", [1]))},
+    ],
+)
+def test_a_feature_that_no_record_has_or_whose_length_is_fixed_must_be_there(file, options):
+    path = file(framed(example(x=ints(1)), example(y=ints(1))))
+    with pytest.raises(ds.PipelineError, match=r"no feature '[yz]'; the record has \['x'\]"):
+        rows(in_order(path, **options))
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows are listed")
+@pytest.mark.parametrize("at", [0, 1, 40])
+@pytest.mark.parametrize(
+    "bad", [numbered(1)[:-1] + b"?", framed(b"no example"), framed(example(x=b"\x1a\x09"))]
+)
+def test_a_bad_record_can_be_skipped(file, at, bad):
+    data = in_order(file(numbered(at) + bad + numbered(40 - at, start=at)))
+    assert rows_then_error(data)[1].row == at
+    ds.config.set_error_samples_mode(ds.ErrorSamplesMode.SKIP)
+    assert (xs(data), data.get_dataset_size()) == (list(range(40)), 41)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +228,7 @@ def test_only_the_named_context_of_a_sequence_example_is_read(file):
         (b"", "every file is empty"),
         (b"id,text\n1,hello\n", "not a TFRecord file"),
         (framed(b""), "no features"),
-        (framed(example(x=b"")), "'x': it holds no list"),
+        (framed(b"no example"), "not a valid tf.train.Example"),
     ],
 )
 def test_a_file_with_no_columns_to_find_is_named(file, content, message):

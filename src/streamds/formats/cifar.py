@@ -13,7 +13,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
-from streamds.formats.fixed_records import RecordFile
+from streamds.formats.fixed_records import RecordFile, load
 
 _SIDE = 32
 _CHANNELS = 3
@@ -48,7 +48,7 @@ class Cifar:
         )
 
     def open(self, path: str) -> RecordFile:
-        content, size = storage.map_file(path), len(self.labels) + _CHANNELS * _SIDE**2
+        (content, stamp), size = load(path), len(self.labels) + _CHANNELS * _SIDE**2
         if content[:2] == _PICKLE_MAGIC:
             raise FormatError(f"the file is from {self._python_version()}", offset=0)
         expected = self.counts[self._usage_of(os.path.basename(path))]
@@ -59,7 +59,7 @@ class Cifar:
         elif count < expected:
             message = "%s has %d records, where the file in %s has %d"
             logging.getLogger("streamds").warning(message, path, count, self.download, expected)
-        return RecordFile(path, content, 0, size, count)
+        return RecordFile(path, content, 0, size, count, stamp)
 
     def _usage_of(self, name: str) -> str:
         return next((usage for usage, p in self.patterns.items() if re.match(p, name)), "")

@@ -7,11 +7,24 @@ from typing import TypeAlias
 
 import numpy as np
 
+from streamds import storage
 from streamds.core.cells import Array
 from streamds.core.recycling import Recycler
 from streamds.formats.errors import FormatError
+from streamds.formats.stamps import Stamp, stamp_of
 
 Content: TypeAlias = bytes | bytearray | mmap.mmap
+
+MAX_BYTES_IN_MEMORY = 2**30
+
+
+def load(path: str) -> tuple[Content, Stamp | None]:
+    """A file's bytes. A copy if they fit, since a map kills the process if its file is cut."""
+    stamp = stamp_of(path)
+    if stamp is None or stamp.size > MAX_BYTES_IN_MEMORY:
+        return storage.map_file(path), stamp
+    with storage.open_file(path) as file:
+        return file.read(), stamp
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class RecordFile:
     start: int
     size: int
     count: int
+    stamp: Stamp | None
 
     def present(self) -> int:
         """How many records are whole."""

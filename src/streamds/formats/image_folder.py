@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,9 @@ from streamds.core.errors import InputError
 
 # What Windows, macOS, zip tools and NAS boxes leave behind, beside names that start with a dot.
 _STRAYS = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"})
+_SPLITS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation", "dev"})
+_FOLDERS_AT_ONCE = 32
+MAX_REMOTE_DEPTH = 32  # A server that follows a loop of links shows folders without end.
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,28 @@ def list_images(
 ) -> ImageIndex:
     """Classes and files in byte order. Empty `extensions` or `class_indexing` select all."""
     classes = _classes(root, class_indexing)
-    names: list[bytes] = []  # Those of each folder, joined.
-    lengths = []
+    endings = tuple(extensions)
+    packed: dict[str, tuple[bytes, Array]] = {}
+    nested: dict[str, list[str]] = {}  # The files of the classes that have subfolders.
+    waiting: list[tuple[str, str]] = []
     listings = storage.scan_each([storage.join(root, folder) for folder in classes])
     for folder, entries in zip(classes, listings, strict=True):
-        files, prefix = (
-            _in_byte_order(_files(entries, tuple(extensions))),
-            os.fsencode(folder + "/"),
+        files, subfolders = _files_and_folders(entries, endings)
+        if subfolders:
+            nested[folder] = files
+            waiting += [(folder, name) for name in subfolders]
+        else:
+            packed[folder] = _packed(folder, files)
+    if nested and not any(nested.values()) and all(name.lower() in _SPLITS for name in classes):
+        message = (
+            f"the classes of {root!r} are {list(classes)}, which look like splits; to have the "
+            "folders in one of them as the classes, pass that one"
         )
-        names.append(prefix.join([b"", *files]))
-        lengths.append(np.fromiter(map(len, files), np.int64, len(files)) + len(prefix))
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    for folder, files in _files_below(root, waiting, endings):
+        nested[folder] += files
+    packed |= {folder: _packed(folder, files) for folder, files in nested.items()}
+    names, lengths = [packed[each][0] for each in classes], [packed[each][1] for each in classes]
     if not any(names):
         wanted = f" ending in {list(extensions)}" if extensions else ""
         raise InputError(
@@ -70,9 +85,43 @@ def list_images(
     )
 
 
-def _in_byte_order(names: list[str]) -> list[bytes]:
+def _packed(folder: str, names: list[str]) -> tuple[bytes, Array]:
+    """The paths of a class's files, joined in byte order, and their lengths."""
     # One call to encode them all is several times as quick as one for each.
-    return sorted(os.fsencode("/".join(names)).split(b"/")) if names else []
+    files = sorted(os.fsencode("\0".join(names)).split(b"\0")) if names else []
+    prefix = os.fsencode(folder + "/")
+    lengths = np.fromiter(map(len, files), np.int64, len(files)) + len(prefix)
+    return prefix.join([b"", *files]), lengths
+
+
+def _files_below(
+    root: str, waiting: list[tuple[str, str]], extensions: tuple[str, ...]
+) -> Iterator[tuple[str, list[str]]]:
+    """The files at any depth in these subfolders of classes, as paths within their class."""
+    seen: set[tuple[str, str]] = set()
+
+    def is_new(folder: str, below: str) -> bool:
+        """Links may lead back up, or to one folder twice."""
+        path = storage.join(root, f"{folder}/{below}")
+        if storage.is_remote(path):
+            if below.count("/") >= MAX_REMOTE_DEPTH:
+                raise InputError(f"{path!r} is over {MAX_REMOTE_DEPTH} folders deep in its class")
+            return True
+        real = os.path.join(os.path.realpath(path), "")
+        tops = (os.path.join(os.path.realpath(top), "") for top in (root, f"{root}/{folder}"))
+        if (folder, real) in seen or any(top.startswith(real) for top in tops):
+            return False
+        seen.add((folder, real))
+        return True
+
+    while waiting:  # The deepest first, so that a loop on a server soon meets the limit.
+        taken = [each for each in waiting[-_FOLDERS_AT_ONCE:] if is_new(*each)]
+        del waiting[-_FOLDERS_AT_ONCE:]
+        listings = storage.scan_each([storage.join(root, "/".join(each)) for each in taken])
+        for (folder, below), entries in zip(taken, listings, strict=True):
+            files, subfolders = _files_and_folders(entries, extensions)
+            waiting += [(folder, f"{below}/{name}") for name in subfolders]
+            yield folder, [f"{below}/{name}" for name in files]
 
 
 def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
@@ -85,27 +134,32 @@ def _classes(root: str, class_indexing: Mapping[str, int]) -> dict[str, int]:
     return {folder: class_indexing[folder] for folder in folders if folder in class_indexing}
 
 
-def _files(entries: Iterable[storage.Entry], extensions: tuple[str, ...]) -> list[str]:
-    names = []
+def _files_and_folders(
+    entries: Iterable[storage.Entry], extensions: tuple[str, ...]
+) -> tuple[list[str], list[str]]:
+    files, folders = [], []
     in_any_case = tuple(extension.lower() for extension in extensions)
     for entry in entries:
-        if is_stray(entry.name):
+        if is_stray(name := entry.name):
             continue
-        if extensions and not entry.name.endswith(extensions):
-            if entry.name.lower().endswith(in_any_case):
-                message = (
-                    f"extensions={list(extensions)} is case-sensitive, and leaves out files "
-                    f"ending in {os.path.splitext(entry.name)[1]}"
-                )
-                warnings.warn(message, RuntimeWarning, stacklevel=1)
-            continue
-        if entry.is_file():
-            names.append(entry.name)
-        elif entry.is_dir():
-            raise InputError(
-                f"{entry.path!r} is a folder inside a class folder; pass the folder that holds "
-                "the class folders directly, or pass extensions to leave it out"
-            )
-        else:
+        is_wanted = not extensions or name.endswith(extensions)
+        if is_wanted and entry.is_file():
+            files.append(name)
+        elif _is_folder(entry):
+            folders.append(name)
+        elif is_wanted:
             raise InputError(f"{entry.path!r} is a broken link, or not a regular file")
-    return names
+        elif name.lower().endswith(in_any_case):
+            message = (
+                f"extensions={list(extensions)} is case-sensitive, and leaves out files "
+                f"ending in {os.path.splitext(name)[1]}"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return files, sorted(folders)
+
+
+def _is_folder(entry: storage.Entry) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # Such as a link to itself.
+        return False

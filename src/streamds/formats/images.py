@@ -7,9 +7,16 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
-from streamds.core.lazy import PIL, cv2
+from streamds.core.lazy import PIL
 from streamds.formats import turbojpeg
-from streamds.formats.jpeg import REDUCTIONS, JpegHeader, Window, has_end_marker, read_header
+from streamds.formats.jpeg import (
+    REDUCTIONS,
+    JpegHeader,
+    Window,
+    decode_with_opencv,
+    has_end_marker,
+    read_header,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -73,21 +80,14 @@ def _decode_quickly(
 ) -> Array | None:
     """Each way leaves a file that it has doubts about to the next, so all accept the same ones."""
     if window is None:
-        return _decode_with_opencv(data, reduction)
+        return decode_with_opencv(data, reduction)
     # Every scan of a progressive file must be read to its end, so a region saves little.
     decoder = turbojpeg.region_decoder() if jpeg.has_one_scan else None
     pixels = decoder.decode(data, jpeg, window, reduction) if decoder else None
     if pixels is None and not all_rows:
         upper = jpeg.upper_part(data, window[0].stop, reduction)
-        pixels = None if upper is data else _decode_with_opencv(upper, reduction)
-    return _decode_with_opencv(data, reduction) if pixels is None else pixels
-
-
-def _decode_with_opencv(data: Array, reduction: int) -> Array | None:
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    if reduction > 1:  # These are the flags for size alone. Those for colour also ask for BGR.
-        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")
-    return cv2.imdecode(data, flags)
+        pixels = None if upper is data else decode_with_opencv(upper, reduction)
+    return decode_with_opencv(data, reduction) if pixels is None else pixels
 
 
 def decode_to_pil(encoded: Any, apply_exif: bool = False) -> "Image":

@@ -1,10 +1,11 @@
-"""Just enough of a JPEG's header to choose a decoder, and to decode only its upper part."""
+"""Enough of a JPEG's header to choose a decoder, and decoding all or part of it with OpenCV."""
 
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from streamds.core.cells import Array
+from streamds.core.lazy import cv2
 
 Window: TypeAlias = tuple[slice, slice]
 """Some rows and some columns of an image."""
@@ -30,6 +31,7 @@ class JpegHeader(NamedTuple):
     height: int
     width: int
     height_offset: int
+    scan_offset: int
     block_width: int  # Of the smallest block that has whole samples of every channel.
     has_one_scan: bool
     has_restarts: bool
@@ -40,9 +42,20 @@ class JpegHeader(NamedTuple):
         if not self.has_one_scan or self.has_restarts or height + _ROWS_LEFT_OVER > self.height:
             return data
         # Without its end marker: finding one after unread data makes libjpeg print a warning.
-        shorter = data[: -len(_END)].copy()
-        shorter[self.height_offset : self.height_offset + 2] = divmod(height, 256)
-        return shorter
+        # The marker need not be last: in an MPO photo, further pictures follow it.
+        shorter = bytearray(data.data)
+        shorter[self.height_offset : self.height_offset + 2] = height.to_bytes(2)
+        return np.frombuffer(shorter, np.uint8)[: shorter.find(_END, self.scan_offset)]
+
+
+def decode_with_opencv(data: Array, reduction: int = 1) -> Array | None:
+    """RGB pixels. Another package's OpenCV may shadow ours, and before 4.11 it gives only BGR."""
+    as_rgb = getattr(cv2, "IMREAD_COLOR_RGB", None)
+    flags = (as_rgb or cv2.IMREAD_COLOR) | cv2.IMREAD_IGNORE_ORIENTATION
+    if reduction > 1:  # These are the flags for size alone. Those for colour also ask for BGR.
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")
+    pixels = cv2.imdecode(data, flags)
+    return pixels if as_rgb or pixels is None else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def reduced(side: int, reduction: int) -> int:
@@ -70,14 +83,14 @@ def read_header(data: Array) -> JpegHeader | None:
         elif marker == _RESTART_INTERVAL:
             has_restarts = True
         elif marker == _SCAN:
-            return _describe(view, frame, view[offset + 4], has_restarts) if frame else None
+            return _describe(view, frame, offset, has_restarts) if frame else None
         elif marker not in (0xC4, 0xDB, 0xFE) and not 0xE0 <= marker <= 0xEF:
             return None  # Not a table, a comment or an application's segment.
         offset += 2 + (view[offset + 2] << 8 | view[offset + 3])
     return None
 
 
-def _describe(view: memoryview, frame: int, scanned: int, has_restarts: bool) -> JpegHeader | None:
+def _describe(view: memoryview, frame: int, scan: int, has_restarts: bool) -> JpegHeader | None:
     precision, channels = view[frame + 4], view[frame + 9]
     height = view[frame + 5] << 8 | view[frame + 6]
     width = view[frame + 7] << 8 | view[frame + 8]
@@ -85,5 +98,5 @@ def _describe(view: memoryview, frame: int, scanned: int, has_restarts: bool) ->
         return None
     samplings = view[frame + 11 : frame + 10 + 3 * channels : 3]
     block_width = 8 * max(max(samplings) >> 4, 1)
-    has_one_scan = view[frame + 1] in _SEQUENTIAL_FRAMES and scanned == channels
-    return JpegHeader(height, width, frame + 5, block_width, has_one_scan, has_restarts)
+    has_one_scan = view[frame + 1] in _SEQUENTIAL_FRAMES and view[scan + 4] == channels
+    return JpegHeader(height, width, frame + 5, scan, block_width, has_one_scan, has_restarts)

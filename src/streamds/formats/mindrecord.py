@@ -14,10 +14,15 @@ from streamds.core.locks import CopyableLock
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import Field
 from streamds.formats.mindrecord_header import LENGTH_BYTES, Header, RowGroup, Span
+from streamds.formats.stamps import CHANGED
 
 MAX_OPEN_FILES = 16
 
 Opener: TypeAlias = Callable[[str], BinaryIO]
+
+
+class DamagedRow(FormatError):
+    """A row that is all there and cannot be decoded, so that the others are still sound."""
 
 
 @contextmanager
@@ -76,17 +81,19 @@ class MindFile:
             offsets = self._find_offsets(file, span, group.rows)
         found = len(offsets) - 1
         start = span.start + offsets[min(row, found)]
+        record = group.first + row
+        if row >= found:
+            problem = _why_lost(file, span, group.first + found)
+            raise FormatError(problem, record=record, offset=start)
+        length = offsets[row + 1] - offsets[row] - LENGTH_BYTES
+        stored = storage.read_at(file, start, LENGTH_BYTES + length)
+        data = memoryview(stored)[LENGTH_BYTES:]
+        if not len(data) == length == int.from_bytes(stored[:LENGTH_BYTES], "little"):
+            raise FormatError(CHANGED, record=record, offset=start)
         try:
-            if row >= found:
-                raise InputError(_why_lost(file, span, group.first + found))
-            length = offsets[row + 1] - offsets[row] - LENGTH_BYTES
-            stored = storage.read_at(file, start, LENGTH_BYTES + length)
-            data = memoryview(stored)[LENGTH_BYTES:]
-            if not len(data) == length == int.from_bytes(stored[:LENGTH_BYTES], "little"):
-                raise InputError("the file has changed since it was first read")
             return decode(data, wanted)
         except InputError as error:
-            raise FormatError(str(error), record=group.first + row, offset=start) from None
+            raise DamagedRow(str(error), record=record, offset=start) from None
 
     def _find_offsets(self, file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
         with self._finding.setdefault(span, CopyableLock()):  # It may take a download of the span.

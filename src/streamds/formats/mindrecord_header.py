@@ -11,6 +11,7 @@ from streamds import storage
 from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord_fields import TYPES, Field, Fields
+from streamds.formats.stamps import Stamp, stamp_of
 
 LENGTH_BYTES = 8
 # The largest that MindSpore's writer allows.
@@ -52,6 +53,7 @@ class Header:
     groups: list[RowGroup]
     set_names: list[str]
     place: int
+    stamp: Stamp | None
 
     @property
     def rows(self) -> int:
@@ -85,7 +87,7 @@ class Header:
 
 def read_header(path: str) -> Header:
     path = storage.pinned(path)  # Its offsets hold for this version alone.
-    header = _read_json(path)
+    stamp, header = stamp_of(path), _read_json(path)
     version = _get(header, "version", str)
     if version not in _PACKS_INTEGERS:
         known = " and ".join(_PACKS_INTEGERS)
@@ -94,7 +96,8 @@ def read_header(path: str) -> Header:
     addresses = _list(header, "shard_addresses", str)
     names = [sys.intern(each.replace("\\", "/").rpartition("/")[2]) for each in addresses]
     place = _number(header, "shard_id", len(names) - 1)
-    return Header(path, _fields(header, _PACKS_INTEGERS[version]), _groups(header), names, place)
+    fields = _fields(header, _PACKS_INTEGERS[version])
+    return Header(path, fields, _groups(header), names, place, stamp)
 
 
 def _read_json(path: str) -> dict[str, Any]:

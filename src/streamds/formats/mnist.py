@@ -2,6 +2,7 @@
 
 import io
 import math
+import mmap
 import re
 import struct
 
@@ -10,12 +11,11 @@ from streamds.core.errors import InputError
 from streamds.formats.compression import CutOff, Damaged, compression_of, decompressed
 from streamds.formats.downloads import describe_folder, visible_files
 from streamds.formats.errors import FormatError
-from streamds.formats.fixed_records import Content, RecordFile
+from streamds.formats.fixed_records import MAX_BYTES_IN_MEMORY, Content, RecordFile, load
 
 IMAGE_SHAPE = (28, 28)
-MAX_UNPACKED_BYTES = 2**30
 
-_NAME = re.compile(r"(?P<part>.+)-(?P<kind>images|labels)[-.]idx[13]-ubyte(\.gz)?")
+_NAME = re.compile(r"(?P<part>.+)-(?P<kind>images|labels)[-.]idx[13]-ubyte(\.(gz|bz2|xz|zst))?")
 _PART_ENDINGS = {"train": "train", "test": "t10k", "all": ""}
 _BYTES_MAGIC = b"\0\0\x08"  # The next byte is the rank.
 _READ_SIZE = 2**20
@@ -24,8 +24,8 @@ _READ_SIZE = 2**20
 def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
     """The paths of the images and the labels of each part, such as "train", in name order."""
     parts: dict[str, dict[str, str]] = {}
-    # Plain files come first, and so win over their gzipped twins.
-    for name in sorted(visible_files(folder), key=lambda name: name.endswith(".gz")):
+    # Plain files come first, and so win over their compressed twins, of which gzip is next.
+    for name in sorted(visible_files(folder), key=_twin_rank):
         match = _NAME.fullmatch(name)
         if match and match["part"].endswith(_PART_ENDINGS[usage]):
             paths = parts.setdefault(match["part"], {})
@@ -40,17 +40,21 @@ def find_pairs(folder: str, usage: str) -> list[tuple[str, str]]:
     return [(paths["images"], paths["labels"]) for _, paths in sorted(parts.items())]
 
 
+def _twin_rank(name: str) -> tuple[bool, bool]:
+    return not name.endswith("ubyte"), not name.endswith(".gz")
+
+
 def open_idx(path: str, shape: tuple[int, ...]) -> RecordFile:
-    """A plain or gzipped IDX file of records that have this shape."""
+    """A plain or compressed IDX file of records that have this shape."""
     start, size = 8 + 4 * len(shape), math.prod(shape)
-    content: Content = storage.map_file(path)
-    if compression_of(bytes(content[:2])) == "gzip":
-        content = _unpack(content, shape, start, size)
+    content, stamp = load(path)
+    if compression := compression_of(bytes(content[:16])):
+        content = _unpack(content, compression, shape, start, size)
     count = _count(bytes(content[:start]), shape)
     if len(content) > start + count * size:
         problem = f"the file goes on after the {count} records that its header gives"
         raise FormatError(problem, offset=start + count * size)
-    return RecordFile(path, content, start, size, count)
+    return RecordFile(path, content, start, size, count, stamp)
 
 
 def _count(header: bytes, shape: tuple[int, ...]) -> int:
@@ -66,21 +70,24 @@ def _count(header: bytes, shape: tuple[int, ...]) -> int:
     return count
 
 
-def _unpack(packed: Content, shape: tuple[int, ...], start: int, size: int) -> Content:
+def _unpack(
+    packed: Content, compression: str, shape: tuple[int, ...], start: int, size: int
+) -> Content:
+    source = packed if isinstance(packed, mmap.mmap) else io.BytesIO(packed)
     try:
-        with decompressed(packed, "gzip") as file:
+        with decompressed(source, compression) as file:
             header = file.read(start)
             length = start + _count(header, shape) * size
-            if length > MAX_UNPACKED_BYTES:
+            if length > MAX_BYTES_IN_MEMORY:
                 raise FormatError(
-                    f"the header gives {length} bytes, and at most {MAX_UNPACKED_BYTES} are "
-                    "unpacked in memory; gunzip the file first",
+                    f"the header gives {length} bytes, and at most {MAX_BYTES_IN_MEMORY} are "
+                    "unpacked in memory; gunzip the file first, or the like",
                     offset=4,
                 )
             return _read_on(file, bytearray(header), length)
     except (CutOff, Damaged) as error:
         # Damage shows only some way after it begins, so none of the records can be trusted.
-        raise FormatError(f"the gzip stream is cut off or damaged: {error}") from None
+        raise FormatError(f"the compressed stream is cut off or damaged: {error}") from None
 
 
 def _read_on(file: io.BufferedIOBase, content: bytearray, length: int) -> bytearray:

@@ -48,8 +48,14 @@ class Member(NamedTuple):
     load: Callable[[], bytearray] | None = None
 
 
-def read_members(file: Unpacked, wants_data: Callable[[str], bool]) -> Iterator[Member]:
-    """Everything but folders, in the archive's order."""
+def read_members(
+    file: Unpacked, wants_data: Callable[[str], bool], *, loads: bool = True
+) -> Iterator[Member]:
+    """Everything but folders, in the archive's order.
+
+    Args:
+        loads: Whether to give the data that is wanted, or only to check its size.
+    """
     extended: dict[str, str] = {}
     start = file.offset
     while (header := _read_header(file)) is not None:
@@ -71,7 +77,7 @@ def read_members(file: Unpacked, wants_data: Callable[[str], bool]) -> Iterator[
                 name = extended.get("GNU.sparse.name") or extended.get("path", name)
                 size = int(extended.get("size", size))
                 is_plain &= not any(key.startswith("GNU.sparse.") for key in extended)
-            if is_plain and wants_data(name):
+            if is_plain and wants_data(name) and (loads or size > MAX_MEMBER_BYTES):
                 yield Member(name, start, offset, size, _loader(file, repr(name), size))
             else:
                 _skip_body(file, repr(name), size)

@@ -15,7 +15,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.lazy import cv2
-from streamds.formats.jpeg import JpegHeader, Window, read_header, reduced
+from streamds.formats.jpeg import JpegHeader, Window, decode_with_opencv, read_header, reduced
 
 # From turbojpeg.h.
 _INIT_DECOMPRESS = 1
@@ -114,5 +114,5 @@ def _agrees_with_opencv(decoder: RegionDecoder) -> bool:
     data, window = cv2.imencode(".jpg", pattern)[1], np.s_[19:40, 27:50]
     header = read_header(data)
     found = None if header is None else decoder.decode(data, header, window, 1)
-    expected = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)
+    expected = decode_with_opencv(data)
     return found is not None and expected is not None and (found == expected)[window].all()

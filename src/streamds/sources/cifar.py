@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 class Cifar10Dataset(Dataset):
     """CIFAR-10's binary version, as ``image`` (32, 32, 3) uint8 and ``label`` uint32.
 
-    The files are ``data_batch_*.bin`` and ``test_batch.bin``, read in name order and
-    memory-mapped. The pickled Python version is refused. A file that is empty or ends inside a
-    record counts as its full size, and fails at the first lost row that is read. One with fewer
-    whole records than the download's is read as it is, and a warning is logged.
+    The files are ``data_batch_*.bin`` and ``test_batch.bin``, read in name order and held in
+    memory. The pickled Python version is refused. A file that is empty or ends inside a record
+    counts as its full size, and fails at the first lost row that is read. One with fewer whole
+    records than the download's is read as it is, and a warning is logged. A local file that changes
+    during an epoch is an error.
 
     Args:
         dataset_dir: The folder that holds the files, such as ``cifar-10-batches-bin``.

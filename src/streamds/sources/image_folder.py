@@ -43,9 +43,11 @@ _BESIDE_LABEL = Outputs(("image",), kept=("label",))
 class ImageFolderDataset(Dataset):
     """The files in a folder's subfolders, as ``image`` (uint8) and ``label`` (int32).
 
-    Labels follow the subfolders' names in byte order. Hidden files and folders, and what systems
-    leave behind (``Thumbs.db``, ``desktop.ini``, ``__MACOSX``), are not data. The folder is listed
-    once, on first use. For torch's ``cross_entropy``, which needs int64, use ``label.long()``.
+    Labels follow the subfolders' names in byte order. A file at any depth in a subfolder is of
+    its class, and a local folder that links lead to again is read once. Hidden files and folders,
+    and what systems leave behind (``Thumbs.db``, ``desktop.ini``, ``__MACOSX``), are not data. The
+    folder is listed once, on first use. For torch's ``cross_entropy``, which needs int64, use
+    ``label.long()``.
 
     Args:
         dataset_dir: The path or URL of the folder that holds the class folders.

@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,14 +16,16 @@ from streamds.core.arguments import arguments_of
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.conversion import text_array
+from streamds.core.error_policy import ErrorPolicy
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.formats.errors import FormatError
-from streamds.formats.mindrecord import MindRecords, Opener, opener
+from streamds.formats.mindrecord import DamagedRow, MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
+from streamds.formats.stamps import CHANGED, has_changed
 from streamds.graph.node import Chunks, Names, require_columns
 from streamds.graph.parts import WorkerSpec
 from streamds.runtime.passes import Pass
@@ -32,6 +34,7 @@ from streamds.samplers.base import Sampler
 from streamds.samplers.file_order import FileOrder
 from streamds.samplers.shuffle_mode import Shuffle, checked_shuffle_mode
 from streamds.sources.shared.file_stream import blaming
+from streamds.sources.shared.finding import find_files
 from streamds.sources.shared.indexed import IndexedSource, items_of
 from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 AnyPath: TypeAlias = str | os.PathLike[str]
 
 _REMOTE_THREADS = 32  # Each waits for one row at a time.
+_SUFFIXES = [r"(mindrecord|mr)[-_.]?\d*(\.db)?"]  # With the indexes, which need no warning.
 
 
 class MindDataset(Dataset):
@@ -50,12 +54,14 @@ class MindDataset(Dataset):
 
     Columns come sorted by name. Numbers and strings are scalars, arrays have the schema's shape,
     and a ``bytes`` field is 1-d uint8. The format has no checksums, so damage inside a value goes
-    unnoticed. A file that is cut off keeps its full size, and fails at the first lost row that is
-    read. Encrypted files cannot be read.
+    unnoticed; a row that cannot be decoded is a bad row. A file that is cut off keeps its full
+    size, and fails at the first lost row that is read. A file that changes during an epoch is an
+    error. Encrypted files cannot be read.
 
     Args:
-        dataset_files: One path, for the whole set that the file belongs to; the set may have been
-            moved, or renamed with its numbers kept. Or a list, for just those files in that order.
+        dataset_files: One file, for the whole set that it belongs to; the set may have been moved,
+            or renamed with its numbers kept. Or a folder, a pattern or braces, for just those files
+            in sorted order. Or a list of any of these, for just those files in that order.
         columns_list: Read only these columns, in this order.
         num_parallel_workers: Threads that read rows. One is the default, and is the fastest
             unless rows are large or storage is slow. For URLs the default is 32.
@@ -208,18 +214,36 @@ class MindRecord(IndexedSource):
         threads = self.num_parallel_workers or (_REMOTE_THREADS if is_remote else 1)
         return WorkerSpec(threads, is_parallel=True)
 
+    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
+        return settings.error_policy()
+
     async def read(self, current: Pass, pieces: Chunks) -> Chunks:
-        contents = await current.call(self._contents)
+        contents = await current.call(self._refreshed)
+        stamps = {header.path: header.stamp for header in contents.headers if header.stamp}
+
+        def check_unchanged(chunk: Chunk) -> None:
+            for path in stamps.keys() & chunk.origins["file"]:
+                if has_changed(path, stamps[path]):
+                    raise current.stage.failure(InputError(CHANGED), None, Origin(path))
 
         def work(piece: Chunk, rows: RowBuffer) -> None:
-            with opener() as open_file:
-                found = self._rows(contents.records, items_of(piece), open_file)
-                rows.extend(map(operator.itemgetter(*contents.names), found))
+            try:
+                with opener() as open_file:
+                    found = self._rows(contents.records, items_of(piece), open_file)
+                    rows.extend(map(operator.itemgetter(*contents.names), found))
+            except Exception as error:
+                check_unchanged(piece[rows.count : rows.count + 1])
+                if isinstance(error, Fault) and isinstance(error.cause, DamagedRow):
+                    raise
+                # As a bad row, a cut or an outage would use up the rest of the epoch.
+                raise current.stage.failure(error) from None
 
         async with storage.Session() as session:
             served = functools.partial(session.serving, work)
             ordered = OrderedWork(current, served, Outputs(contents.names))
             async for chunk in ordered.over(pieces):
+                if stamps:
+                    await current.call(check_unchanged, chunk)
                 yield chunk
 
     def _rows(
@@ -257,6 +281,20 @@ class MindRecord(IndexedSource):
                 self._loaded = _Contents(headers, names, MindRecords(headers, names), padding)
             return self._loaded
 
+    def _refreshed(self) -> _Contents:
+        """Files may be touched or copied over between epochs, as long as their layout stays."""
+        contents = self._contents()
+        if not any(has_changed(header.path, header.stamp) for header in contents.headers):
+            return contents
+        headers = _read_headers([header.path for header in contents.headers])
+        for old, new in zip(contents.headers, headers, strict=True):
+            is_resized = old.stamp and new.stamp and old.stamp.size != new.stamp.size
+            if is_resized or (old.fields, old.groups) != (new.fields, new.groups):
+                raise Fault(InputError(CHANGED), None, Origin(str(old.path)))
+        records = MindRecords(headers, contents.names)
+        self._loaded = replace(contents, headers=headers, records=records)
+        return self._loaded
+
 
 def _read_headers(dataset_files: str | list[str]) -> list[Header]:
     named = None
@@ -280,17 +318,22 @@ def _read_headers(dataset_files: str | list[str]) -> list[Header]:
 
 def _checked_files(given: Any, options: storage.Options) -> str | list[str]:
     if not isinstance(given, list | tuple):
-        return _checked_file(given, options)
+        files, named = _files_of(given, options)
+        return files[0] if named else files
     if not given:
         raise InputError("dataset_files must be a path or a list of one or more, got an empty list")
-    return [_checked_file(each, options) for each in given]
+    return [file for each in given for file in _files_of(each, options)[0]]
 
 
-def _checked_file(given: Any, options: storage.Options) -> str:
-    path = storage.locate("dataset_files", given, options)
-    if not storage.is_file(path):
-        raise ValueError(f"dataset_files must name readable files, and {path!r} is not one")
-    return storage.absolute(path)
+def _files_of(given: Any, options: storage.Options) -> tuple[list[str], bool]:
+    """The files that one path stands for, and whether it is simply the name of a file."""
+    path = storage.absolute(storage.locate("dataset_files", given, options))
+    files = find_files("dataset_files", given, options, _SUFFIXES).files
+    if files == [path]:
+        return files, True
+    if not (files := [file for file in files if not file.endswith(".db")]):
+        raise ValueError(f"dataset_files must name MindRecord files; {path!r} has only indexes")
+    return files, False
 
 
 def _checked_padding(

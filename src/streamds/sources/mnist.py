@@ -21,10 +21,11 @@ class MnistDataset(Dataset):
     """Handwritten digits, as ``image`` (28, 28, 1) uint8 and ``label`` uint32.
 
     The files are ``train-images-idx3-ubyte``, ``train-labels-idx1-ubyte`` and the same with
-    ``t10k``. A name may have ``.idx`` for ``-idx`` and may end in ``.gz``; where both are there,
-    the plain one is read. Gzip is told by content. A plain file is memory-mapped, and a gzipped
-    one, of up to 1 GiB, is unpacked in memory on first use. A file that is cut off keeps its
-    full size, and fails at the first lost row that is read.
+    ``t10k``. A name may have ``.idx`` for ``-idx`` and may end in ``.gz``, ``.bz2``, ``.xz`` or
+    ``.zst``; where a plain one is there too, that is read. Compression is told by content. Files of
+    up to 1 GiB are read into memory on first use, and a larger one, which must be plain, is
+    memory-mapped. A file that is cut off keeps its full size, and fails at the first lost row that
+    is read. A local file that changes during an epoch is an error.
 
     Args:
         dataset_dir: The folder that holds the files.

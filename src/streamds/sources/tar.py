@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.unpacking import open_unpacked
-from streamds.formats.webdataset import count_samples, first_columns, sample_groups, samples_at
+from streamds.formats.webdataset import Wanted, read_samples, sample_groups, samples_at
+from streamds.formats.webdataset_columns import FirstRows
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -19,16 +21,20 @@ class TarDataset(Dataset):
 
     A file's key is its path up to the first dot of its name, and the rest, in lower case, names
     its column: ``cat/1.seg.png`` has the key ``cat/1`` and the column ``seg.png``. The columns are
-    ``__key__`` and those of the first row, and every row must have the same ones. ``cls`` is an
-    int64, ``txt`` is UTF-8 text, and any other is the file's bytes as 1-d uint8.
+    ``__key__`` and those that the first 16 MiB have. ``cls`` is an int64, ``txt`` is UTF-8 text,
+    and any other is the file's bytes as 1-d uint8. A file that a row lacks is None. One whose
+    column first appears later is an error, unless `columns_list` says which to read.
 
-    Archives may be compressed with gzip, bzip2 or xz, and nothing is extracted to disk. Hidden
-    files and folders, such as macOS's ``._*``, are not data. Links, sparse files, a file of more
-    than 1 GiB, a row of more than 1,024 files and an archive that is cut short are errors.
+    Archives may be compressed with gzip, bzip2, xz or zstd, and nothing is extracted to disk.
+    Hidden files and folders, such as macOS's ``._*``, are not data, nor is WebDataset's metadata,
+    such as ``__meta__``. A row that has a link, a sparse file or one file twice is a bad row. A
+    file of more than 1 GiB, a row of more than 1,024 files, a row whose files lie apart and an
+    archive that is cut short are errors.
 
     Args:
         dataset_files: A file, folder, pattern or URL, or a list of them, read in sorted order.
-        columns_list: Read only these columns, in this order, and ignore other files.
+        columns_list: Read only these columns, in this order, and ignore other files. A name such
+            as ``"jpg;png"`` is one column, with the first of those files that a row has.
         num_samples: At most this many rows.
         num_parallel_workers: Has no effect: one thread reads.
         shuffle: True, False or a `Shuffle`.
@@ -81,29 +87,48 @@ class Tar(FileSource):
         super().__init__(selection, num_parallel_workers)
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self.names = self.columns_list or ()
-        self._names = self.columns_list
-        self._allow_others = self.columns_list is not None
 
     def find_columns(self) -> Names:
-        for path in self.selection.files:
-            if self._names is not None:
-                break
-            with blaming(path), open_unpacked(path) as file:
-                self._names = first_columns(file)
-        if self._names is None:
-            raise self.no_rows()
-        return self._names
+        return tuple(self._wanted.names)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
+        wanted = self._wanted
         with open_unpacked(path) as file:
-            yield from sample_groups(
-                file, place, self.find_columns(), allow_others=self._allow_others
-            )
+            yield from sample_groups(file, place, wanted, lambda: self._chosen_are_checked)
 
     def read_at(self, path: str, offsets: list[int]) -> Columns:
         with open_unpacked(path) as file:
-            return samples_at(file, offsets, self.find_columns())
+            return samples_at(file, offsets, self._wanted)
 
     def count_rows(self, path: str) -> int:
         with open_unpacked(path) as file:
-            return count_samples(file, allow_others=self._allow_others)
+            return sum(1 for _ in read_samples(file, self._asked_for, loads=False))
+
+    @property
+    def _asked_for(self) -> Wanted:
+        return Wanted(self.columns_list, are_chosen=self.columns_list is not None)
+
+    @unlocked_cached_property
+    def _wanted(self) -> Wanted:
+        if self.columns_list is not None:
+            return self._asked_for
+        if not (first := self._first_rows()).samples:
+            raise self.no_rows()
+        with blaming(self.selection.files[0]):
+            return Wanted(first.columns())
+
+    @unlocked_cached_property
+    def _chosen_are_checked(self) -> bool:
+        """Only once a row lacks a column, so that most datasets never look ahead."""
+        if self.columns_list is not None:
+            self._first_rows().check_chosen()
+        return True
+
+    def _first_rows(self) -> FirstRows:
+        first = FirstRows(self._asked_for)
+        for path in self.selection.files:  # Not only this shard's, so that all ranks agree.
+            with blaming(path):
+                first.add(path)
+            if not first.are_all:
+                break
+        return first

@@ -12,7 +12,7 @@ from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
 from streamds.formats.schema import Field, Layout, Schema, layout_of
 from streamds.formats.tfrecord.framing import count_records
-from streamds.formats.tfrecord.reader import Wanted, record_groups, wanted_by_first_record
+from streamds.formats.tfrecord.reader import FirstRecords, Wanted, record_groups
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
 from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
@@ -32,13 +32,17 @@ class TFRecordDataset(Dataset):
     that only later records have are left out, with a warning.
 
     With a schema, numbers are cast as by ``astype``, so a type that is too narrow wraps round.
-    Bytes can be read as ``uint8``, as UTF-8 ``string`` or as ``bytes``. A feature that is missing
-    or does not fit its shape is an error. Of a ``SequenceExample`` only the context features can be
-    read, and they must be named.
+    Bytes can be read as ``uint8``, as UTF-8 ``string`` or as ``bytes``. A feature that does not fit
+    its shape is an error. One that a record lacks, or that has no kind there, is empty, unless a
+    schema fixes its length.
 
-    Both checksums of every record are verified. A damaged file gives its good rows and then an
-    error, whose offset counts uncompressed bytes. An empty file has no rows. A record may have up
-    to 1 GiB, and padding its strings with spaces may add up to 256 MiB.
+    A ``SequenceExample`` also has a column for each feature list, whose first axis is the steps,
+    in a schema's shape too. If the steps differ in length, it is a list of them.
+
+    Files may be compressed with gzip, zlib, bzip2, xz or zstd. Both checksums of every record are
+    verified. A record whose data is damaged is a bad row. After other damage come the good rows and
+    then an error, whose offset counts uncompressed bytes. An empty file has no rows. A record may
+    have up to 1 GiB, and padding its strings with spaces may add up to 256 MiB.
 
     Args:
         dataset_files: A file, folder, pattern or URL, or a list of them, sorted by name. The
@@ -54,7 +58,7 @@ class TFRecordDataset(Dataset):
             of every file first.
         cache: A `DatasetCache` to keep the rows in.
         compression_type: None, ``""``, ``"GZIP"`` or ``"ZLIB"``. It has no effect: each file's
-            content tells whether and how it is compressed.
+            content tells whether and how it is compressed, also with zstd.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -123,7 +127,7 @@ class TFRecord(FileSource):
         return tuple(field.name for field in self._wanted.fields)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
-        return record_groups(path, place, self._wanted)
+        return record_groups(path, place, self._wanted, lambda name: name in self._first.kinds)
 
     def count_rows(self, path: str) -> int:
         return count_records(path)
@@ -135,12 +139,21 @@ class TFRecord(FileSource):
     def _wanted(self) -> Wanted:
         if self._declared:
             return Wanted(self._declared, kinds={})
+        first = self._first
+        with blaming(self.selection.files[0]):
+            if not first.found_records:
+                raise InputError("every file is empty, so no record can give the columns")
+            return first.wanted()
+
+    @unlocked_cached_property
+    def _first(self) -> FirstRecords:
+        first = FirstRecords([field.name for field in self._declared] or self.columns_list)
         for path in self.selection.files:  # Not only this shard's, so that all ranks agree.
             with blaming(path):
-                if wanted := wanted_by_first_record(path, self.columns_list):
-                    return wanted
-        with blaming(self.selection.files[0]):
-            raise InputError("every file is empty, so there is no record to take the columns from")
+                first.add(path)
+            if first.is_done:
+                break
+        return first
 
 
 def _without_schema_files(selection: FileSelection) -> FileSelection:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamds.core.cells import TEXT_KINDS, DType, dtype_name
-from streamds.core.columns import Column, stack_if_alike
+from streamds.core.cells import TEXT_KINDS, Boxed, Cell, DType, dtype_name, unboxed
+from streamds.core.columns import Column, are_alike, cells_of, stack_if_alike
 from streamds.core.errors import InputError
 from streamds.formats.exact_cells import texts_cell
 from streamds.formats.schema import Field, Shape
@@ -14,6 +14,7 @@ from streamds.formats.tfrecord.example import (
     Features,
     Kind,
     byte_strings,
+    features_of,
     kind_of,
     lone_strings,
     packed_numbers,
@@ -54,6 +55,26 @@ def decode_column(features: Features, field: Field, kind: Kind | None, pad: bool
         strings = Slices.of(list(map(b"".join, lists)))
     field = replace(field, lone_scalar=field.lone_scalar and field.raw)  # A byte stays flat.
     return _number_column(strings, np.dtype("<f8" if field.raw else "u1"), field)
+
+
+def decode_steps(steps: list[bytes], field: Field, kind: Kind | None, pad: bool) -> Cell:
+    """A feature list as one cell, whose first axis is its steps. It is a list if they differ."""
+    shape = field.shape
+    if shape is not None and shape[:1] not in ((-1,), (len(steps),)):
+        raise InputError(
+            f"its {len(steps)} step(s) do not fit the schema's shape {list(shape)}; "
+            "a -1 first would allow any number"
+        )
+    if not steps:  # Without a schema it has the rank of the others. A schema's may be a feature.
+        shape = shape or ((0, 0) if kind else (0,))
+        return np.empty([max(axis, 0) for axis in shape], field.dtype)
+    column = decode_column(features_of(steps), replace(field, shape=shape and shape[1:]), kind, pad)
+    if isinstance(column, np.ndarray):
+        return column
+    cells = list(cells_of(column))
+    if field.dtype.kind in TEXT_KINDS:
+        return Boxed([unboxed(cell).tolist() for cell in cells])
+    return np.stack(cells) if are_alike(cells) else Boxed(cells)
 
 
 def _number_column(lists: Slices, stored: DType, field: Field) -> Column:

@@ -1,5 +1,7 @@
 """The ``tf.train.Example`` message: a map from names to features, each a list of one kind.
 
+A ``SequenceExample`` also maps names to feature lists, which have a feature for each step.
+
 Features are left encoded, so that protobuf makes no Python object for each number. Records that are
 written in the usual way are taken apart by NumPy, a field of all of them at a time. Protobuf
 parses any others, and so is the judge of what is valid.
@@ -8,6 +10,7 @@ parses any others, and so is the judge of what is valid.
 import functools
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from itertools import chain
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.core.locks import unlocked_cached_property
 from streamds.formats.tfrecord.slices import Slices
 
 _DEFINITIONS = """
@@ -33,6 +37,9 @@ message_type {
     field { name: "key" number: 1 type: TYPE_STRING }
     field { name: "value" number: 2 type: TYPE_BYTES }
   }
+}
+message_type {
+  name: "FeatureList"  field { name: "steps" number: 1 label: LABEL_REPEATED type: TYPE_BYTES }
 }
 message_type {
   name: "Feature"  oneof_decl { name: "kind" }
@@ -62,6 +69,7 @@ class Kind(Enum):
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A
 _TAGS = {Kind.BYTES: _FIRST, Kind.FLOAT: _SECOND, Kind.INT64: _THIRD}
 _FEW_RECORDS = 24  # For no more than these, NumPy's calls cost more than they save.
+_EMPTY_BYTES = 4  # The most that a record with no features takes.
 
 
 class Features(NamedTuple):
@@ -77,17 +85,45 @@ class Features(NamedTuple):
     contents: Slices
 
 
-class Examples(NamedTuple):
+@dataclass
+class Examples:
     """Several parsed records.
 
     Attributes:
         features: Those whose names all the records have.
         names: The names that any record has.
+        maps: Each record's features, unless all have the same names.
+        sequences: Each record's feature lists, still encoded. Empty if none has any.
     """
 
+    count: int
     features: dict[str, Features]
     names: set[str]
-    have_sequences: bool
+    maps: list[dict[str, bytes]]
+    sequences: list[bytes]
+
+    def padded(self, name: str) -> Features:
+        """A feature that some records lack, as an empty one there."""
+        return features_of([each.get(name, b"") for each in self.maps] or [b""] * self.count)
+
+    @unlocked_cached_property
+    def lists(self) -> list[dict[str, bytes]]:
+        """Each record's feature lists by name. Their map is encoded as that of features is."""
+        maps = _parse("Features", self.sequences, "FeatureLists")
+        return [{entry.key: entry.value for entry in each.entries} for each in maps]
+
+    @unlocked_cached_property
+    def list_names(self) -> set[str]:
+        return set(chain.from_iterable(self.lists))
+
+    def steps(self, name: str) -> list[list[bytes]]:
+        """The encoded features in each record's feature list."""
+        encoded = [each.get(name, b"") for each in self.lists] or [b""] * self.count
+        return [each.steps[:] for each in _parse("FeatureList", encoded)]
+
+
+def features_of(encoded: list[bytes]) -> Features:
+    return _by_name([""], Slices.of(encoded))[""]
 
 
 def parse_examples(payloads: Slices) -> Examples:
@@ -101,19 +137,23 @@ def _parse_each(payloads: list[bytes]) -> Examples:
     uses = Counter(chain.from_iterable(maps))
     shared = [name for name in uses if uses[name] == len(maps)]
     encoded = Slices.of([each[name] for name in shared for each in maps])
-    have_sequences = any(example.feature_lists for example in examples)
-    return Examples(_by_name(shared, encoded), set(uses), have_sequences)
+    sequences = [example.feature_lists for example in examples]
+    for payload, features, lists in zip(payloads, maps, sequences, strict=True):
+        if not (features or lists) and len(payload) > _EMPTY_BYTES:  # All its fields are unknown.
+            raise InputError("the data is not a valid tf.train.Example")
+    sequences = sequences if any(sequences) else []
+    return Examples(len(maps), _by_name(shared, encoded), set(uses), maps, sequences)
 
 
 def _parse_together(payloads: Slices) -> Examples | None:
     """None unless all list the same features in the same order, with no unknown fields."""
-    data, have_sequences = payloads.data, False
+    data, lists = payloads.data, []
     maps = _fields_at(data, payloads.starts, _FIRST)
     if _differ(maps.ends, payloads.ends):
         sequences = _fields_at(data, maps.ends, _SECOND)
         if _differ(sequences.ends, payloads.ends):
             return None
-        have_sequences = bool(sequences.sizes.any())
+        lists = sequences.strings()
     if (entries := _entries_of(maps)) is None:
         return None
     keys = _fields_at(data, entries.starts, _FIRST)
@@ -123,7 +163,7 @@ def _parse_together(payloads: Slices) -> Examples | None:
     names = [_shared_name(each) for each in keys.split(len(keys) // len(payloads))]
     if not all(names):
         return None
-    return Examples(_by_name(names, values), set(names), have_sequences)
+    return Examples(len(payloads), _by_name(names, values), set(names), [], lists)
 
 
 def _entries_of(maps: Slices) -> Slices | None:
@@ -243,13 +283,13 @@ def _list_in(feature: Any, kind: Kind) -> Any:
     return getattr(feature, kind.value)
 
 
-def _parse(name: str, encoded: Iterable[bytes]) -> list[Any]:
+def _parse(name: str, encoded: Iterable[bytes], known_as: str = "") -> list[Any]:
     from google.protobuf.message import DecodeError
 
     try:
         return list(map(_message(name).FromString, encoded))
     except (DecodeError, UnicodeDecodeError):
-        raise InputError(f"the data is not a valid tf.train.{name}") from None
+        raise InputError(f"the data is not a valid tf.train.{known_as or name}") from None
 
 
 @functools.cache

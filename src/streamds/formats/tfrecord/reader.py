@@ -2,10 +2,11 @@
 
 import functools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
 from streamds.formats.blocks import (
     BLOCK_BYTES,
@@ -18,15 +19,15 @@ from streamds.formats.blocks import (
     group_of,
     starting_at,
 )
+from streamds.formats.errors import FormatError
 from streamds.formats.schema import Field
-from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column
-from streamds.formats.tfrecord.example import Examples, Features, Kind, kind_of, parse_examples
+from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column, decode_steps
+from streamds.formats.tfrecord.example import Examples, Kind, features_of, kind_of, parse_examples
 from streamds.formats.tfrecord.framing import Records, read_records
 
-_SEQUENCES = (
-    "the record is a tf.train.SequenceExample, whose feature lists cannot be read; "
-    "to read its context features alone, name them in columns_list"
-)
+# How far to look for a feature, or for its kind.
+FIRST_RECORDS = 10_000
+FIRST_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -34,34 +35,94 @@ class Wanted:
     """Which features to read, and as what.
 
     Attributes:
-        kinds: The kind that each must keep, where no schema says what to convert it to.
+        kinds: The kind that each must keep, where no schema says what to convert it to. None is
+            for one that was empty as far as was looked, and may have any.
         everything: Whether the user named no columns, and so expects all there is.
+        lists: Those that are known to be feature lists.
     """
 
     fields: tuple[Field, ...]
-    kinds: Mapping[str, Kind]
+    kinds: Mapping[str, Kind | None]
     everything: bool = False
+    lists: frozenset[str] = frozenset()
 
 
-def wanted_by_first_record(path: str, names: Sequence[str] | None) -> Wanted | None:
-    """These features, or else all, as the first record has them. None if there is no record."""
-    with closing(read_records(path, 1, BLOCK_BYTES)) as groups:
-        first = next(groups, None)
-    if first is None:
-        return None
-    try:
-        examples = parse_examples(first.checked([0]))
-        kinds = {name: _first_kind(examples, name) for name in names or sorted(examples.names)}
-    except InputError as error:
-        raise first.fault(error) from None
-    if not kinds:
-        raise first.fault(_SEQUENCES if examples.have_sequences else "the record has no features")
-    fields = tuple(Field(name, NATURAL_TYPES[kind]) for name, kind in kinds.items())
-    return Wanted(fields, kinds, everything=not names)
+class FirstRecords:
+    """Looks through records until it knows the kind of each feature that is asked for.
+
+    Args:
+        names: None asks for those of the first sound record that has any.
+
+    Attributes:
+        kinds: Those of the features that were found.
+        is_done: Whether to add no more files.
+    """
+
+    def __init__(self, names: Sequence[str] | None) -> None:
+        self.kinds: dict[str, Kind | None] = {}
+        self.is_done = False
+        self._names, self._everything = names or (), not names
+        self._lists: set[str] = set()
+        self._others: list[str] = []  # What a sound record has, for a message.
+        self._fault: FormatError | None = None
+        self._records = self._bytes = 0
+
+    def add(self, path: str) -> None:
+        try:
+            with closing(read_records(path, 1, BLOCK_BYTES)) as runs:
+                while not self.is_done and (record := next(runs, None)):
+                    self._look_at(record)
+        except (FormatError, OSError):
+            if not self._names or len(self.kinds) < len(self._names):
+                raise
+            self.is_done = True  # The fault is raised in its turn, after the rows before it.
+
+    @property
+    def found_records(self) -> bool:
+        return self._records > 0
+
+    def wanted(self) -> Wanted:
+        if not self._others:
+            raise self._fault or InputError("the records have no features")
+        if missing := [name for name in self._names if name not in self.kinds]:
+            raise InputError(_no_feature(missing[0], self._others))
+        kinds = {name: self.kinds[name] for name in self._names}
+        fields = [Field(name, NATURAL_TYPES[kind or Kind.INT64]) for name, kind in kinds.items()]
+        return Wanted(tuple(fields), kinds, self._everything, frozenset(self._lists))
+
+    def _look_at(self, record: Records) -> None:
+        self._records, self._bytes = self._records + 1, self._bytes + len(record.data)
+        try:
+            self._learn(parse_examples(record.checked([0])))
+        except InputError as error:  # It is a bad row in its turn.
+            self._fault = self._fault or record.fault(error)
+        knows_all = bool(self._names) and all(map(self.kinds.get, self._names))
+        self.is_done = knows_all or self._records >= FIRST_RECORDS or self._bytes >= FIRST_BYTES
+
+    def _learn(self, example: Examples) -> None:
+        names = self._names or sorted(example.names | example.list_names)
+        kinds = {}
+        for name in names:
+            with _naming(name):
+                if self.kinds.get(name):
+                    continue
+                if name in example.names:
+                    kinds[name] = kind_of(example.features[name].encoded[0])
+                elif name in example.list_names:
+                    kinds[name] = next(filter(None, map(kind_of, example.steps(name)[0])), None)
+        self._names, self.kinds = names, self.kinds | kinds
+        self._lists |= kinds.keys() - example.names
+        self._others = self._others or sorted(example.names | kinds.keys() or example.list_names)
 
 
-def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
-    """A file's records, then any `FormatError`."""
+def record_groups(
+    path: str, place: Place, wanted: Wanted, exists: Callable[[str], bool] = lambda name: True
+) -> Groups:
+    """A file's records, then any `FormatError`.
+
+    Args:
+        exists: Whether a flat column that records lack is in others, and so is not misspelt.
+    """
     # A place is a record's offset in the plain bytes, and its number.
     offset, first = checked_place(place, (0, 0))
     _keep_freed_memory()
@@ -69,7 +130,7 @@ def record_groups(path: str, place: Place, wanted: Wanted) -> Groups:
     def group(records: Records) -> Group:
         def convert(rows: Sequence[int]) -> Columns:
             try:
-                return _decode(parse_examples(records.checked(rows)), wanted, path)
+                return _decode(parse_examples(records.checked(rows)), wanted, path, exists)
             except InputError as error:
                 raise records.fault(error, rows[0]) from None
 
@@ -88,37 +149,70 @@ def _keep_freed_memory() -> None:
     bytes(8 * BLOCK_BYTES)
 
 
-def _decode(examples: Examples, wanted: Wanted, path: str) -> Columns:
-    if wanted.everything and examples.have_sequences:
-        raise InputError(_SEQUENCES)
+def _decode(
+    examples: Examples, wanted: Wanted, path: str, exists: Callable[[str], bool]
+) -> Columns:
     block = {}
     for field in wanted.fields:
-        features, kind = _features_named(examples, field.name), wanted.kinds.get(field.name)
-        with _naming(field.name):
-            # MindSpore pads only when it is given neither a schema nor columns_list.
-            block[field.name] = decode_column(features, field, kind, pad=wanted.everything)
-    if wanted.everything and (unread := sorted(examples.names - block.keys())):
-        warnings.warn(
-            f"{path} has features that are not read, since the dataset's first record lacks "
-            f"them: {unread}; pass columns_list to say which to read",
-            stacklevel=1,
-        )
+        name = field.name
+        if name not in examples.features and name not in wanted.kinds:
+            _check_may_be_empty(examples, field, exists)
+        with _naming(name):
+            block[name] = _column(examples, field, wanted)
+    if wanted.everything:
+        unread = (examples.names | examples.list_names) - block.keys()
+        if unread:
+            warnings.warn(
+                f"{path} has features that are not read, since the dataset's first record lacks "
+                f"them: {sorted(unread)}; pass columns_list to say which to read",
+                stacklevel=1,
+            )
     return block
 
 
-def _features_named(examples: Examples, name: str) -> Features:
-    if (features := examples.features.get(name)) is None:
-        problem = f"there is no feature {name!r}; the record has {sorted(examples.names)[:50]}"
-        raise InputError(f"{problem}; {_SEQUENCES}" if examples.have_sequences else problem)
-    return features
+def _column(examples: Examples, field: Field, wanted: Wanted) -> Column:
+    # MindSpore pads only when it is given neither a schema nor columns_list.
+    name, kind, pad = field.name, wanted.kinds.get(field.name), wanted.everything
+    is_open = kind is None and name in wanted.kinds
+    features = examples.features.get(name)
+    if name in wanted.lists or ((features is None or pad) and name in examples.list_names):
+        if name in examples.names:
+            raise InputError(
+                "it is both a context feature and a feature list; "
+                "name it in columns_list to read the context feature"
+            )
+        return [
+            decode_steps(steps, *(_as_found(field, steps) if is_open else (field, kind)), pad)
+            for steps in examples.steps(name)
+        ]
+    features = features or examples.padded(name)
+    if not is_open:
+        return decode_column(features, field, kind, pad)
+    rows = ([each] for each in features.encoded.strings())
+    columns = (decode_column(features_of(row), *_as_found(field, row), pad) for row in rows)
+    return [cell for column in columns for cell in cells_of(column)]
 
 
-def _first_kind(examples: Examples, name: str) -> Kind:
-    feature = _features_named(examples, name).encoded[0]
-    with _naming(name):
-        if (kind := kind_of(feature)) is None:
-            raise InputError("it holds no list, so its type is unknown; pass a schema")
-    return kind
+def _as_found(field: Field, features: list[bytes]) -> tuple[Field, Kind]:
+    kind = next(filter(None, map(kind_of, features)), Kind.INT64)
+    return replace(field, dtype=NATURAL_TYPES[kind]), kind
+
+
+def _check_may_be_empty(examples: Examples, field: Field, exists: Callable[[str], bool]) -> None:
+    """A record may lack a column of a schema only if its length can vary."""
+    name = field.name
+    if examples.lists and all(name in each for each in examples.lists):
+        return
+    is_flat = field.shape is None and not field.lone_scalar
+    if not (exists(name) if is_flat else -1 in (field.shape or ())):
+        raise InputError(_no_feature(name, sorted(examples.names | examples.list_names)))
+
+
+def _no_feature(name: str, others: list[str]) -> str:
+    return (
+        f"there is no feature {name!r}; the record has {others[:50]}. "
+        "A schema with a -1 in its shape lets any record lack it"
+    )
 
 
 @contextmanager

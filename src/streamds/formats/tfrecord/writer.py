@@ -2,9 +2,10 @@
 
 import itertools
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -33,7 +34,8 @@ def write_tfrecords(
     One file is `file_name` itself. Several are ``<file_name>-00000-of-00003`` and so on, and take
     rows in turn. ``<file_name>.schema.json`` is written too: given that as its schema,
     `TFRecordDataset` restores the columns' order, types and shapes. No file appears or is replaced
-    until every row has been written. Nothing is compressed.
+    until every row has been written. Then the files of an earlier save with another `num_files`
+    are removed. Nothing is compressed.
 
     Each column is one flat feature, in C order:
 
@@ -58,6 +60,7 @@ def write_tfrecords(
     count = checks.integer("num_files", num_files, 1, MAX_FILES)
     paths = [path] if count == 1 else [f"{path}-{n:05}-of-{count:05}" for n in range(count)]
     _check_targets(os.fspath(file_name), [path + SCHEMA_SUFFIX, *paths])
+    earlier = _saved_before(path)
     with ExitStack() as stack:
         schema_file = stack.enter_context(write_atomically(path + SCHEMA_SUFFIX))
         files = [stack.enter_context(write_atomically(each)) for each in paths]
@@ -66,7 +69,22 @@ def write_tfrecords(
         for file in (schema_file, *files):  # A full disk must show before the first rename.
             file.flush()
             os.fsync(file.fileno())
+    for stale in earlier.difference(paths):
+        with suppress(FileNotFoundError):
+            os.unlink(stale)
     return paths
+
+
+def _saved_before(path: str) -> set[str]:
+    """The shards of this name, or else the one file that its schema shows to be from a save."""
+    folder, name = os.path.split(path)
+    shard = re.compile(re.escape(name) + r"-[0-9]{5}-of-[0-9]{5}")
+    found = []
+    with suppress(PermissionError):  # One may be allowed to write, and not to list.
+        found = [os.path.join(folder, each) for each in os.listdir(folder) if shard.fullmatch(each)]
+    if not found and os.path.isfile(path + SCHEMA_SUFFIX):
+        found = [path]
+    return set(filter(os.path.isfile, found))
 
 
 def _check_targets(file_name: str, paths: list[str]) -> None:

@@ -1,5 +1,6 @@
 """What MNIST and CIFAR share: a folder of files with equally long records, read by the chunk."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -9,9 +10,11 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
+from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
 from streamds.formats.fixed_records import RecordChain, RecordFile
+from streamds.formats.stamps import CHANGED, has_changed
 from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
@@ -72,25 +75,31 @@ class LabelledRecords(IndexedSource):
         for file in labels.files:
             if file.present() < file.count:
                 raise _cut_off(file, file.present())
-        return self._labels(np.arange(len(labels)))[self.label_names.index(name)]
+        return self._labels(labels, np.arange(len(labels)))[self.label_names.index(name)]
 
-    def read(self, current: Pass, pieces: Chunks) -> Chunks:
-        return OrderedWork(current, self._gather, Outputs(self.names)).over(pieces)
+    async def read(self, current: Pass, pieces: Chunks) -> Chunks:
+        gather = functools.partial(self._gather, *await current.call(self._refreshed))
+        async for chunk in OrderedWork(current, gather, Outputs(self.names)).over(pieces):
+            yield chunk
 
-    def _gather(self, piece: Chunk, rows: RowBuffer) -> None:
-        images, labels = self._images_and_labels()
+    def _gather(
+        self, images: RecordChain, labels: RecordChain, piece: Chunk, rows: RowBuffer
+    ) -> None:
         items = items_of(piece)
         whole = images.are_present(items) & labels.are_present(items)
         good = items if whole.all() else items[: whole.argmin()]
-        rows.adopt([self.images(images.take(good)), *self._labels(good)])
+        columns = [self.images(images.take(good)), *self._labels(labels, good)]
+        if file := _first_changed(images, labels):
+            raise _changed(file)
+        rows.adopt(columns)
         if len(good) < len(items):
             lost = items[len(good)][np.newaxis]
             chain = labels if images.are_present(lost)[0] else images
             (number,), (record,) = chain.locate(lost)
             raise _cut_off(chain.files[number], int(record))
 
-    def _labels(self, items: Array) -> list[Array]:
-        taken = self._images_and_labels()[1].take(items, slice(len(self.label_names)))
+    def _labels(self, labels: RecordChain, items: Array) -> list[Array]:
+        taken = labels.take(items, slice(len(self.label_names)))
         return [column.astype(np.uint32) for column in taken.T]
 
     def _images_and_labels(self) -> tuple[RecordChain, RecordChain]:
@@ -99,6 +108,25 @@ class LabelledRecords(IndexedSource):
                 images, labels = self.open_files()
                 self._chains = RecordChain(images), RecordChain(labels)
             return self._chains
+
+    def _refreshed(self) -> tuple[RecordChain, RecordChain]:
+        """Files may change between epochs, as long as each keeps its number of rows."""
+        chains = self._images_and_labels()
+        if file := _first_changed(*chains):
+            images, labels = self.open_files()
+            if [each.count for each in images] != [each.count for each in chains[0].files]:
+                raise _changed(file)
+            self._chains = chains = RecordChain(images), RecordChain(labels)
+        return chains
+
+
+def _first_changed(*chains: RecordChain) -> RecordFile | None:
+    files = {file.path: file for chain in chains for file in chain.files}
+    return next((file for file in files.values() if has_changed(file.path, file.stamp)), None)
+
+
+def _changed(file: RecordFile) -> Fault:
+    return Fault(InputError(CHANGED), None, Origin(str(file.path)))
 
 
 def _cut_off(file: RecordFile, record: int) -> Fault:
