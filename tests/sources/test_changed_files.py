@@ -12,7 +12,8 @@ COUNT = 50
 
 
 def mnist(folder, label):
-    write_mnist(folder, count=COUNT)
+    if not any(folder.iterdir()):
+        write_mnist(folder, count=COUNT)
     path = folder / "train-labels-idx1-ubyte"
     path.write_bytes(path.read_bytes()[:8] + bytes([label]) * COUNT)
     return path, lambda **options: ds.MnistDataset(folder, **options)
@@ -40,11 +41,12 @@ def test_a_change_during_an_epoch_is_an_error(tmp_path, write, change):
     path, dataset = write(tmp_path, 1)
     ds.config.set_error_samples_mode(ds.ErrorSamplesMode.SKIP)
     ds.config.set_prefetch_size(1)
-    data = dataset(sampler=ds.RandomSampler(replacement=True, num_samples=300_000))
-    next(iterator := iter(data.project("label")))
+    ds.config.set_memory_budget(2**20)
+    data = dataset(sampler=ds.RandomSampler(replacement=True, num_samples=2_000_000))
+    next(iterator := iter(data))
     change(write, path)
     with pytest.raises(ds.PipelineError, match="has changed") as caught:
-        for (label,) in iterator:
+        for *_, label in iterator:
             assert label == 1
     assert caught.value.file == str(path)
 

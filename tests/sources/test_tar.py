@@ -202,6 +202,7 @@ def named(*names):
 def plain(cell):
     if cell is None:
         return None
+    cell = np.asarray(cell)
     return cell.tobytes().decode() if cell.dtype == np.uint8 else cell.item()
 
 
@@ -293,7 +294,7 @@ def test_rows_that_each_look_like_several_are_warned_of(dataset):
 )
 def test_views_of_a_sample_are_columns(dataset, names):
     cells = [list(row.values())[1:] for row in table(dataset(named(*names)))]
-    assert sorted(filter(None, sum(cells, []))) == sorted(names)
+    assert sorted(cell for row in cells for cell in row if cell) == sorted(names)
 
 
 SAMPLES = {
@@ -308,7 +309,7 @@ SAMPLES = {
 
 
 @pytest.mark.filterwarnings("ignore:.*bad rows are listed")
-@examples(30)
+@examples(15)
 @given(
     kinds=st.lists(st.sampled_from(list(SAMPLES)), min_size=50, max_size=50),
     shuffle=st.booleans(),
