@@ -143,12 +143,13 @@ def test_the_command_and_the_readmes_example_work(origin, request, photos, tmp_p
         ("http", "ds.TextFileDataset(f'{url}/rows.txt')"),
         ("s3", "ds.TextFileDataset('s3://data/rows.txt', storage_options=at | {'anon': True})"),
         ("gcs", "ds.TextFileDataset('gs://data/rows.txt', storage_options=at | {'token': 'anon'})"),
+        ("hf", "ds.TextFileDataset('hf://datasets/a/b/c', storage_options={'endpoint': url})"),
         ("torch", "ds.NumpySlicesDataset([1]).create_dict_iterator(device='cpu')"),
         ("ray", "list(ds.NumpySlicesDataset([1]).map(abs, executor='ray'))"),
     ],
 )
 def test_an_optional_feature_names_its_extra(extra, code, from_wheel, tmp_path):
-    libraries = {"aiohttp", "gcsfs", "pyarrow", "ray", "s3fs", "torch"}
+    libraries = {"aiohttp", "gcsfs", "huggingface_hub", "pyarrow", "ray", "s3fs", "torch"}
     assert not libraries & {each.name for each in from_wheel.parent.glob("lib/*/site-packages/*")}
     (tmp_path / "rows.parquet").touch()
     with WebServer(tmp_path) as server:

@@ -73,7 +73,12 @@ def test_local_paths_import_no_client(photos):
 
 @pytest.mark.parametrize(
     ("scheme", "module", "extra"),
-    [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"), ("http", "aiohttp", "http")],
+    [
+        ("s3", "s3fs", "s3"),
+        ("gs", "gcsfs", "gcs"),
+        ("http", "aiohttp", "http"),
+        ("hf", "huggingface_hub", "hf"),
+    ],
 )
 def test_a_missing_client_names_the_extra(scheme, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
@@ -19,10 +20,11 @@ _FOR_THE_ORIGIN = ("auth", "cookies", "params")
 
 
 class _Link(NamedTuple):
-    """Where a redirect led, and the headers that aiohttp saw fit to send there."""
+    """Where a redirect led, the headers that aiohttp saw fit to send there, and what it told."""
 
     address: Any
     headers: Any
+    content_tag: str | None
 
 
 class HttpClient:
@@ -60,20 +62,23 @@ class HttpClient:
     async def get(self, url: Url, start: int, stop: int | None) -> AsyncIterator[Reply]:
         wanted = clients.range_header(start, stop)
         # A hub limits the visits to its redirector, so only a file's first range goes there.
-        linked = await self._follow_link(url, wanted) if start else None
+        link = self._links.get(url.address) if start else None
+        linked = link and await self._follow_link(link, wanted)
         async with linked or await self._request(url, wanted) as response:
             if response.status == 416:
                 raise PastTheEnd
             clients.check_status(response.status, response.headers)
             _check_is_file(response)
-            yield clients.reply_of(response.status, response.headers, response.content.iter_any())
+            reply = clients.reply_of(response.status, response.headers, response.content.iter_any())
+            tag = link.content_tag if link and linked else self._content_tag(response)
+            yield replace(reply, tag=tag) if tag else reply
 
     async def version(self, url: Url) -> Version:
         async with await self._request(url, {}, "HEAD") as response:
             if response.status == 200:
                 _check_is_file(response)
                 if (version := clients.version_in(response.headers)).size and version.tag:
-                    return version
+                    return Version(version.size, self._content_tag(response) or version.tag)
             elif (
                 problem := Problem.of_status(response.status, headers=response.headers)
             ).transient:
@@ -84,6 +89,10 @@ class HttpClient:
                 return Version(reply.size, reply.tag)
         async with self.get(url, 0, None) as reply:  # It is empty.
             return Version(reply.size, reply.tag)
+
+    def _content_tag(self, response: Any) -> str | None:
+        """A version that stands in place of the ETag, for a store that tells one."""
+        return None
 
     async def _request(self, url: Url, headers: dict[str, str], method: str = "GET") -> Any:
         import yarl
@@ -100,17 +109,17 @@ class HttpClient:
         if response.history and response.status == 206:
             if len(self._links) == _MOST_LINKS:
                 del self._links[next(iter(self._links))]
-            self._links[url.address] = _Link(response.url, response.request_info.headers)
+            sent = response.request_info.headers
+            self._links[url.address] = _Link(response.url, sent, self._content_tag(response))
         return response
 
-    async def _follow_link(self, url: Url, wanted: dict[str, str]) -> Any:
-        """The reply from where the URL last led, or None if there is no such link any more."""
+    async def _follow_link(self, link: _Link, wanted: dict[str, str]) -> Any:
+        """The reply from where a URL last led, or None if that link no longer serves."""
         import aiohttp
 
-        link = self._links.get(url.address)
         # A session's own proxy or middlewares could not be told to another session.
         is_plain = self._filesystem.get_client is _new_session
-        if link is None or not is_plain or self._filesystem.client_kwargs.keys() - _SHAREABLE:
+        if not is_plain or self._filesystem.client_kwargs.keys() - _SHAREABLE:
             return None
         self._link_session = self._link_session or aiohttp.ClientSession(
             connector=self._session.connector,

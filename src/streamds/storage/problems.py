@@ -46,6 +46,8 @@ _MEANINGS = (
         "the credentials could not be fetched or renewed",
         code=errno.EACCES,
     ),
+    _Meaning("LocalTokenNotFoundError", "no token is saved or in HF_TOKEN", code=errno.EACCES),
+    _Meaning("OfflineModeIsEnabled", "HF_HUB_OFFLINE is set"),
     _Meaning("ProfileNotFound", "the AWS profile does not exist"),
     _Meaning("InvalidRegionError", "the region's name is not valid"),
     _Meaning("ParamValidationError", "the bucket's name or an S3 option is not valid"),
@@ -60,12 +62,21 @@ _MEANINGS = (
     _Meaning("google.TransportError", "the credentials' server could not be reached", True),
     _Meaning("gaierror ClientConnectorDNSError", "the host's name could not be resolved", True),
     _Meaning("ConnectionTimeoutError ConnectTimeoutError", "connecting timed out", True),
-    _Meaning("TimeoutError ReadTimeoutError", "the server did not answer in time", True),
-    _Meaning("ClientConnectorError EndpointConnectionError", "connecting failed", True),
-    _Meaning("ClientPayloadError IncompleteReadError", "the reply broke off", True),
+    _Meaning(
+        "TimeoutError ReadTimeoutError TimeoutException ReadTimeout",
+        "the server did not answer in time",
+        True,
+    ),
+    _Meaning(
+        "ClientConnectorError EndpointConnectionError ConnectError", "connecting failed", True
+    ),
+    _Meaning(
+        "ClientPayloadError IncompleteReadError ChunkedEncodingError", "the reply broke off", True
+    ),
     _Meaning("ClientResponseError HttpProcessingError", "the reply is not valid HTTP", True),
     _Meaning(
-        "ClientConnectionError ConnectionClosedError ConnectionError",
+        "ClientConnectionError ConnectionClosedError ConnectionError NetworkError "
+        "RemoteProtocolError",
         "the connection was lost",
         True,
     ),

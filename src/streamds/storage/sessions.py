@@ -15,6 +15,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 from streamds.storage.clients import Client
 from streamds.storage.gcs import GcsClient
 from streamds.storage.http import HttpClient
+from streamds.storage.hub import HubClient
 from streamds.storage.memory import MemoryClient
 from streamds.storage.s3 import S3Client
 from streamds.storage.urls import Options, Url
@@ -204,6 +205,6 @@ atexit.register(lambda: background().end())
 def _new_client(url: Url) -> Client:
     if url.is_web:
         return HttpClient(url.options.values)
-    if url.scheme == "s3":
-        return S3Client(url.options)
+    if url.scheme in ("hf", "s3"):
+        return (HubClient if url.scheme == "hf" else S3Client)(url.options)
     return (MemoryClient if url.scheme == "memory" else GcsClient)(url.options.values)

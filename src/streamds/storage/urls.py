@@ -10,7 +10,7 @@ from streamds.core import checks
 
 
 class _Library(NamedTuple):
-    module: str
+    modules: str
     extra: str
 
 
@@ -18,9 +18,10 @@ _LIBRARIES = {
     "s3": _Library("s3fs", "s3"),
     "gs": _Library("gcsfs", "gcs"),
     "gcs": _Library("gcsfs", "gcs"),
+    "hf": _Library("huggingface_hub aiohttp", "hf"),
     "http": _Library("aiohttp", "http"),
     "https": _Library("aiohttp", "http"),
-    "memory": None,
+    "memory": _Library("", ""),
 }
 _SCHEME = re.compile(r"([a-z][a-z0-9+:]+)://", re.IGNORECASE)
 _MANGLED_URL = re.compile(rf"://|^({'|'.join(_LIBRARIES)}):[/\\]")
@@ -30,6 +31,11 @@ _WEB_ADDRESS = re.compile(
 )
 _CREDENTIALS_IN_BUCKET_URL = re.compile(r"^[^/]*[:@]|\?[^/]*=")
 _VALID_IN_URL = "%/:@!$&'()*+,;=?[]"
+HUB_PATH = re.compile(
+    r"(?!buckets/)(?P<repository>(datasets/|models/|spaces/)?+[\w.{},-]+/[\w.{},-]+)"
+    r"(@(?P<revision>refs/(convert|pr)/[^/*?\[]+|[^/*?\[]+))?(/(?P<path>.*))?",
+    re.DOTALL,
+)
 
 
 class Options:
@@ -139,7 +145,13 @@ def locate(name: str, given: Any, options: Options) -> str:
     _require_library(scheme)
     if scheme.startswith("http"):
         return _web_url(name, scheme, rest, options)
-    if _CREDENTIALS_IN_BUCKET_URL.search(rest):
+    has_credentials = _CREDENTIALS_IN_BUCKET_URL.search(rest)
+    if scheme == "hf" and (has_credentials or not HUB_PATH.fullmatch(rest)):
+        raise ValueError(
+            f"{name} must be hf://datasets/owner/name/path, or name@revision there, with patterns "
+            "only in the path and no user or query; pass a token in storage_options"
+        )
+    if has_credentials:
         raise ValueError(
             f"{name} must be {scheme}://bucket/key, with no user or query; "
             "pass credentials in storage_options"
@@ -161,8 +173,7 @@ def _web_url(name: str, scheme: str, rest: str, options: Options) -> Url:
 
 
 def _require_library(scheme: str) -> None:
-    library = _LIBRARIES[scheme]
-    if library is not None and importlib.util.find_spec(library.module) is None:
-        raise ImportError(
-            f"{scheme}:// needs {library.module}, from the extra streamds[{library.extra}]"
-        )
+    modules, extra = _LIBRARIES[scheme]
+    for module in modules.split():
+        if importlib.util.find_spec(module) is None:
+            raise ImportError(f"{scheme}:// needs {module}, from the extra streamds[{extra}]")
