@@ -29,6 +29,12 @@ PEERS = {
     "grain": Library("Grain", "grain", ("grain==0.2.19", _NUMPY, _OPENCV)),
     "spdl": Library("SPDL", "spdl.pipeline", ("spdl==0.8.0", _NUMPY, _OPENCV)),
 }
+# Those that only read files, and so have no part in the workloads.
+READERS = {
+    "datasets": Library(
+        "Hugging Face", "datasets", ("datasets==5.2.0", "pyarrow==27.0.0", "pandas==3.1.2", _NUMPY)
+    ),
+}
 LIBRARIES = {
     "streamds": Library("streamds", "streamds"),
     **PEERS,
@@ -47,9 +53,9 @@ def add_option(parser):
 
 def python_for(library, root):
     """The interpreter that runs `library`. streamds and the loop use this one."""
-    if library not in PEERS:
+    if library not in PEERS | READERS:
         return sys.executable
-    home, pins = root.absolute() / library, PEERS[library].pins
+    home, pins = root.absolute() / library, (PEERS | READERS)[library].pins
     python = home / "bin" / "python"
     if not set(pins) <= _installed(home):
         print(f"Installing {' '.join(pins)} in {home}", file=sys.stderr)
