@@ -174,7 +174,7 @@ class TestLightning:
 
         indices(0, [self.saving(tmp_path, every_n_train_steps=STEPS + 2)])
         resumed = indices(1, [], tmp_path / f"step={STEPS + 2}.ckpt")
-        assert resumed == indices(1, [])[STEPS + 2 :]
+        assert resumed == indices(1, [self.saving(tmp_path / "own")])[STEPS + 2 :]
 
 
 class Sentences(Noisy):
