@@ -25,7 +25,7 @@ import streamds as ds
 from streamds import text
 from streamds.torch import equal_steps
 
-TOKENIZER, VOCABULARY, LENGTH, BATCH, SAVE_EVERY = "openai-community/gpt2", 50257, 32, 4, 5
+TOKENIZER, LENGTH, BATCH, SAVE_EVERY = "openai-community/gpt2", 32, 4, 5
 
 
 def pipeline(folder, **shard):
@@ -53,7 +53,7 @@ def main():
     ds.config.set_seed(0)
     torch.manual_seed(0)
     sizes = {"n_positions": LENGTH, "n_embd": 8, "n_layer": 1, "n_head": 2}
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(VOCABULARY, **sizes))
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes))
     optimizer = torch.optim.AdamW(model.parameters(), 0.02)
     data = pipeline(folder, **ds.this_shard())
     with data.create_dict_iterator(num_epochs=1, device="cpu") as batches:
