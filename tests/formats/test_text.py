@@ -82,7 +82,7 @@ def test_lines_do_not_depend_on_where_reads_end(tmp_path_factory, content, encod
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "content", ["你好\n", "不上不下\uff0c一心一意\n不\n", "привет\n", "一\n", "a"]
+    "content", ["你好\n", "不上不下\uff0c一心一意\n不\n", "привет\n", "一\n", "abc"]
 )
 def test_utf16_is_recognised_without_a_mark(tmp_path, content, encoding):
     path = saved(tmp_path, content.encode(encoding))

@@ -41,8 +41,9 @@ def line_groups(
 
     def records(piece: Piece) -> Records:
         texts = texts_of(piece.lines)
-        numbers = list(compress(range(piece.number, piece.number + len(texts)), texts))
-        texts = list(filter(None, texts))
+        numbers = list(range(piece.number, piece.number + len(texts)))
+        if not all(texts):
+            numbers, texts = list(compress(numbers, texts)), list(filter(None, texts))
         return Records(piece, numbers, texts, list(map(len, texts)), piece.faults)
 
     offset, number, first = blocks.checked_place(place, START)

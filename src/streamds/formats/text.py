@@ -54,7 +54,8 @@ class Piece(NamedTuple):
     def offsets(self) -> Iterator[int]:
         if self.offset is None:
             return itertools.repeat(0)
-        return itertools.accumulate(map(_size, self.written), initial=self.offset)
+        encoded = "".join(self.written).encode(errors="replace").splitlines(keepends=True)
+        return itertools.accumulate(map(len, encoded), initial=self.offset)
 
     def part(self, start: int, stop: int | None = None) -> "Piece":
         offset = None if self.offset is None else self.offset_of(start)

@@ -7,7 +7,7 @@ from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.exact_cells import text_column
 from streamds.formats.line_groups import line_groups
-from streamds.formats.text import LINE_BREAKS, checked_encoding, open_lines
+from streamds.formats.text import LINE_BREAKS, checked_encoding
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
@@ -82,10 +82,6 @@ class TextFile(FileSource):
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         return line_groups(path, place, self.encoding, _texts, _columns)
-
-    def count_rows(self, path: str) -> int:
-        with open_lines(path, self.encoding) as lines:
-            return sum(1 for _, _, line in lines if line[0] not in LINE_BREAKS)
 
 
 def _texts(lines: list[str]) -> list[str]:
