@@ -1,7 +1,9 @@
 """Parquet files of any schema, against pyarrow's own reading."""
 
+import contextlib
 import datetime
 import decimal
+import io
 import math
 import random
 
@@ -57,7 +59,7 @@ def random_array(draw, length, depth, nulls):
     if form == 0:
         fields = [random_array(draw, length, draw.randrange(depth), nulls) for _ in "ab"]
         return pa.StructArray.from_arrays(fields, ["a", "b"], mask=mask())
-    if form == 1:  # Older writers cannot store a null one.
+    if form == 1:
         return pa.FixedSizeListArray.from_arrays(random_array(draw, 2 * length, 0, nulls), 2)
     if form == 2:
         kind = pa.fixed_shape_tensor(pa.int8(), [2, 3], permutation=draw.choice([None, [1, 0]]))
@@ -73,6 +75,17 @@ def random_array(draw, length, depth, nulls):
         return pa.LargeListViewArray.from_arrays(offsets[:-1], np.diff(offsets), items, mask=hidden)
     lists = pa.ListArray if form == 4 else pa.LargeListArray
     return lists.from_arrays(offsets, items, mask=hidden)
+
+
+def storable_array(draw, length, nulls):
+    """pyarrow cannot write some arrays, or read them back, and which depends on its version."""
+    while True:
+        array = random_array(draw, length, draw.randrange(4), nulls)
+        with contextlib.suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            table = pa.table({"x": array, "s": pa.StructArray.from_arrays([array], ["a"])})
+            pq.write_table(table, file := io.BytesIO())
+            pq.ParquetFile(file).read()
+            return array
 
 
 def model(scalar):
@@ -129,7 +142,7 @@ def test_any_schema_reads_as_pyarrow_reads_it(tmp_path, monkeypatch, seed):
         monkeypatch.setattr(parquet_batches, "MOST_BATCH_BYTES", 200)
         monkeypatch.setattr(parquet_batches, "BLOCK_BYTES", 300)
     nulls = draw.choice([0, 0.1, 0.5])
-    columns = {f"c{n}": random_array(draw, 24, draw.randrange(4), nulls) for n in range(5)}
+    columns = {f"c{n}": storable_array(draw, 24, nulls) for n in range(5)}
     pq.write_table(pa.table(columns), tmp_path / "a")
     check_against_pyarrow(tmp_path / "a")
 
@@ -160,3 +173,19 @@ def test_an_int96_time_never_wraps(tmp_path):
     for name in "lm":
         delivered, error = rows_then_error(ds.ParquetDataset(tmp_path / "a", name, shuffle=False))
         assert len(delivered) == error.row == 1 and "INT96" in str(error)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_any_type_may_be_missing_from_a_shard(tmp_path, seed):
+    draw = random.Random(seed)
+    array = storable_array(draw, 6, 0.2)
+    struct = pa.StructArray.from_arrays([array], ["a"])
+    pq.write_table(pa.table({"x": array, "s": struct}), tmp_path / "0")
+    pq.write_table(pa.table({"s": [{"b": 1}]}), tmp_path / "1")
+    stored = pq.ParquetFile(tmp_path / "0").read()["x"]
+    *found, last = rows(ds.ParquetDataset(tmp_path, shuffle=False))
+    assert is_same(last, {"x": None, "s": {"a": None, "b": 1}})
+    assert is_same([row["s"] for row in found], [{"a": model(x), "b": None} for x in stored])
+    expected = [{"x": x, "s": {"a": x, "b": None}} for x in stored.to_pylist()]
+    expected.append({"x": None, "s": {"a": None, "b": 1}})
+    assert repr(rows(ds.ParquetDataset(tmp_path, shuffle=False, as_is=True))) == repr(expected)
