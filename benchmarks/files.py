@@ -2,7 +2,7 @@
 
 Each side has a few set-ups. Their rows are checked, and its fastest competes. Those two take turns,
 and the ratio is the median over the turns. Building a dataset is not timed. It runs offline, in
-the environment of the peer datasets, which it adds streamds to.
+the environment of the peer datasets, which it adds streamds's dependencies to.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import environments
@@ -23,7 +24,9 @@ from contest import require
 
 BATCH = 256
 FILES = 2
-WORDS = ["the", "of", "river", "stone,", "naïve", '"quoted"', "end.\n", "light", "across", "猫"]
+# About one word in a hundred is quoted, one ends a line, and one is not ASCII.
+WORDS = ["the", "of", "river", "stone,", "light", "across", "and", "remember"] * 12
+WORDS += ['"quoted"', "end.\n", "naïve"]
 
 
 def sentence(draw, shortest, longest):
@@ -196,11 +199,11 @@ def main():
         return measure(options)
 
     python, project = environments.python_for("datasets", options.envs), Path(__file__).parents[1]
-    if subprocess.run([python, "-I", "-c", "import streamds"], capture_output=True).returncode:
-        subprocess.run([python, "-m", "pip", "install", "-q", project], check=True)
+    needs = tomllib.loads((project / "pyproject.toml").read_text())["project"]["dependencies"]
+    subprocess.run([python, "-m", "pip", "install", "-q", *needs], check=True)
     with tempfile.TemporaryDirectory() as scratch:
         variables = environments.variables() | {
-            "PYTHONPATH": os.path.abspath(project / "src"),  # Not the copy that was installed.
+            "PYTHONPATH": os.path.abspath(project / "src"),
             "HF_HOME": scratch,
             "HF_HUB_OFFLINE": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
