@@ -63,6 +63,7 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/overheads.py $(PHOTOS)
 	$(BIN)/python benchmarks/everyday.py
 	$(BIN)/python benchmarks/dropin.py $(PHOTOS)
+	$(BIN)/python benchmarks/files.py
 
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py
@@ -89,10 +90,11 @@ $(VENV)/.installed-%: $(VENV)/.installed
 $(ALL_VENV)/.installed-all: pyproject.toml Makefile
 	$(PYTHON) -m venv $(ALL_VENV)
 	$(ALL_VENV)/bin/python -m pip install -q $(TORCH)
-	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,jax,notebooks,ray,s3]" build jedi mypy
+	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,hf,jax,notebooks,ray,s3]" build jedi mypy
 	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
 		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
 	$(ALL_VENV)/bin/python -m pip install -q transformers datasets accelerate lightning
+	$(ALL_VENV)/bin/python -m pip install -q duckdb pandas polars webdataset
 	touch $@
 
 $(VISION_VENV)/.installed-torchvision: pyproject.toml Makefile

@@ -75,8 +75,6 @@ def test_files_may_differ_in_types_only_as_is(parquet):
     assert rows(parquet(*files, as_is=True)) == [{"x": 1}, {"x": "a"}]
 
 
-
-
 def test_a_key_that_a_line_lacks_is_none_even_on_the_first_line(jsonl):
     found = rows(jsonl([{}, {"b": 1}, {"a": 2}], as_is=True))
     assert repr(found) == repr([{"b": b, "a": a} for b, a in [(None, None), (1, None), (None, 2)]])

@@ -4,7 +4,7 @@ import functools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -20,6 +20,7 @@ from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
 from streamds.core.settings import Settings
 from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.stamps import Stamp, has_changed, stamp_of
 from streamds.graph.node import Chunks, Names
 from streamds.graph.request import Epoch
 from streamds.graph.restart_points import RestartPoint
@@ -200,7 +201,7 @@ class FileSource(Source):
         info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
         key, limit = info.order_key(request), self.row_limit()
         spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
-        stamps = {span.path: _stamp(span.path) for span in spans}
+        stamps = {span.path: stamp_of(span.path) for span in spans}
         read_groups = functools.partial(self._read_unchanged, stamps)
         files = Files(spans, read_groups, self.read_at, self._opened_ahead)
         if current.stage.error_policy is not None:
@@ -242,14 +243,16 @@ class FileSource(Source):
                 position += len(block)
                 yield block.numbered_from(position - len(block))
 
-    def _read_unchanged(self, stamps: Mapping[str, object], path: str, place: Place) -> Groups:
+    def _read_unchanged(
+        self, stamps: Mapping[str, Stamp | None], path: str, place: Place
+    ) -> Groups:
         """`read_groups`, if the file stays as it was when the pass began."""
         with closing(self.read_groups(path, place)) as groups:
             while True:
                 try:
                     group = next(groups, None)
                 finally:  # A change is the real cause of any other fault.
-                    if _stamp(path) not in (stamps[path], None):
+                    if has_changed(path, stamps[path]):
                         raise InputError("the file has changed during the epoch")
                 if group is None:
                     return
@@ -308,7 +311,7 @@ class FileSource(Source):
         return spans
 
     def _counts(self, files: list[str]) -> list[int]:
-        keys = {path: (path, _stamp(path)) for path in files}
+        keys = {path: (path, stamp_of(path)) for path in files}
         uncounted = [path for path, key in keys.items() if key not in self._row_counts]
         for path in self._opened_ahead(uncounted):
             with blaming(path):
@@ -317,15 +320,6 @@ class FileSource(Source):
 
 
 _SHARE_ROWS_INSTEAD = "use more files, or pass shard_equal_rows=True"
-
-
-def _stamp(path: str) -> object:
-    """None if the file is gone, or is remote: each request for one of those checks its version."""
-    with suppress(OSError):
-        if not storage.is_remote(path):
-            facts = os.stat(path)
-            return facts.st_size, facts.st_mtime_ns
-    return None
 
 
 def _good_rows(current: Pass, block: Chunk) -> Iterator[Chunk]:
