@@ -6,7 +6,7 @@ import itertools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -22,6 +22,7 @@ from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
 from streamds.core.settings import Settings
 from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.stamps import Stamp, has_changed, stamp_of
 from streamds.graph.node import Chunks, Names
 from streamds.graph.parts import Shardable
 from streamds.graph.request import Epoch
@@ -208,7 +209,7 @@ class FileSource(Source, Shardable):
         info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
         key, limit = info.order_key(request), self.row_limit()
         spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
-        stamps = {span.path: _stamp(span.path) for span in spans}
+        stamps = {span.path: stamp_of(span.path) for span in spans}
         read_groups = functools.partial(self._read_unchanged, stamps)
         files = Files(spans, read_groups, self.read_at, self._opened_ahead)
         if current.stage.error_policy is not None:
@@ -250,14 +251,16 @@ class FileSource(Source, Shardable):
                 position += len(block)
                 yield block.numbered_from(position - len(block))
 
-    def _read_unchanged(self, stamps: Mapping[str, object], path: str, place: Place) -> Groups:
+    def _read_unchanged(
+        self, stamps: Mapping[str, Stamp | None], path: str, place: Place
+    ) -> Groups:
         """`read_groups`, if the file stays as it was when the pass began."""
         with closing(self.read_groups(path, place)) as groups:
             while True:
                 try:
                     group = next(groups, None)
                 finally:  # A change is the real cause of any other fault.
-                    if _stamp(path) not in (stamps[path], None):
+                    if has_changed(path, stamps[path]):
                         raise InputError("the file has changed during the epoch")
                 if group is None:
                     return
@@ -324,7 +327,7 @@ class FileSource(Source, Shardable):
         return spans
 
     def _counts(self, files: list[str]) -> list[int]:
-        keys = {path: (path, _stamp(path)) for path in files}
+        keys = {path: (path, stamp_of(path)) for path in files}
         uncounted = [path for path, key in keys.items() if key not in self._row_counts]
         for path in self._opened_ahead(uncounted):
             with blaming(path):
@@ -333,15 +336,6 @@ class FileSource(Source, Shardable):
 
 
 _SHARE_ROWS_INSTEAD = "use more files, or pass shard_equal_rows=True"
-
-
-def _stamp(path: str) -> object:
-    """None if the file is gone, or is remote: each request for one of those checks its version."""
-    with suppress(OSError):
-        if not storage.is_remote(path):
-            facts = os.stat(path)
-            return facts.st_size, facts.st_mtime_ns
-    return None
 
 
 def _good_rows(current: Pass, block: Chunk) -> Iterator[Chunk]:
