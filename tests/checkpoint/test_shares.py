@@ -59,19 +59,19 @@ ENDINGS = {
 }
 
 
-def pipeline(corpus, ranks, rank, ending="split"):
+def pipeline(corpus, ranks, rank, ending, weights):
     shard = {"num_shards": ranks, "shard_id": rank} if ranks > 1 else {}
     parts = [ds.JsonLinesDataset(corpus / f"{name}*", **shard) for name in "ab"]
     indexed = {"n": np.arange(2 * DOCUMENTS, 3 * DOCUMENTS) + 1}
     parts.append(ds.NumpySlicesDataset(indexed, **shard))
-    mixed = ds.mix(parts, [6, 3, 1], stop="drain").filter(is_kept)
+    mixed = ds.mix(parts, weights, stop="drain").filter(is_kept)
     return ENDINGS[ending](mixed.map(tokens_of, "n", "ids"))
 
 
-def iterators(corpus, ranks, states=None, ending="split", **options):
+def iterators(corpus, ranks, states=None, ending="split", weights=(6, 3, 1), **options):
     made = []
     for rank in range(ranks):
-        data = pipeline(corpus, ranks, rank, ending)
+        data = pipeline(corpus, ranks, rank, ending, weights)
         made.append(data.create_tuple_iterator(["ids"], output_numpy=True, **options))
         if states is not None:
             made[-1].load_state_dict(states)
@@ -98,21 +98,55 @@ def after_steps(corpus, ranks, steps, states=None):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_every_token_comes_once_however_often_the_ranks_change(corpus, ending, seed):
-    seen, states, random = [], None, Random(f"{ending} {seed}")
+    seen, states, weights, random = [], None, None, Random(f"{ending} {seed}")
     for _ in range(random.randint(2, 4)):
         ranks, steps = random.randint(1, 6), random.randint(0, 10)
-        running = iterators(corpus, ranks, states, ending, num_epochs=1)
+        before, weights = weights, random.choices([1, 3, 6], k=3)
+        try:
+            running = iterators(corpus, ranks, states, ending, weights, num_epochs=1)
+        except ValueError as error:
+            assert "come to the end of those rows" in str(error)
+            running = iterators(corpus, ranks, states, ending, weights := before, num_epochs=1)
         is_done = [each.state_dict()["epochs_done"] for each in running]
         for each in itertools.compress(running, np.logical_not(is_done)):
             seen.append(take(each, steps + random.choice([0, 0, 0, 1, 9])))
         states = saved(running)
         random.shuffle(states)
-    again = iterators(corpus, ranks, states, ending, num_epochs=1)
+    again = iterators(corpus, ranks, states, ending, weights, num_epochs=1)
     for each, restored in zip(running, again, strict=True):
         if not each.state_dict()["epochs_done"]:
             seen.append(take(each))
             assert take(restored) == seen[-1]
     assert tokens_in(*seen) == ALL_TOKENS
+
+
+def test_ranks_that_divide_a_share_change_weights_together_or_not_at_all(corpus):
+    first, states = after_steps(corpus, 2, 2)
+    second, states = after_steps(corpus, 4, 3, states)
+    with pytest.raises(ValueError, match="change a mix's weights at the same row"):
+        iterators(corpus, 4, states[0], weights=[1, 1, 9])
+    rest = map(take, iterators(corpus, 4, states, weights=[1, 1, 9]))
+    assert tokens_in(*first, *second, *rest) == ALL_TOKENS
+
+
+async def test_cancelled_waits_lose_and_repeat_nothing(corpus):
+    seen, states = await asyncio.to_thread(after_steps, corpus, 3, 20)
+    (iterator,), batches = iterators(corpus, 1, states), []
+
+    async def read():
+        async for (ids,) in iterator:
+            batches.append(ids.tolist())
+
+    while True:
+        reading = asyncio.create_task(read())
+        for _ in range(5):
+            await asyncio.sleep(0)
+        if reading.done():
+            break
+        reading.cancel()
+        await asyncio.wait([reading])
+    reading.result()
+    assert tokens_in(*seen, batches) == ALL_TOKENS
 
 
 def test_the_next_epoch_is_dealt_to_the_new_ranks_as_any_is(corpus):

@@ -102,6 +102,8 @@ ABOVE = {
     "filter": lambda data: data.filter(lambda x: True),
     "pack": lambda data: data.map(lambda x: x.reshape(1)).pack(5, "x").project("x"),
     "shuffle": lambda data: data.shuffle(30),
+    "repeat": lambda data: data.repeat(1),
+    "flat_map": lambda data: data.flat_map(lambda x: [(x,), (-1,)]).filter(lambda x: x >= 0),
     "pipe": lambda data: data.pipe(iter),
     "unbatch": lambda data: data.batch(7).unbatch(),
 }
@@ -110,14 +112,17 @@ ABOVE = {
 @pytest.mark.parametrize("above", ABOVE)
 def test_weights_may_change_on_restoring_and_every_row_still_comes_once(above):
     rows, state = [], None
-    for weights, count in ([1, 0], 20), ([1, 1], 20), ([1, 4], 0), ([1, 9], None):
+    first = [99, 1] if above in ("pipe", "unbatch", "flat_map") else [1, 0]  # They read ahead.
+    for weights, count in (first, 20), ([1, 1], 20), ([1, 4], 0), ([1, 9], None):
         iterator = iter(ABOVE[above](ds.mix(parts(1000, 1000), weights, stop="drain")))
         if state is not None:
             iterator.load_state_dict(state)
         rows.append([x for (row,) in itertools.islice(iterator, count) for x in np.ravel(row)])
         state = json.loads(json.dumps(iterator.state_dict()))
     assert sorted(sum(rows, [])) == [*range(1000), *range(STEP, STEP + 1000)]  # noqa: RUF017
-    if above in ("nothing", "filter", "pack"):
+    if above == "shuffle":
+        assert len(of_part(rows[3][200:700], 1)) in range(430, 470)
+    if above in ("nothing", "filter", "pack", "repeat"):
         assert worst_excess(rows[1], [1, 1]) < 2 and worst_excess(rows[3][:500], [1, 9]) < 2
 
 
@@ -137,3 +142,20 @@ def test_a_state_late_in_a_part_that_has_repeated_reads_no_earlier_row():
         resumed.load_state_dict(state)
         assert next(resumed)[0].tolist() == following
     assert seen[0] > STEP + 3000
+
+
+def test_new_weights_do_not_extend_a_pass_whose_end_has_been_used():
+    def batches(weights):
+        rows = ds.mix(parts(30, 30), weights).map(lambda x: np.full(x % 5 + 1, x))
+        return iter(rows.batch_by_tokens(10, "x"))
+
+    next(iterator := batches([1, 0]))
+    (resumed := batches([1, 1])).load_state_dict(iterator.state_dict())
+    assert [x.tolist() for (x,) in resumed] == [x.tolist() for (x,) in iterator]
+
+
+def test_the_files_of_a_part_that_repeats_go_round_the_ranks(tmp_path):
+    for number in range(3):
+        (tmp_path / f"{number}.jsonl").write_text(f'{{"x": {number}}}\n')
+    files = ds.JsonLinesDataset(tmp_path, num_shards=2, shard_id=0)
+    assert sorted(values(ds.mix([files], stop="never").take(3))) == [0, 1, 2]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamds.checkpoint import resharding
-from streamds.checkpoint.fingerprint import differences, fingerprint
+from streamds.checkpoint.fingerprint import differences, fingerprint, weights_in
 from streamds.checkpoint.state import TAKEN_OVER, IteratorPosition, Json, State
 from streamds.core.errors import InputError
 from streamds.graph.row_maps import OneToOne
@@ -52,7 +52,7 @@ class Checkpointer:
                 with as_pipeline_error():
                     stage.warn_once("state", stage.state.problem)
         _warn_of_global_draws(self._graph)
-        kept = log.saved(Selection(position.rows))
+        kept = log.saved(Selection(position.rows), used=position.rows)
         return State(position, self._share, self._pipeline, kept, run_states).to_json()
 
     def accept(self, saved: Any) -> State:
@@ -79,6 +79,14 @@ class Checkpointer:
             resharding.is_rerun(state.position, state.share) for _, state in ranks
         )
         return ranks[0][0] if is_plain and can_move else None
+
+    def require_same_weights(self, state: State) -> None:
+        if weights_in(state.pipeline) != weights_in(self._pipeline):
+            raise InputError(
+                "ranks are dividing the rows of an earlier rank, so they must all change a mix's "
+                f"weights at the same row: {resharding.ALL}, from a step at which none has come "
+                "to the end of those rows or of a repeat"
+            )
 
     def _summarize(self, pipeline: list[Json]) -> None:
         """A user's source may have another length in each epoch."""

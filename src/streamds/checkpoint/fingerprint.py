@@ -16,13 +16,14 @@ from streamds.serialization import vocabulary as words
 from streamds.serialization.describing import Description
 
 _MODE = "error_samples_mode"
+_WEIGHTS = "weights"
 _MOST_ITEMS = 16
 _MOST_CHARACTERS = 64
-# They change speed or where the same data is found, or may be changed on restoring.
+# They change speed, or only where the same data is found.
 _LEFT_OUT = frozenset(
     """callback children dataset_dir dataset_files error_budget error_samples_mode executor
     executor_options folder max_bytes num_parallel_workers offload op_type python_multiprocessing
-    retries retry_backoff storage_options streamds_format timeout weights""".split()  # noqa: SIM905
+    retries retry_backoff storage_options streamds_format timeout""".split()  # noqa: SIM905
 )
 
 
@@ -84,12 +85,17 @@ def differences(saved: list[Json], current: list[Json], graph: Stage) -> Iterato
         return
     for before, after, stage in zip(saved, current, graph.walk(), strict=True):
         before, after = dict(before), dict(after)
+        before[_WEIGHTS] = after[_WEIGHTS] = None  # They may change on restoring.
         if not stage.inputs and _MODE not in before:  # Then no record so far has been bad.
             after.pop(_MODE, None)
         if (stamps := before.pop("files", None)) != (found := after.pop("files", None)):
             yield f"in {stage}, {file_difference(stamps, found, _files_of(stage.node))}"
         for path, one, other in _unequal("", before, after):
             yield f"in {stage}, {path} was {_shown(one)}, and here it is {_shown(other)}"
+
+
+def weights_in(pipeline: list[Json]) -> list[Any]:
+    return [op.get(_WEIGHTS) for op in pipeline]
 
 
 def _unequal(path: str, saved: Any, current: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -10,7 +10,7 @@ import json
 import math
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +20,8 @@ from streamds.core.checks import INT64_MAX
 from streamds.core.errors import InputError
 from streamds.graph.node import Node
 from streamds.graph.parts import HoldsState, Shardable
+from streamds.graph.restart_points import PassKey
+from streamds.runtime.pass_log import PassLog
 
 MOST_AT_ONCE = 8
 _ALL = 2**60  # Rows, as a state can hold them.
@@ -38,7 +40,7 @@ class Stripe(NamedTuple):
 
 
 @dataclass
-class Share:
+class Holding:
     """One rank's part in a share.
 
     Attributes:
@@ -55,6 +57,11 @@ class Share:
     group: int = 0
     count: int = 0
 
+    @property
+    def is_divided(self) -> bool:
+        """Whether other ranks give, or gave, rows that this one has yet to pass."""
+        return self.mine.period > 1 or any(each.end > self.state["rows"] for each in self.given)
+
     def is_mine(self, position: int) -> bool:
         return position in self.mine and not any(position in each for each in self.given)
 
@@ -63,7 +70,7 @@ class Deal(NamedTuple):
     """One rank's shares that have rows left. `digest` is the same on all ranks of one deal."""
 
     digest: int
-    shares: list[Share]
+    shares: list[Holding]
 
     def to_json(self) -> Json:
         shares = [
@@ -85,7 +92,7 @@ class Deal(NamedTuple):
             return None
         try:
             shares = [
-                Share(
+                Holding(
                     copy.deepcopy(dict(each["state"])),
                     _stripe(each["mine"]),
                     list(map(_stripe, each["given"])),
@@ -134,19 +141,55 @@ def unfinished(ranks: list[tuple[Json, State]]) -> list[tuple[Json, State]]:
     """Those that are in the earliest epoch. Any other must have just ended that one."""
     earliest = min(state.position.epochs_done for _, state in ranks)
     left = [each for each in ranks if each[1].position.epochs_done == earliest]
-    epochs = {(s.position.epoch.agreed_seed, s.position.epoch.agreed_number) for _, s in left}
+    epochs = {state.position.epoch.agreed_number for _, state in left}
     is_too_far = (
         state.position.epochs_done > earliest + 1 or _has_begun(saved, state)
         for saved, state in ranks
         if state.position.epochs_done > earliest
     )
     if len(epochs) > 1 or any(is_too_far):
-        raise InputError("the states are from different epochs or seeds; save all at the same step")
+        raise InputError("the states are from different epochs; save them all at the same step")
     return left
 
 
 def _has_begun(saved: Json, state: State) -> bool:
     return state.position.has_begun or TAKEN_OVER in saved
+
+
+def align(states: list[Json]) -> bool:
+    """Make each share's holders agree on how much of it is settled, so weights may change.
+
+    False if that cannot be done, since one has finished or they are in different passes over a mix.
+    """
+    holders: defaultdict[tuple[int, ...], list[tuple[Json, State]]] = defaultdict(list)
+    for deal, saved in ((Deal.of(saved), saved) for saved in states):
+        if deal is not None:
+            saved[TAKEN_OVER] = deal.to_json()  # A copy, since the caller's must not change.
+            for entry in saved[TAKEN_OVER]["shares"]:
+                state = State.from_json(entry["state"])
+                holders[state.share.shards].append((entry, state))
+    for entries in holders.values():
+        mine = [Stripe(*entry["mine"]) for entry, _ in entries]
+        is_covered = sum(each.stop - each.start for each in mine) == mine[0].period
+        if not is_covered or any(Stripe(*each).end == _ALL for each in entries[0][0]["given"]):
+            return False
+        logs = [dict(_settling(state.log, ())) for _, state in entries]
+        if any(each.keys() != logs[0].keys() for each in logs):
+            return False
+        for path in logs[0]:
+            furthest = max((each[path] for each in logs), key=lambda log: log.settled or 0)
+            for each in logs:
+                each[path].settled, each[path].own = furthest.settled, furthest.own
+        for entry, state in entries if logs[0] and len(entries) > 1 else ():
+            entry["state"] = state.to_json()
+    return True
+
+
+def _settling(log: PassLog, path: tuple[PassKey, ...]) -> Iterator[tuple[Any, PassLog]]:
+    if log.settled is not None:
+        yield path, log
+    for key, below in log.below.items():
+        yield from _settling(below, (*path, key))
 
 
 def dealt(old: list[tuple[Json, State]], shard: tuple[int, ...]) -> Deal | None:
@@ -157,7 +200,7 @@ def dealt(old: list[tuple[Json, State]], shard: tuple[int, ...]) -> Deal | None:
     shares, (ranks, rank) = _remaining([saved for saved, _ in left]), shard or (1, 0)
     common = math.gcd(len(shares), ranks)
     period, width = ranks // common, len(shares) // common
-    mine: list[Share] = []
+    mine: list[Holding] = []
     for number, share in enumerate(shares):
         start, stop = rank * width - number * period, (rank + 1) * width - number * period
         if start < period and stop > 0:
@@ -167,19 +210,19 @@ def dealt(old: list[tuple[Json, State]], shard: tuple[int, ...]) -> Deal | None:
     return Deal(zlib.crc32(json.dumps(marks).encode()), mine)
 
 
-def _remaining(states: list[Json]) -> list[Share]:
+def _remaining(states: list[Json]) -> list[Holding]:
     deals = list(map(Deal.of, states))
     if len({deal and deal.digest for deal in deals}) > 1:
         raise InputError("the states are from different runs: they did not take over the same rows")
     if deals[0] is None:
-        return [Share(state, Stripe(), []) for state in states]
-    holders: defaultdict[tuple[int, ...], list[Share]] = defaultdict(list)
+        return [Holding(state, Stripe(), []) for state in states]
+    holders: defaultdict[tuple[int, ...], list[Holding]] = defaultdict(list)
     for share in (share for deal in deals if deal for share in deal.shares):
         holders[State.from_json(share.state).share.shards].append(share)
     return [_merged(holders[shards]) for shards in sorted(holders)]
 
 
-def _merged(parts: list[Share]) -> Share:
+def _merged(parts: list[Holding]) -> Holding:
     """One share, from the ranks that have not finished their parts of it."""
     parts = sorted(parts, key=lambda part: part.mine)
     earliest, period = min(parts, key=lambda part: part.state["rows"]), parts[0].mine.period
@@ -187,7 +230,9 @@ def _merged(parts: list[Share]) -> Share:
     edges = [0, *(edge for part in parts for edge in part.mine[1:3]), period]
     given += [Stripe(period, *gap) for gap in zip(edges[::2], edges[1::2], strict=True)]
     rows = earliest.state["rows"]
-    return Share(earliest.state, Stripe(), [s for s in given if s.end > rows and s.start < s.stop])
+    return Holding(
+        earliest.state, Stripe(), [s for s in given if s.end > rows and s.start < s.stop]
+    )
 
 
 def as_rank(root: Node, shard: tuple[int, ...]) -> Node:

@@ -179,7 +179,6 @@ def _log_to_json(log: PassLog) -> Json:
     described = {
         "ended": log.ended,
         "reached": log.reached,
-        "settled": log.settled,
         "marks": log.marks,
         "own": log.own,
         "points": [log.points[output][:4] for output in sorted(log.points)],
@@ -189,7 +188,8 @@ def _log_to_json(log: PassLog) -> Json:
         "below": [each for each in below if each[-1]],
         "unplaced": [[key, _log_to_json(each)] for key, each in sorted(log.unplaced.items())],
     }
-    return {name: value for name, value in described.items() if value}
+    settled = {} if log.settled is None else {"settled": log.settled}
+    return {name: value for name, value in described.items() if value} | settled
 
 
 def _log(saved: Json) -> PassLog:

@@ -58,6 +58,7 @@ class Request:
         one_lap: Whether an endless repeat should stop after one lap, so that it can be counted.
         dealt: How many items of the source's order went to other ranks before this pass began.
         is_last: Whether it is the op's last pass in this epoch.
+        rotation: How many further places a source's whole files have gone round the ranks.
         cache: The ``caching.CachedPass`` of the nearest cache above the op, if there is one.
     """
 
@@ -71,6 +72,7 @@ class Request:
     one_lap: bool = False
     dealt: int = 0
     is_last: bool = True
+    rotation: int = 0
     cache: Any = None
 
     @property

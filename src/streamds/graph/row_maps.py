@@ -3,13 +3,15 @@
 An op declares one. Its size, how it seeks, and whether it can be split or resharded all follow.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 from streamds.core.members import Members
 from streamds.graph.restart_points import PassKey, RestartPoint
 from streamds.graph.selection import Selection
+
+Point: TypeAlias = RestartPoint | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,14 @@ class RowMap:
         yield from (((0, 0), each) for each in point.held)
         yield from (((index, 0), each) for index, each in enumerate(point.inputs))
 
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        """At most how many rows of the passes below have gone into its first `used`, where known.
+
+        Args:
+            before, after: Its nearest restart points at or before, and at or after, that position.
+        """
+        return self.starts_below(after, after.output) if after and self.can_restart else ()
+
 
 class ByContent(RowMap):
     """Each input row's content decides how many rows it becomes, as in a filter."""
@@ -82,6 +92,9 @@ class Subpipelines(ByContent):
     def starts_below(self, point: RestartPoint, position: int) -> Iterator[tuple[PassKey, int]]:
         row, offset = point.own
         yield from [((0, 0), row), ((1, row), position - offset)]
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return [((0, 0), before.own[0] + 1)] if before else ()
 
 
 class Known(RowMap):
@@ -106,11 +119,18 @@ class NoInput(Known):
         return self.known_size()
 
 
+@dataclass
 class Reordering(Known):
+    """The same rows, of which none comes more than `buffer_size` places early."""
+
+    buffer_size: int
     seeks_by_length = keeps_items = varies_by_epoch = True
 
     def size(self, inputs: list[Size]) -> Size:
         return inputs[0]
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return [((0, 0), used and used + self.buffer_size)]
 
 
 class OneToOne(Known):
@@ -217,6 +237,9 @@ class Laps(Known):
         lap, offset = point.own
         yield (0, lap), position - offset
 
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return self.starts_below(before, used) if before else ()
+
 
 @dataclass
 class Parts(Known):
@@ -250,6 +273,11 @@ class Parts(Known):
             return
         (part, offset), (step, first) = point.own, self.shard or (1, 0)
         yield (part, 0), first + position * step - offset
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        if self.is_mixed:
+            return super().used_below(used, before, after)
+        return self.starts_below(before, used) if before else ()
 
 
 @dataclass

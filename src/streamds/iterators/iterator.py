@@ -1,7 +1,6 @@
 """The iterator that ``create_dict_iterator`` and ``create_tuple_iterator`` return."""
 
 import asyncio
-import functools
 import os
 import threading
 import time
@@ -28,7 +27,7 @@ from streamds.runtime.stage import Stage
 if TYPE_CHECKING:
     from streamds.checkpoint.checkpointer import Checkpointer
     from streamds.checkpoint.shares import Deal
-    from streamds.iterators.takeover import Resume, Takeover
+    from streamds.iterators.takeover import Takeover, Twin
 
 RowT = TypeVar("RowT")
 
@@ -59,13 +58,10 @@ class DatasetIterator(Generic[RowT]):
         num_epochs: int,
         *,
         stays_exhausted: bool = False,
-        twin: "Callable[[Node, int, Settings], DatasetIterator[RowT]] | None" = None,
+        twin: "Twin | None" = None,
         current: Settings | None = None,
     ) -> None:
-        """`graph` is the dataset's, and `root` has the iterator's own ops on top of that.
-
-        `twin` makes an iterator like this one, for another graph, number of epochs and settings.
-        """
+        """`graph` is the dataset's, and `root` has the iterator's own ops on top of that."""
         if checks.is_integer(num_epochs) and num_epochs == 0:
             raise InputError("num_epochs must be -1 (no limit) or at least 1, got 0")
         epochs = checks.count_or_all("num_epochs", num_epochs)
@@ -201,14 +197,14 @@ class DatasetIterator(Generic[RowT]):
 
     def close(self) -> None:
         """Stop the pipeline. After a plain ``for``, wait up to a second for it to clean up."""
-        for each in self._takeover.iterators if self._takeover else ():
+        for each in self._takeover.readers if self._takeover else ():
             each.close()
         if self._stop():
             self._run.join()
 
     async def aclose(self) -> None:
         """Stop the pipeline and wait for it to clean up."""
-        for each in self._takeover.iterators if self._takeover else ():
+        for each in self._takeover.readers if self._takeover else ():
             await each.aclose()
         if self._stop():
             await self._run.ajoin()
@@ -228,12 +224,14 @@ class DatasetIterator(Generic[RowT]):
     def __reduce__(self) -> Any:
         raise TypeError("an iterator cannot be pickled or copied; create one from the dataset")
 
-    def _load(self, state: Any) -> None:
+    def _load(self, state: Any, *, is_aligned: bool = False) -> None:
         from streamds.checkpoint.checkpointer import load_run_states
         from streamds.checkpoint.shares import Deal
 
-        accepted = self._checkpointer().accept(state)
-        self._begin_at(accepted.position, Deal.of(state))
+        accepted, deal = self._checkpointer().accept(state), Deal.of(state)
+        if deal and not is_aligned and any(share.is_divided for share in deal.shares):
+            self._checkpointer().require_same_weights(accepted)
+        self._begin_at(accepted.position, deal)
         log = accepted.log
         for _ in self._own_ops():
             log = PassLog(below={(0, 0): log})
@@ -242,13 +240,17 @@ class DatasetIterator(Generic[RowT]):
 
     def _load_all(self, states: Sequence[Any]) -> None:
         from streamds.checkpoint import shares
+        from streamds.iterators.takeover import resumed
 
         ranks = shares.by_rank(states)
+        if not (is_aligned := shares.align([saved for saved, _ in ranks])):
+            self._checkpointer().require_same_weights(ranks[0][1])
         if (alone := self._checkpointer().one_for_all(ranks)) is not None:
-            return self._load(alone)
+            return self._load(alone, is_aligned=is_aligned)
         left, shard = shares.unfinished(ranks), shares.shard_of(self._graph_stage().info.shards)
         saved, state = left[(shard or (1, 0))[1] % len(left)]
-        self._resumer()({key: saved[key] for key in saved if key != TAKEN_OVER}, 1)  # To check it.
+        own = {key: value for key, value in saved.items() if key != TAKEN_OVER}
+        resumed(*self._twins(), own)  # To check it, even if no share falls to this rank.
         position = IteratorPosition(state.position.epoch, state.position.epochs_done)
         return self._begin_at(position, shares.dealt(ranks, shard))
 
@@ -256,26 +258,28 @@ class DatasetIterator(Generic[RowT]):
         """With a `deal`, this iterator's own run starts only with the epoch after."""
         from streamds.iterators.takeover import Takeover
 
-        takeover = deal and Takeover(deal, self._resumer())
+        takeover = deal and Takeover(deal, *self._twins())
         self._go_to(position)
-        for each in self._takeover.iterators if self._takeover else ():
+        for each in self._takeover.readers if self._takeover else ():
             each.close()
         self._takeover, self._skipped_in_takeover = takeover, []
         self._tally.follow(position)
         if takeover is not None:
             self._tally.mark_used(position.epoch.number)
 
-    def _resumer(self) -> "Resume":
-        from streamds.iterators.takeover import resumed
-
-        return functools.partial(resumed, self._graph, self._twin, self._run.root.settings)
+    def _twins(self) -> "tuple[Node, Twin, Settings]":
+        """What it takes to make iterators for other ranks. It does not keep this one alive."""
+        assert self._twin is not None
+        return self._graph, self._twin, self._run.root.settings
 
     def _is_taking_over(self) -> bool:
         return self._takeover is not None and not self._closed
 
-    def _taken_over(self, found: list[RowT], end: type[Exception]) -> RowT:
-        if found:
-            return found[0]
+    def _taken_over(self, row: RowT, end: type[Exception]) -> RowT:
+        from streamds.iterators.takeover import END
+
+        if row is not END:
+            return row
         assert self._takeover is not None
         self._skipped_in_takeover, self._takeover = self._takeover.skipped, None
         self._progress.position = self._progress.position.next_epoch()

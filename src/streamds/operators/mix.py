@@ -182,7 +182,7 @@ class _Mixing:
                 Selection(self._taken[part]), Hints(current.request.hints.unread)
             )
             if lap:
-                request = request.lap(lap, is_last=False)
+                request = replace(request.lap(lap, is_last=False), rotation=request.rotation + lap)
             request = replace(request, is_last=request.is_last and self._stop in ("first", "drain"))
             chunks = current.read_from(current.stage.inputs[part], request, (part, lap))
             self._cursors[part] = Cursor(chunks)

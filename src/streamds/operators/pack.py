@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from streamds.operators.shared.windows import LENGTH
 from streamds.runtime.passes import Pass
 
 SEGMENT_IDS, POSITIONS = "segment_ids", "positions"
+
+
+class _Cut(NamedTuple):
+    """The document in which a row ends, and how many of its tokens are used. 0 if it ends too."""
+
+    document: int
+    used: int
 
 
 class Pack(Node):
@@ -70,12 +77,12 @@ class Pack(Node):
         """A restart point holds the document that the row before had cut, and says where."""
         start = current.start or RestartPoint(own=0)
         position, held, tokens, failure = start.output, list[Chunk](), 0, None
-        cut = start.held[0] if start.own else -1, start.own  # That document, and its used tokens.
+        cut = _Cut(start.held[0] if start.own else -1, start.own)
         async for piece in pieces:
             rows, failure = await current.compute(piece.nbytes, documents.measured, piece)
             del piece
-            if len(rows) and rows.start == cut[0] and not held:
-                rows = self._without_first(rows, cut[1])
+            if len(rows) and rows.start == cut.document and not held:
+                rows = self._without_first(rows, cut.used)
             if (lengths := np.asarray(rows.columns[LENGTH])).any():
                 held.append(rows if lengths.all() else rows[np.flatnonzero(lengths)])
                 tokens += int(lengths.sum())
@@ -92,21 +99,21 @@ class Pack(Node):
             yield self._end_to_end(Chunk.join(held), 1).numbered_from(position)
 
     def _note_cuts(
-        self, current: Pass, rows: Chunk, position: int, count: int, cut: tuple[int, int]
-    ) -> tuple[tuple[int, int], list[Chunk]]:
+        self, current: Pass, rows: Chunk, position: int, count: int, before: _Cut
+    ) -> tuple[_Cut, list[Chunk]]:
         """Note a point after each of `count` rows. Gives the last one's cut, and what is left."""
         lengths = np.asarray(rows.columns[LENGTH])
         ends, bounds = lengths.cumsum(), np.arange(1, count + 1) * self.length
         last = ends.searchsorted(bounds)  # The document of each row's last token.
         left = ends[last] - bounds
-        used = lengths[last] - left + cut[1] * (rows.positions[last] == cut[0])
-        cuts = zip(rows.positions[last].tolist(), (used * (left > 0)).tolist(), strict=True)
-        for output, cut in enumerate(cuts, position + 1):
-            current.note(RestartPoint(output, [cut[0] + 1], [cut[0]] if cut[1] else [], cut[1]))
+        used = lengths[last] - left + before.used * (rows.positions[last] == before.document)
+        cuts = list(map(_Cut, rows.positions[last].tolist(), (used * (left > 0)).tolist()))
+        for output, (document, tokens) in enumerate(cuts, position + 1):
+            current.note(RestartPoint(output, [document + 1], [document] * bool(tokens), tokens))
         index = int(last[-1])
         rest = self._without_first(rows[index:], int(lengths[index] - left[-1]))
         rest = rest if left[-1] else rest[1:]
-        return cut, [rest.copy()] if len(rest) else []
+        return cuts[-1], [rest.copy()] if len(rest) else []
 
     def _without_first(self, rows: Chunk, tokens: int) -> Chunk:
         lengths = np.array(rows.columns[LENGTH])
@@ -149,7 +156,7 @@ class Pack(Node):
         within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
         is_full = len(within) == count * self.length
         targets = slice(None) if is_full else np.repeat(places, sizes) + within
-        picked = slice(len(within)) if sources is places else np.repeat(sources, sizes) + within
+        picked = slice(len(within)) if self.mode == "split" else np.repeat(sources, sizes) + within
 
         def spread(values: Array, fill: Any, dtype: DType) -> Array:
             rows = np.full(shape, fill, dtype)

@@ -37,7 +37,7 @@ class Shuffle(Node, Carrier):
         self.buffer_size = checks.integer("buffer_size", buffer_size, 2)
 
     def row_map(self) -> Reordering:
-        return Reordering()
+        return Reordering(self.buffer_size)
 
     async def chunks(self, current: Pass) -> Chunks:
         stage, wanted, size = current.stage, current.rows, self.buffer_size

@@ -21,6 +21,7 @@ from streamds.runtime.stage import Stage
 
 # Reading on through so many rows costs less than starting again beyond them.
 FEWEST_ROWS_JUMPED = 256
+_EVERY_ROW = 2**52  # Any reader of JSON keeps it exact.
 
 
 @dataclass
@@ -174,12 +175,12 @@ class PassLog:
                 self.below.pop(key, None)
 
     def saved(
-        self, starts: Selection | None, *, with_length: bool = False, is_exact: bool = True
+        self, starts: Selection | None, *, with_length: bool = False, used: int | None = None
     ) -> "PassLog":
         """A copy of what it takes to start at these positions or, for None, of everything.
 
         Args:
-            is_exact: Whether no row from `starts.start` on has had an effect on those delivered.
+            used: At most how many rows have had an effect on those delivered, if that is known.
         """
         kept = PassLog(self.ended, self.reached, [*self.marks], self.own.copy())
         kept.unplaced, kept.settled, row_map = self.unplaced, self.settled, self.row_map
@@ -190,8 +191,10 @@ class PassLog:
             return kept
         needs = self._needs(starts, kept.reached)
         if self.settled is not None:
-            kept.settled = max(self.settled, starts.start if is_exact else kept.reached)
-        is_exact = is_exact and needs.is_exact
+            kept.settled = max(self.settled, kept.reached if used is None else used)
+            if kept.ended and kept.settled >= kept.reached:  # Its end has had its effect too.
+                kept.settled = _EVERY_ROW
+        used_below = {} if used is None else self._used_below(used)
         if not (with_length or self._mends_rows):
             kept.ended, kept.reached = False, min(kept.reached, starts.start)
         for point, position in needs.points:
@@ -200,8 +203,18 @@ class PassLog:
         for key, log in self.below.copy().items():
             if not needs.is_past(key):  # Later passes start at their tops.
                 below, by_length = needs.below.get(key, Selection()), row_map.seeks_by_length
-                kept.below[key] = log.saved(below, with_length=by_length, is_exact=is_exact)
+                kept.below[key] = log.saved(below, with_length=by_length, used=used_below.get(key))
         return kept
+
+    def _used_below(self, used: int) -> dict[PassKey, int]:
+        assert self.row_map is not None
+        used = self.bad_rows.input_of(used) if self._mends_rows else used
+        points = [point.nearest(max(used, at)) for at, point in sorted(self.points.copy().items())]
+        if not points and (inputs := self.row_map.inputs_for(Selection(used))) is not None:
+            return dict.fromkeys(self.below.copy(), inputs.start)
+        before = next((point for point in reversed(points) if point.output <= used), None)
+        after = next((point for point in points if point.output >= used), None)
+        return dict(self.row_map.used_below(used, before, after))
 
     def _needs(self, starts: Selection, reached: int) -> "_Needs":
         assert self.row_map is not None
@@ -213,9 +226,8 @@ class PassLog:
         found = list(zip(self.points_before(positions), positions, strict=True))
         points = [(point, position) for point, position in found if point is not None]
         below: defaultdict[PassKey, set[int]] = defaultdict(set)
-        is_exact = not (self._mends_rows and positions[-1] < starts.start)
         if not points and (inputs := self.row_map.inputs_for(_selection(positions))) is not None:
-            return _Needs(positions[0], [], dict.fromkeys(self.below.copy(), inputs), is_exact)
+            return _Needs(positions[0], [], dict.fromkeys(self.below.copy(), inputs))
         for point, position in points:
             for key, start in self.row_map.starts_below(point.nearest(position), position):
                 below[key].add(start)
@@ -224,11 +236,7 @@ class PassLog:
                     below[key].add(log.reached)
         for key in self.below.copy() if len(points) < len(found) else ():
             below[key].add(0)
-        last, position = found[-1]
-        is_at_point = last.nearest(position).output == position if last else not position
-        is_exact = is_exact and is_at_point and not self.row_map.seeks_by_length
-        starts_below = {key: _selection(sorted(below[key])) for key in below}
-        return _Needs(positions[0], points, starts_below, is_exact)
+        return _Needs(positions[0], points, {key: _selection(sorted(below[key])) for key in below})
 
     def _drop_points(self, is_unneeded: Callable[[int], bool]) -> None:
         for output in filter(is_unneeded, list(self.points)):
@@ -254,13 +262,11 @@ class _Needs(NamedTuple):
         first: The earliest row that the op must give.
         points: Each restart point that is needed, with the position that it is needed for.
         below: Where the passes below must be able to start.
-        is_exact: Whether the op had used none of their rows from the last of those starts on.
     """
 
     first: int
     points: list[tuple[RestartPoint, int]]
     below: dict[PassKey, Selection]
-    is_exact: bool
 
     def is_past(self, key: PassKey) -> bool:
         """Whether a pass comes before those that are needed: of its own input, if any is."""

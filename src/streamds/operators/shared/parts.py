@@ -46,5 +46,6 @@ class SameKinds:
                 kind = kind_of(cell)
                 if kind != (expected := self._expected.setdefault(name, kind)):
                     problem = f"column {name!r} is {kind} in dataset {part}, but {expected} before"
+                    problem += "; a map with transforms.TypeCast makes types match"
                     raise self._current.row_failure(InputError(problem), chunk, 0)
         return chunk

@@ -45,8 +45,9 @@ async def arranged(
         del window
         for start in range(0, len(made), step := _rows_in_a_chunk(current, made)):
             rows = made[start : start + step].numbered_from(position)
-            for output in range(position, position := rows.end):
+            for output in range(position, rows.end):
                 current.note(RestartPoint(output, inputs, held, first))
+            position = rows.end
             yield rows
 
 

@@ -208,7 +208,8 @@ class FileSource(Source, Shardable):
         """The pass's rows, numbered, from its restart point."""
         info, request, shuffle = current.stage.info, current.request, self.selection.shuffle
         key, limit = info.order_key(request), self.row_limit()
-        spans = self._spans(request.epoch, key, info.order_key(request, agreed=True))
+        epoch = replace(request.epoch, agreed_number=request.epoch.agreed_number + request.rotation)
+        spans = self._spans(epoch, key, info.order_key(request, agreed=True))
         stamps = {span.path: stamp_of(span.path) for span in spans}
         read_groups = functools.partial(self._read_unchanged, stamps)
         files = Files(spans, read_groups, self.read_at, self._opened_ahead)
