@@ -95,7 +95,7 @@ def after_steps(corpus, ranks, steps, states=None):
     return [take(each, steps) for each in running], saved(running)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [9, 10])
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_every_token_comes_once_however_often_the_ranks_change(corpus, ending, seed):
     seen, states, weights, random = [], None, None, Random(f"{ending} {seed}")

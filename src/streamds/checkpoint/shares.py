@@ -49,6 +49,7 @@ class Holding:
         given: Those that other ranks gave before the latest deal, from the state's position on.
         group: Shares with the same one are read side by side.
         count: How many rows this rank has given of it since that deal.
+        is_fixed: Whether its holders could not be aligned, so that its weights must stay.
     """
 
     state: Json
@@ -56,6 +57,7 @@ class Holding:
     given: list[Stripe]
     group: int = 0
     count: int = 0
+    is_fixed: bool = False
 
     @property
     def is_divided(self) -> bool:
@@ -80,6 +82,7 @@ class Deal(NamedTuple):
                 "given": [list(stripe) for stripe in each.given if stripe.end > each.state["rows"]],
                 "group": each.group,
                 "count": each.count,
+                "is_fixed": each.is_fixed,
             }
             for each in self.shares
         ]
@@ -98,9 +101,12 @@ class Deal(NamedTuple):
                     list(map(_stripe, each["given"])),
                     checks.integer("group", each["group"], 0),
                     checks.integer("count", each["count"], 0, _ALL),
+                    checks.flag("is_fixed", each["is_fixed"]),
                 )
                 for each in saved["shares"]
             ]
+            for share in shares:
+                State.from_json(share.state)
             return cls(checks.integer("digest", saved["digest"], 0, _ALL), shares)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"the state is damaged: {error!r}") from None
@@ -157,32 +163,38 @@ def _has_begun(saved: Json, state: State) -> bool:
 
 
 def align(states: list[Json]) -> bool:
-    """Make each share's holders agree on how much of it is settled, so weights may change.
+    """Make each share's holders agree on how much of it is settled, so that weights may change.
 
-    False if that cannot be done, since one has finished or they are in different passes over a mix.
+    False if some cannot, since one has finished or they are in different passes over a mix.
     """
-    holders: defaultdict[tuple[int, ...], list[tuple[Json, State]]] = defaultdict(list)
-    for deal, saved in ((Deal.of(saved), saved) for saved in states):
+    deals = list(map(Deal.of, states))
+    results = list(map(_align, _by_share(deals)))
+    for saved, deal in zip(states, deals, strict=True):
         if deal is not None:
-            saved[TAKEN_OVER] = deal.to_json()  # A copy, since the caller's must not change.
-            for entry in saved[TAKEN_OVER]["shares"]:
-                state = State.from_json(entry["state"])
-                holders[state.share.shards].append((entry, state))
-    for entries in holders.values():
-        mine = [Stripe(*entry["mine"]) for entry, _ in entries]
-        is_covered = sum(each.stop - each.start for each in mine) == mine[0].period
-        if not is_covered or any(Stripe(*each).end == _ALL for each in entries[0][0]["given"]):
-            return False
-        logs = [dict(_settling(state.log, ())) for _, state in entries]
-        if any(each.keys() != logs[0].keys() for each in logs):
-            return False
-        for path in logs[0]:
-            furthest = max((each[path] for each in logs), key=lambda log: log.settled or 0)
-            for each in logs:
-                each[path].settled, each[path].own = furthest.settled, furthest.own
-        for entry, state in entries if logs[0] and len(entries) > 1 else ():
-            entry["state"] = state.to_json()
-    return True
+            saved[TAKEN_OVER] = deal.to_json()
+    return all(results)
+
+
+def _align(holders: list[Holding]) -> bool:
+    states = [State.from_json(holder.state) for holder in holders]
+    logs = [dict(_settling(state.log, ())) for state in states]
+    is_covered = sum(h.mine.stop - h.mine.start for h in holders) == holders[0].mine.period
+    is_fixed = any(holder.is_fixed and holder.is_divided for holder in holders)
+    is_fixed = is_fixed or not is_covered or any(each.keys() != logs[0].keys() for each in logs)
+    for path in () if is_fixed else logs[0]:
+        furthest = max((each[path] for each in logs), key=lambda log: log.settled or 0)
+        for each in logs:
+            each[path].settled, each[path].own = furthest.settled, furthest.own
+    for holder, state in zip(holders, states, strict=True):
+        holder.is_fixed, holder.state = is_fixed, state.to_json() if logs[0] else holder.state
+    return not is_fixed
+
+
+def _by_share(deals: Sequence[Deal | None]) -> list[list[Holding]]:
+    holders: defaultdict[tuple[int, ...], list[Holding]] = defaultdict(list)
+    for holder in (holder for deal in deals if deal for holder in deal.shares):
+        holders[tuple(holder.state["share"]["shards"])].append(holder)
+    return [holders[shards] for shards in sorted(holders)]
 
 
 def _settling(log: PassLog, path: tuple[PassKey, ...]) -> Iterator[tuple[Any, PassLog]]:
@@ -216,10 +228,7 @@ def _remaining(states: list[Json]) -> list[Holding]:
         raise InputError("the states are from different runs: they did not take over the same rows")
     if deals[0] is None:
         return [Holding(state, Stripe(), []) for state in states]
-    holders: defaultdict[tuple[int, ...], list[Holding]] = defaultdict(list)
-    for share in (share for deal in deals if deal for share in deal.shares):
-        holders[State.from_json(share.state).share.shards].append(share)
-    return [_merged(holders[shards]) for shards in sorted(holders)]
+    return list(map(_merged, _by_share(deals)))
 
 
 def _merged(parts: list[Holding]) -> Holding:
@@ -230,9 +239,8 @@ def _merged(parts: list[Holding]) -> Holding:
     edges = [0, *(edge for part in parts for edge in part.mine[1:3]), period]
     given += [Stripe(period, *gap) for gap in zip(edges[::2], edges[1::2], strict=True)]
     rows = earliest.state["rows"]
-    return Holding(
-        earliest.state, Stripe(), [s for s in given if s.end > rows and s.start < s.stop]
-    )
+    given = [each for each in given if each.end > rows and each.start < each.stop]
+    return Holding(earliest.state, Stripe(), given, is_fixed=earliest.is_fixed)
 
 
 def as_rank(root: Node, shard: tuple[int, ...]) -> Node:

@@ -129,20 +129,23 @@ class _Mixing:
         log.settled = log.settled or 0
         # Rows that have had their effect keep their places, so new weights begin after those.
         changes = log.own.get("weights", [])
+        if changes and changes[-1][1] != weights:
+            changes = [each for each in changes if each[0] < log.settled]
         if not changes or changes[-1][1] != weights:
-            changes = [*(each for each in changes if each[0] < log.settled), [log.settled, weights]]
+            changes = [*changes, [log.settled if changes else 0, weights]]
         self._changes = log.own["weights"] = changes
 
     async def rows(self) -> Chunks:
         ends = [*(position for position, _ in self._changes[1:]), checks.INT64_MAX]
         for (start, weights), end in zip(self._changes, ends, strict=True):
-            if self._position == start:
-                self._counts = [0] * len(weights)
             schedule = _Schedule(weights)
             while self._position < end:
+                counts = [*self._counts]  # A point at a change must hold if that is taken back.
+                if self._position == start:
+                    self._counts = [0] * len(weights)
                 if not len(turns := await self._next_turns(schedule, end - self._position)):
                     return
-                own = [[*self._laps], [*self._counts]]
+                own = [[*self._laps], counts]
                 self._current.note(RestartPoint(self._position, [*self._taken], own=own))
                 rows = await interleaved(self._current, turns, self._take)
                 yield rows.numbered_from(self._position)
