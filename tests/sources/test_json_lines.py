@@ -371,3 +371,9 @@ def test_ranks_are_dealt_other_files_in_each_epoch_and_together_have_them_all(tm
         assert sorted(file for share in shares for file in set(share)) == list(range(8))
         firsts.add(frozenset(shares[0]))
     assert firsts == {frozenset({file, file + 4}) for file in range(4)}
+
+
+def test_bytes_that_are_not_text_are_an_error_in_an_array_too(tmp_path):
+    (tmp_path / "a.json").write_bytes(b'[\n{"x": "a"},\n{"x": "caf\xe9"}\n]')
+    delivered, error = rows_then_error(ds.JsonLinesDataset(tmp_path / "a.json", shuffle=False))
+    assert len(delivered) == 1 and "save the file as UTF-8" in str(error)

@@ -11,7 +11,6 @@ from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.json_objects import TOO_DEEP, invalid
 from streamds.formats.line_groups import Convert, line_groups
-from streamds.formats.text import Lines, open_lines
 
 SAVE_AS_UTF8 = "save the file as UTF-8"
 
@@ -58,6 +57,10 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
     yield from _document_groups(path, place, convert)
 
 
+def unparsed(numbers: list[int], texts: list[str]) -> Columns:
+    return {"number": numbers, "text": texts}
+
+
 def _is_document(first: str, second: str = "") -> bool:
     """From its first lines, which must not be mistaken for a damaged line and then a good one."""
     first = first.strip()
@@ -72,9 +75,9 @@ def _document_groups(path: str, place: Place, convert: Convert) -> Groups:
         return convert([number for number, _ in records], [text for _, text in records])
 
     first = blocks.checked_place(place, (*_IN_DOCUMENT, 0))[-1]
-    with open_lines(path, None, SAVE_AS_UTF8) as lines:
+    with closing(line_groups(path, (), None, list, unparsed, SAVE_AS_UTF8)) as lines:
         groups = blocks.grouped(
-            _Document(lines).records(),
+            _Document(_pieces(lines)).records(),
             0,
             lambda record: CHARACTER_BYTES * len(record[1]),
             lambda _: _IN_DOCUMENT,
@@ -86,8 +89,8 @@ def _document_groups(path: str, place: Place, convert: Convert) -> Groups:
 class _Document:
     """Only parsing tells where a record ends, so none can be found after one that is not valid."""
 
-    def __init__(self, lines: Lines) -> None:
-        self._pieces = _pieces(lines)
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces = pieces
         self._text, self._at = "", 0
         self._number = 1  # Of the line at `_at`.
         self._decode = json.JSONDecoder().raw_decode
@@ -157,18 +160,10 @@ class _Document:
         return taken
 
 
-def _pieces(lines: Lines) -> Iterator[str]:
-    """The text, with LF for each line break, in pieces that are neither tiny nor huge."""
-    held: list[str] = []
-    size = 0
-    try:
-        for _, _, line in lines:
-            held.append(line.rstrip("\r\n"))
-            if (size := size + len(line)) >= _PIECE_CHARACTERS:
-                text, held, size = "\n".join([*held, ""]), [], 0
-                for start in range(0, len(text), _PIECE_CHARACTERS):
-                    yield text[start : start + _PIECE_CHARACTERS]
-    except FormatError:
-        yield "\n".join([*held, ""])  # The records before a fault still arrive.
-        raise
-    yield "\n".join([*held, ""])
+def _pieces(lines: Groups) -> Iterator[str]:
+    """The text, with LF for each line break, in pieces of a bounded size."""
+    for group in lines:
+        for block in group.blocks(None):
+            text = "".join(block["text"]).replace("\r\n", "\n").replace("\r", "\n")
+            for start in range(0, len(text), _PIECE_CHARACTERS):
+                yield text[start : start + _PIECE_CHARACTERS]

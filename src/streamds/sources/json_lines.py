@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import AsIs
@@ -17,7 +19,7 @@ from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType, by_key, set_fills
-from streamds.formats.json_lines import SAVE_AS_UTF8, json_groups
+from streamds.formats.json_lines import SAVE_AS_UTF8, json_groups, unparsed
 from streamds.formats.json_objects import Parser, Record
 from streamds.formats.nulls import checked_fills
 from streamds.formats.text import open_lines
@@ -148,7 +150,7 @@ class JsonLines(FileSource):
         yield from json_groups(path, place, convert)
 
     def count_rows(self, path: str) -> int:
-        return sum(group.rows for group in json_groups(path, (), _unparsed))
+        return sum(group.rows for group in json_groups(path, (), unparsed))
 
     def _warn_of_others(self, path: str, keys: set[str]) -> None:
         if (new := sorted(keys - self._left_out)) and len(self._left_out) < _MOST_KEYS_NAMED:
@@ -201,46 +203,46 @@ class JsonLines(FileSource):
         records: list[Record] = []
         faults: list[Fault] = []
         room = room_for_bad = SAMPLE_CHARACTERS
-        with closing(self._parsed_blocks()) as blocks:
+        with closing(self._parsed()) as parsed:
             try:
-                for texts, parsed in blocks:
-                    for text, record in zip(texts, parsed, strict=True):
-                        if room <= 0:
-                            return records, False
-                        if isinstance(record, Fault):
-                            faults.append(record)
-                            if len(faults) > _MOST_BAD_RECORDS or room_for_bad <= 0:
-                                raise record
-                            room_for_bad -= len(text)
-                        else:
-                            records.append(record)
-                            room -= len(text)
+                for length, record in parsed:
+                    if room <= 0:
+                        return records, False
+                    if isinstance(record, Fault):
+                        faults.append(record)
+                        if len(faults) > _MOST_BAD_RECORDS or room_for_bad <= 0:
+                            break
+                        room_for_bad -= length
+                    else:
+                        records.append(record)
+                        room -= length
             except Fault as fault:  # Reading raises it again, after the rows before it.
                 faults.append(fault)
         if not records:
             raise faults[0] if faults else self.no_rows()
         return records, True
 
-    def _parsed_blocks(self) -> Generator[tuple[list[str], list[Record | Fault]], None, None]:
-        parser = Parser(is_strict=not self.as_is)
+    def _parsed(self) -> Generator[tuple[int, Record | Fault], None, None]:
+        """Each record, or what is wrong with it, and its length."""
+        parser, length = Parser(is_strict=not self.as_is), 0
 
-        def one(path: str, row: int, number: int, text: str) -> Record | Fault:
-            try:
-                return parser.records([number], [text])[0]
-            except FormatError as error:
-                return Fault(error, row, Origin(str(path)))
+        def convert(numbers: list[int], texts: list[str]) -> Columns:
+            nonlocal length
+            length = len(texts[0])
+            return {"length": list(map(len, texts)), "record": parser.records(numbers, texts)}
 
         for path in self.selection.files:
-            with blaming(path), closing(json_groups(path, (), _unparsed)) as groups:
+            with blaming(path), closing(json_groups(path, (), convert)) as groups:
                 for group in groups:
-                    (block,) = group.blocks(None)
-                    numbers, texts = list(block["number"]), list(block["text"])
-                    try:
-                        parsed: list[Record | Fault] = [*parser.records(numbers, texts)]
-                    except FormatError:
-                        rows = enumerate(zip(numbers, texts, strict=True), group.first)
-                        parsed = [one(path, row, number, text) for row, (number, text) in rows]
-                    yield texts, parsed
+                    done = 0
+                    while done < group.rows:
+                        try:
+                            for block in group.blocks(np.arange(done, group.rows)):
+                                yield from zip(block["length"], block["record"], strict=True)
+                                done += len(block["record"])
+                        except FormatError as error:
+                            yield length, Fault(error, error.record, Origin(str(path)))
+                            done += 1
 
     def _peeked(self) -> list[Record]:
         """The first records of the other files, or of some that are spread evenly among them."""
@@ -264,17 +266,14 @@ class JsonLines(FileSource):
     def _good(self, lines: Iterable[str]) -> list[Record]:
         parser, records = Parser(is_strict=not self.as_is), []
         for line in lines:
-            with suppress(FormatError):
+            with suppress(FormatError, UnicodeError):
+                line.encode()  # Fails for one that was not text.
                 records += parser.records([0], [line])
         return records
 
 
 def _under(key: str, records: list[Record]) -> list[Any]:
     return [record.get(key) for record in records]
-
-
-def _unparsed(numbers: list[int], texts: list[str]) -> Columns:
-    return {"number": numbers, "text": texts}
 
 
 def _local_lines(paths: list[str], most: int | None, room: int) -> Generator[str, None, None]:
