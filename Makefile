@@ -27,11 +27,11 @@ test-all: test test-integration test-mindspore
 
 test-integration: $(ALL_VENV)/.installed-all
 	$(ALL_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration \
-		--ignore-glob="*/test_mindspore*" --ignore=tests/integration/test_torchvision.py
+		--ignore-glob="*/test_mindspore*" --ignore-glob="*torchvision.py"
 
 # Not in test-all: PyPI's torchvision needs PyPI's torch, which is several GB with its CUDA libraries.
 test-torchvision: $(VISION_VENV)/.installed-torchvision
-	$(VISION_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration/test_torchvision.py
+	$(VISION_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration/*torchvision.py
 
 test-mindspore: $(ORACLE_VENV)/.installed-oracle
 	$(ORACLE_VENV)/bin/python -m pytest -q -W default -p tests.no_skips \

@@ -377,3 +377,10 @@ def test_bytes_that_are_not_text_are_an_error_in_an_array_too(tmp_path):
     (tmp_path / "a.json").write_bytes(b'[\n{"x": "a"},\n{"x": "caf\xe9"}\n]')
     delivered, error = rows_then_error(ds.JsonLinesDataset(tmp_path / "a.json", shuffle=False))
     assert len(delivered) == 1 and "save the file as UTF-8" in str(error)
+
+
+def test_objects_whose_keys_differ_are_batched_as_a_list(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"m": {"a": 1}}\n{"m": {"a": 2, "b": 3}}\n')
+    data = ds.JsonLinesDataset(path, shuffle=False)
+    for batches in data.batch(2), data.padded_batch(2, pad_info={}):
+        assert list(batches) == [[[{"a": 1}, {"a": 2, "b": 3}]]]

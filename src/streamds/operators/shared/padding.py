@@ -185,6 +185,8 @@ class _PaddedBatch:
         if all(isinstance(each, Mapping) for each in values):
             if any(isinstance(cell, Boxed) for cell in cells):
                 values = [as_dict_cell(cell) for cell in cells]
+            if not info and any(each.keys() != values[0].keys() for each in values):
+                return stack(name, cells)
             check_layouts(name, values)
             return {k: self.cell(f"{name}.{k}", [v[k] for v in values], entry) for k in values[0]}
         if entry is None:
@@ -272,7 +274,7 @@ def _array_of(value: Any) -> Array | None:
 def _alike(name: str, arrays: list[Array], shape: PadShape, cells: list[Cell]) -> list[Array]:
     """An empty list has no type or rank of its own, and plain numbers share the widest type."""
     first = next((array for array in arrays if array.size), max(arrays, key=np.ndim))
-    if len({array.dtype for array in arrays}) > 1 and all(
+    if len({array.dtype for array in arrays}) > 1 and any(
         type(unboxed(c)) in (list, tuple) for c in cells
     ):
         flat = as_array([item for array in arrays for item in array.ravel().tolist()])

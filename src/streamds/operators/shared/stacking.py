@@ -48,7 +48,8 @@ def stack(name: str, column: Column) -> Cell:
     if all(cell is None for cell in cells):
         return None
     if all(isinstance(cell, dict) for cell in cells):
-        check_layouts(name, cells)
+        if any(cell.keys() != cells[0].keys() for cell in cells):
+            return Boxed(list(map(to_plain, cells)))
         return {key: stack(f"{name}.{key}", [cell[key] for cell in cells]) for key in cells[0]}
     values = [cell.value if isinstance(cell, Boxed) else cell for cell in cells]
     if not any(
