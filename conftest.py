@@ -34,6 +34,14 @@ def default_config(monkeypatch):
     monkeypatch.delenv("RANK_ID", raising=False)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def index_folder(tmp_path_factory):
+    """Keeps the indexes of ``random_access=True`` out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STREAMDS_INDEX_DIR", str(tmp_path_factory.mktemp("indexes")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def photos(tmp_path_factory):
     """Two class folders of six small JPEGs each."""

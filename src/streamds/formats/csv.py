@@ -1,11 +1,12 @@
 """A CSV file as a table: its header, its rows, and the types of its columns."""
 
 import collections
+import copy
 import itertools
 import re
 import reprlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from streamds.formats import csv_layout
@@ -14,7 +15,7 @@ from streamds.formats.csv_cells import decimal_mark, number_columns, to_column
 from streamds.formats.csv_layout import Record, filled_width, try_delimiter
 from streamds.formats.csv_records import TURN_QUOTING_OFF, Dialect, Splitter
 from streamds.formats.errors import FormatError
-from streamds.formats.line_groups import Records, record_groups
+from streamds.formats.line_groups import Convert, Records, record_groups
 from streamds.formats.text import Piece, from_line
 
 _EXCEL_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
@@ -77,6 +78,28 @@ class Table:
 
     def groups(self, types: Mapping[str, type], decimal: str | None, first: int) -> Iterator[Group]:
         """The rows, numbered from `first`, with their columns in the order of `types`."""
+        return record_groups(self.records(), first, self._converter(types, decimal))
+
+    def span_converter(
+        self, types: Mapping[str, type], decimal: str | None
+    ) -> Callable[[list[list[str]]], Columns]:
+        """Makes rows from the lines of each, wherever in the file they were."""
+        table, convert = copy.copy(self), self._converter(types, decimal)
+        table._has_warned = True  # The numbers of these lines are not their own.
+
+        def from_lines(spans: list[list[str]]) -> Columns:
+            lines = list(itertools.chain.from_iterable(spans))
+            starts = list(itertools.accumulate(map(len, spans[:-1]), initial=self._header_line + 1))
+            table.move_to(iter([Piece(starts[0], None, lines, lines, {})]))
+            (run,) = table.records()
+            if run.faults or run.numbers != starts:
+                raise FormatError("a bad record follows one of these")
+            return convert(run.numbers, run.items)
+
+        self._pieces = table._pieces = iter(())
+        return from_lines
+
+    def _converter(self, types: Mapping[str, type], decimal: str | None) -> Convert:
         starts = {name: at for at, name in enumerate(self.names)}
         numeric = [at for at, name in enumerate(self.names) if types[name] is not str]
         rows = [row.fields for row in self._sample if len(row.fields) >= len(self.names)]
@@ -101,7 +124,7 @@ class Table:
                 for name, kind in types.items()
             }
 
-        return record_groups(self.records(), first, convert)
+        return convert
 
     def _read_header(
         self, head: list[Piece], dialect: Dialect, found: list[Record]

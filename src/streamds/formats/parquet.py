@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import starmap
+from itertools import accumulate, starmap
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from streamds.formats.nulls import LEAVE_OUT
 from streamds.formats.parquet_batches import bounded_batches
 from streamds.formats.parquet_schema import Schema, Types
 from streamds.formats.partitions import partitions_of
+from streamds.formats.row_index import RowIndex
 
 _MOST_MILLIS = 2**63 // 10**6 - 1  # That int64 holds as nanoseconds.
 
@@ -47,7 +48,16 @@ def count_parquet_rows(path: str) -> int:
         return sum(_row_counts(file))
 
 
-def parquet_groups(path: str, place: Place, schema: Schema) -> Groups:
+def row_group_index(path: str) -> RowIndex:
+    with _opened(path) as (file, _):
+        counts = _row_counts(file)
+    firsts = list(accumulate(counts, initial=0))
+    return RowIndex.of(firsts[-1], [(firsts[n], n, 0) for n, rows in enumerate(counts) if rows])
+
+
+def parquet_groups(
+    path: str, place: Place, schema: Schema, on_batch: Callable[[Any], object] = lambda batch: None
+) -> Groups:
     # A place is the index of a row group, and how many of its rows come before the batch.
     start, passed = checked_place(place, (0, 0))
 
@@ -61,6 +71,7 @@ def parquet_groups(path: str, place: Place, schema: Schema) -> Groups:
                 return _int96_column(name, array, millis[name].combine_chunks(), rows, kind, schema)
             return _column(name, array, rows, kind, schema)
 
+        on_batch(batch)
         return group_of(place, first, len(batch), lambda rows: {n: column(n, rows) for n in types})
 
     with _opened(path) as (file, source):

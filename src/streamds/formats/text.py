@@ -133,7 +133,7 @@ def _pieces(
     number = 1
     try:
         head = file.read()
-        encoding = _encoding_of(bytes(head), given)
+        encoding = encoding_of(bytes(head), given)
         if (is_utf8 := encoding == "utf-8") and offset:
             number = wanted
             file.skip(max(offset - len(head), 0))
@@ -203,7 +203,7 @@ def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterato
         yield number, f"line {number}: {problem}"
 
 
-def _encoding_of(head: bytes, given: str | None) -> str:
+def encoding_of(head: bytes, given: str | None) -> str:
     if (found := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):  # It has a mark.
         return found.removesuffix("-sig")
     # With no mark that call needs an ASCII start: it takes UTF-16-LE's U+4E00 for big-endian.

@@ -32,6 +32,10 @@ class Unpacked:
         self._size = size  # None if compressed.
         self._fault: FormatError | None = None
 
+    @property
+    def is_compressed(self) -> bool:
+        return self._size is None
+
     def may_hold(self, count: int) -> bool:
         """False if the file is known to end within the next `count` bytes."""
         return self._size is None or self.offset + count <= self._size

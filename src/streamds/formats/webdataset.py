@@ -1,6 +1,7 @@
 """Rows from a tar archive whose neighbouring files share a name, as in WebDataset."""
 
 import functools
+import io
 import posixpath
 import re
 import reprlib
@@ -21,6 +22,7 @@ from streamds.formats.unpacking import Unpacked
 KEY = "__key__"
 MAX_FILES_IN_A_ROW = 1024
 
+_END_MARKER = bytes(1024)
 _KEYS_REMEMBERED = 2**16
 _LABEL = re.compile(rb"\s*[-+]?\d{1,18}\s*")
 _BOM = "\ufeff".encode()
@@ -113,6 +115,18 @@ def samples_at(file: Unpacked, offsets: list[int], wanted: Wanted) -> Columns:
             samples = read_samples(file, wanted)
         if (sample := next(samples, None)) is None or _start(sample) != (offset,):
             raise FormatError("no row starts where one did", offset=offset)
+        found.append(sample)
+    return _columns(wanted, found)
+
+
+def samples_in(spans: list[bytes], wanted: Wanted) -> Columns:
+    """The row with which each of these parts of an archive starts."""
+    found = []
+    for span in spans:
+        data = span + _END_MARKER
+        file = Unpacked(io.BufferedReader(io.BytesIO(data)), len(data))
+        if (sample := next(read_samples(file, wanted), None)) is None:
+            raise FormatError("no row starts where one did")
         found.append(sample)
     return _columns(wanted, found)
 

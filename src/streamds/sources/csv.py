@@ -11,11 +11,15 @@ from streamds.formats.blocks import Groups, Place, checked_place, starting_at
 from streamds.formats.csv import Table
 from streamds.formats.csv_records import Dialect
 from streamds.formats.errors import FormatError
+from streamds.formats.line_groups import Convert, record_groups
+from streamds.formats.line_spans import line_index, lines_in
+from streamds.formats.row_index import FromSpans, RowIndex
 from streamds.formats.text import NAME_THE_ENCODING, START, Piece, checked_encoding, open_pieces
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
@@ -51,6 +55,10 @@ class CSVDataset(Dataset):
         quoting: False reads ``"`` as any other character, as many TSV files need.
         decimal: The decimal mark in number columns, ``"."`` or ``","``. The other may then group
             thousands. By default each file's first rows tell.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. Files must not
+            be compressed.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -77,6 +85,8 @@ class CSVDataset(Dataset):
         skip_rows: int | None = None,
         quoting: bool = True,
         decimal: str | None = None,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -89,19 +99,18 @@ class CSVDataset(Dataset):
             shard_equal_rows=True,
             suffixes=["csv", "tsv|tab|psv"],
         )
-        super().__init__(
-            CSV(
-                selection,
-                field_delim,
-                column_defaults,
-                column_names,
-                num_parallel_workers,
-                encoding,
-                skip_rows=skip_rows,
-                quoting=quoting,
-                decimal=decimal,
-            )
+        source = CSV(
+            selection,
+            field_delim,
+            column_defaults,
+            column_names,
+            num_parallel_workers,
+            encoding,
+            skip_rows=skip_rows,
+            quoting=quoting,
+            decimal=decimal,
         )
+        super().__init__(with_access(source, random_access, sampler, shuffle))
         self._use_cache(cache)
 
 
@@ -151,6 +160,21 @@ class CSV(FileSource):
                 table.move_to(stack.enter_context(self._open_pieces(path, offset, number)))
             groups = table.groups(self._types(self.find_columns()), self.decimal, first)
             yield from starting_at(place, first, groups)
+
+    def index_rows(self, path: str) -> RowIndex:
+        def groups(convert: Convert) -> Groups:
+            with self._table(path) as table:
+                yield from starting_at((), 0, record_groups(table.records(), 0, convert))
+
+        return line_index(path, self.encoding, groups)
+
+    def index_arguments(self) -> object:
+        return [self.field_delim, self.column_names, self.encoding, self.skip_rows, self.quoting]
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        with self._table(path) as table:
+            convert = table.span_converter(self._types(self.find_columns()), self.decimal)
+        return lambda spans: convert([lines_in(span, index.encoding) for span in spans])
 
     def count_rows(self, path: str) -> int:
         with self._table(path) as table:

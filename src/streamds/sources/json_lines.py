@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,12 +20,16 @@ from streamds.formats.errors import FormatError
 from streamds.formats.json_cells import JsonType, by_key, set_fills
 from streamds.formats.json_lines import SAVE_AS_UTF8, json_groups
 from streamds.formats.json_objects import Parser, Record
+from streamds.formats.line_groups import Convert
+from streamds.formats.line_spans import first_lines, line_index
 from streamds.formats.nulls import checked_fills
+from streamds.formats.row_index import FromSpans, RowIndex
 from streamds.formats.text import open_lines
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 # How far to look for keys and types. Every rank looks at the same records, so that ranks agree.
 SAMPLE_CHARACTERS = 2**22
@@ -72,6 +77,10 @@ class JsonLinesDataset(Dataset):
             ``{"title": ""}``, or by field, as in ``{"turns.text": ""}``. The value must suit the
             type, and also fills nulls inside lists. A null list becomes empty; ``[]`` asks for only
             that.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. Files must not
+            be compressed.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -93,6 +102,8 @@ class JsonLinesDataset(Dataset):
         *,
         as_is: bool = False,
         fill_nulls: Mapping[str, Any] | None = None,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -105,11 +116,10 @@ class JsonLinesDataset(Dataset):
             storage_options,
             suffixes=["jsonl|ndjson", "json"],
         )
-        super().__init__(
-            JsonLines(
-                selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
-            )
+        source = JsonLines(
+            selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
         )
+        super().__init__(with_access(source, random_access, sampler, shuffle))
 
 
 class JsonLines(FileSource):
@@ -135,6 +145,16 @@ class JsonLines(FileSource):
         return self.columns_list or tuple(self._types)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
+        yield from json_groups(path, place, self._converter(path))
+
+    def index_rows(self, path: str) -> RowIndex:
+        return line_index(path, None, partial(json_groups, path, ()))
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        convert = self._converter(path)
+        return lambda spans: convert([0] * len(spans), first_lines(spans, index.encoding))
+
+    def _converter(self, path: str) -> Convert:
         types, parser = self._types, Parser(is_strict=not self.as_is)
 
         def convert(numbers: list[int], texts: list[str]) -> Columns:
@@ -145,7 +165,7 @@ class JsonLines(FileSource):
                 return {name: list(map(AsIs, _under(name, records))) for name in types}
             return {name: kind.column(_under(name, records)) for name, kind in types.items()}
 
-        yield from json_groups(path, place, convert)
+        return convert
 
     def count_rows(self, path: str) -> int:
         return sum(group.rows for group in json_groups(path, (), _unparsed))

@@ -3,22 +3,25 @@
 import hashlib
 import importlib.util
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from streamds import storage
 from streamds.core import checks
 from streamds.dataset import Dataset
-from streamds.formats.blocks import Groups, Place
+from streamds.formats.blocks import Group, Groups, Place
 from streamds.formats.errors import FormatError
 from streamds.formats.nulls import checked_fills
 from streamds.formats.partitions import folder_keys, keys_in, likely_keys, partitions_of
+from streamds.formats.row_index import RowIndex
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 if TYPE_CHECKING:
     from streamds.formats.parquet_schema import Schema, Types
@@ -60,6 +63,10 @@ class ParquetDataset(Dataset):
             inside lists. A null list becomes empty; ``[]`` asks for only that.
         partition_columns: The columns to take from folders such as ``label=0``. By default they
             are those below a folder in ``dataset_files``, or those that ``columns_list`` names.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. A shuffle is
+            slow if the decoded data is much larger than the memory budget.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -83,6 +90,8 @@ class ParquetDataset(Dataset):
         as_is: bool = False,
         fill_nulls: Mapping[str, Any] | None = None,
         partition_columns: Sequence[str] | None = None,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -95,16 +104,15 @@ class ParquetDataset(Dataset):
             storage_options,
             suffixes=["parquet|parq|pq"],
         )
-        super().__init__(
-            Parquet(
-                selection,
-                columns_list,
-                num_parallel_workers,
-                as_is=as_is,
-                fill_nulls=fill_nulls,
-                partition_columns=partition_columns,
-            )
+        source = Parquet(
+            selection,
+            columns_list,
+            num_parallel_workers,
+            as_is=as_is,
+            fill_nulls=fill_nulls,
+            partition_columns=partition_columns,
         )
+        super().__init__(with_access(source, random_access, sampler, shuffle))
 
 
 class Parquet(FileSource):
@@ -145,6 +153,19 @@ class Parquet(FileSource):
         from streamds.formats.parquet import parquet_groups
 
         yield from parquet_groups(path, place, self._schema())
+
+    def index_rows(self, path: str) -> RowIndex:
+        from streamds.formats.parquet import row_group_index
+
+        return row_group_index(path)
+
+    def sized_groups(self, path: str, place: Place) -> Generator[tuple[Group, int], None, None]:
+        from streamds.formats.parquet import parquet_groups
+
+        batches: list[Any] = []
+        with closing(parquet_groups(path, place, self._schema(), batches.append)) as groups:
+            for group in groups:
+                yield group, batches.pop().nbytes
 
     def count_rows(self, path: str) -> int:
         from streamds.formats.parquet import count_parquet_rows

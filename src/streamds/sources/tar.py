@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.row_index import FromSpans, RowIndex, compressed, index_of_groups
 from streamds.formats.unpacking import open_unpacked
-from streamds.formats.webdataset import Wanted, read_samples, sample_groups, samples_at
+from streamds.formats.webdataset import Wanted, read_samples, sample_groups, samples_at, samples_in
 from streamds.formats.webdataset_columns import FirstRows
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 
 class TarDataset(Dataset):
@@ -40,6 +43,10 @@ class TarDataset(Dataset):
         shuffle: True, False or a `Shuffle`.
         num_shards, shard_id: Read one of several shares, each made of whole files.
         shard_equal_rows: Make the shares equally long instead. This counts the rows first.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. Files must not
+            be compressed.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -63,6 +70,8 @@ class TarDataset(Dataset):
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
         *,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -75,7 +84,8 @@ class TarDataset(Dataset):
             storage_options,
             suffixes=["tar|tgz"],
         )
-        super().__init__(Tar(selection, columns_list, num_parallel_workers))
+        source = Tar(selection, columns_list, num_parallel_workers)
+        super().__init__(with_access(source, random_access, sampler, shuffle))
 
 
 class Tar(FileSource):
@@ -99,6 +109,18 @@ class Tar(FileSource):
     def read_at(self, path: str, offsets: list[int]) -> Columns:
         with open_unpacked(path) as file:
             return samples_at(file, offsets, self._wanted)
+
+    def index_rows(self, path: str) -> RowIndex:
+        with open_unpacked(path) as file:
+            if file.is_compressed:
+                raise compressed()
+        return index_of_groups(self.read_groups(path), storage.file_size(path))
+
+    def index_arguments(self) -> object:
+        return self.columns_list
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        return lambda spans: samples_in(spans, self._wanted)
 
     def count_rows(self, path: str) -> int:
         with open_unpacked(path) as file:

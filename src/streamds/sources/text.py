@@ -1,5 +1,6 @@
 """TextFileDataset: one row for each line of text."""
 
+from functools import partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +8,13 @@ from streamds.dataset import Dataset
 from streamds.formats.blocks import Columns, Groups, Place
 from streamds.formats.exact_cells import text_column
 from streamds.formats.line_groups import line_groups
+from streamds.formats.line_spans import first_lines, line_index
+from streamds.formats.row_index import FromSpans, RowIndex
 from streamds.formats.text import LINE_BREAKS, checked_encoding
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
@@ -33,6 +37,10 @@ class TextFileDataset(Dataset):
         encoding: The encoding of files that have no byte-order mark, such as ``"cp1252"``. By
             default it is UTF-8, or UTF-16 or UTF-32 where the bytes show that, and a NUL
             character, like bytes that do not decode, makes its line a bad row.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. Files must not
+            be compressed.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -52,6 +60,8 @@ class TextFileDataset(Dataset):
         cache: "DatasetCache | None" = None,
         *,
         encoding: str | None = None,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -64,7 +74,8 @@ class TextFileDataset(Dataset):
             shard_equal_rows=True,
             suffixes=["txt|text"],
         )
-        super().__init__(TextFile(selection, num_parallel_workers, encoding))
+        source = TextFile(selection, num_parallel_workers, encoding)
+        super().__init__(with_access(source, random_access, sampler, shuffle))
         self._use_cache(cache)
 
 
@@ -82,6 +93,16 @@ class TextFile(FileSource):
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         return line_groups(path, place, self.encoding, _texts, _columns)
+
+    def index_rows(self, path: str) -> RowIndex:
+        groups_of = partial(line_groups, path, (), self.encoding, _texts)
+        return line_index(path, self.encoding, groups_of)
+
+    def index_arguments(self) -> object:
+        return self.encoding
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        return lambda spans: _columns([], _texts(first_lines(spans, index.encoding)))
 
 
 def _texts(lines: list[str]) -> list[str]:

@@ -10,14 +10,22 @@ from streamds.core.errors import InputError
 from streamds.core.locks import unlocked_cached_property
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Groups, Place
+from streamds.formats.row_index import FromSpans, RowIndex
 from streamds.formats.schema import Field, Layout, Schema, layout_of
 from streamds.formats.tfrecord.framing import count_records
-from streamds.formats.tfrecord.reader import FirstRecords, Wanted, record_groups
+from streamds.formats.tfrecord.reader import (
+    FirstRecords,
+    Wanted,
+    record_groups,
+    record_index,
+    records_in,
+)
 from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
 from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
 from streamds.sources.shared.files import FileSelection, FileSource, Paths
+from streamds.sources.shared.random_access import with_access
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
@@ -59,6 +67,10 @@ class TFRecordDataset(Dataset):
         cache: A `DatasetCache` to keep the rows in.
         compression_type: None, ``""``, ``"GZIP"`` or ``"ZLIB"``. It has no effect: each file's
             content tells whether and how it is compressed, also with zstd.
+        random_access: Read rows in any order, through an index that is built once. All rows are
+            then shuffled together, shards are equally long, and ``len`` works. Files must not
+            be compressed.
+        sampler: With `random_access`, picks the rows, in place of the other arguments that do.
         storage_options: For URLs: the arguments of their fsspec filesystem, such as credentials.
 
     Example:
@@ -86,6 +98,8 @@ class TFRecordDataset(Dataset):
         cache: "DatasetCache | None" = None,
         compression_type: str | None = None,
         *,
+        random_access: bool = False,
+        sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
         selection = FileSelection.checked(
@@ -98,9 +112,8 @@ class TFRecordDataset(Dataset):
             storage_options,
             suffixes=["tfrecords?|tfrec|records?"],
         )
-        super().__init__(
-            TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
-        )
+        source = TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
+        super().__init__(with_access(source, random_access, sampler, shuffle))
         self._use_cache(cache)
 
 
@@ -127,13 +140,23 @@ class TFRecord(FileSource):
         return tuple(field.name for field in self._wanted.fields)
 
     def read_groups(self, path: str, place: Place = ()) -> Groups:
-        return record_groups(path, place, self._wanted, lambda name: name in self._first.kinds)
+        return record_groups(path, place, self._wanted, self._exists)
+
+    def index_rows(self, path: str) -> RowIndex:
+        return record_index(path)
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        wanted = self._wanted
+        return lambda spans: records_in(spans, path, wanted, self._exists)
 
     def count_rows(self, path: str) -> int:
         return count_records(path)
 
     def row_limit(self) -> int | None:
         return super().row_limit() or (self.schema.num_rows if self.schema else None)
+
+    def _exists(self, name: str) -> bool:
+        return name in self._first.kinds
 
     @unlocked_cached_property
     def _wanted(self) -> Wanted:

@@ -28,6 +28,7 @@ from streamds.storage.folders import (
 )
 from streamds.storage.metadata import versions
 from streamds.storage.objects import fetch_file
+from streamds.storage.ranges import read_ranges
 from streamds.storage.sessions import Session
 from streamds.storage.urls import Options, Url, absolute, is_remote, locate
 
@@ -54,6 +55,7 @@ __all__ = [
     "pinned",
     "read_at",
     "read_file",
+    "read_ranges",
     "scan",
     "scan_each",
     "size_of",

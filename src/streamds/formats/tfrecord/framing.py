@@ -118,6 +118,11 @@ def count_records(path: str) -> int:
     return number
 
 
+def is_compressed(path: str) -> bool:
+    with _opened(path, _HOP_BYTES) as (file, _):
+        return not file.seekable()
+
+
 def _read_group(
     file: BufferedReader, bytes_left: int, max_count: int, max_bytes: int
 ) -> tuple[bytes, list[int], InputError | None]:

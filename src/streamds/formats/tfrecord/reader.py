@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from streamds.core.columns import Column, cells_of
 from streamds.core.errors import InputError
 from streamds.formats.blocks import (
@@ -20,10 +22,11 @@ from streamds.formats.blocks import (
     starting_at,
 )
 from streamds.formats.errors import FormatError
+from streamds.formats.row_index import RowIndex, compressed
 from streamds.formats.schema import Field
 from streamds.formats.tfrecord.decoding import NATURAL_TYPES, decode_column, decode_steps
 from streamds.formats.tfrecord.example import Examples, Kind, features_of, kind_of, parse_examples
-from streamds.formats.tfrecord.framing import Records, read_records
+from streamds.formats.tfrecord.framing import Records, is_compressed, read_records
 
 # How far to look for a feature, or for its kind.
 FIRST_RECORDS = 10_000
@@ -138,6 +141,24 @@ def record_groups(
 
     with closing(read_records(path, BLOCK_ROWS, BLOCK_BYTES, offset, first)) as runs:
         yield from starting_at(place, first, map(group, runs))
+
+
+def record_index(path: str) -> RowIndex:
+    if is_compressed(path):
+        raise compressed()
+    places, offsets = [], [np.zeros(1, np.int64)]
+    for records in read_records(path, BLOCK_ROWS, BLOCK_BYTES):
+        places.append((records.number, records.offset, records.number))
+        offsets.append(records.offset + records.bounds[1:])
+    return RowIndex.of(sum(map(len, offsets)) - 1, places, np.concatenate(offsets))
+
+
+def records_in(
+    spans: list[bytes], path: str, wanted: Wanted, exists: Callable[[str], bool]
+) -> Columns:
+    """The rows of whole records, as they are in the file."""
+    records = Records(b"".join(spans), np.cumsum([0, *map(len, spans)]), 0, 0)
+    return _decode(parse_examples(records.checked(range(len(spans)))), wanted, path, exists)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeAlias
@@ -21,7 +21,8 @@ from streamds.core.failures import Fault
 from streamds.core.order import Order
 from streamds.core.randomness import bits, derive_key
 from streamds.core.settings import Settings
-from streamds.formats.blocks import Columns, Groups, Place
+from streamds.formats.blocks import Columns, Group, Groups, Place
+from streamds.formats.row_index import FromSpans, RowIndex
 from streamds.graph.node import Chunks, Names
 from streamds.graph.parts import Shardable
 from streamds.graph.request import Epoch
@@ -123,6 +124,22 @@ class FileSource(Source, Shardable):
 
     def read_at(self, path: str, offsets: list[int]) -> Columns:
         """Single rows, for a format whose groups have `offsets`, as passing over rows is slow."""
+        raise NotImplementedError
+
+    def index_rows(self, path: str) -> RowIndex:
+        """Where a file's rows start, for ``random_access=True``."""
+        raise NotImplementedError
+
+    def index_arguments(self) -> object:
+        """JSON data of whatever decides `index_rows`, other than the file."""
+        return None
+
+    def span_converter(self, path: str, index: RowIndex) -> FromSpans:
+        """For a format whose index has offsets."""
+        raise NotImplementedError
+
+    def sized_groups(self, path: str, place: Place) -> Generator[tuple[Group, int], None, None]:
+        """For any other: `read_groups`, where each can be kept, with the bytes that it holds."""
         raise NotImplementedError
 
     def count_rows(self, path: str) -> int:
