@@ -191,6 +191,9 @@ PIPELINES = {
         "photos", 2, 2, extensions=[".jpg"], class_indexing={"dog": 7}, decrypt=read
     ),
     "json lines": lambda: ds.JsonLinesDataset("*.jsonl", ["b"], 3, None, True, 3, 2, True),
+    "json lines with random access": lambda: ds.JsonLinesDataset(
+        "*.jsonl", ["b"], num_shards=3, shard_id=2, random_access=True
+    ),
     "mind": lambda: ds.MindDataset(
         "mind0", "label", 2, True, 2, 1, padded_sample={"label": np.int32(-1)}, num_padded=2
     ),
@@ -202,6 +205,9 @@ PIPELINES = {
     "mind split": lambda: ds.MindDataset("mind0", shuffle=ds.Shuffle.FILES).split([7, 5])[0],
     "padded": lambda: numbers() + ds.PaddedDataset(PADDING),
     "parquet": lambda: ds.ParquetDataset("a.parquet", ["b"]),
+    "parquet with a sampler": lambda: ds.ParquetDataset(
+        "a.parquet", ["b"], random_access=True, sampler=ds.RandomSampler(True, 5)
+    ),
     "slices": lambda: ds.NumpySlicesDataset(NUMBERS, "n", 5, 2),
     "tar": lambda: ds.TarDataset("a.tar", ["cls"]),
     "text": lambda: ds.TextFileDataset("*.jsonl", shuffle=ds.Shuffle.INFILE),

@@ -1,5 +1,6 @@
 """A streamed source as one with random access, through an index of each file's rows."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -32,7 +33,7 @@ from streamds.sources.shared.row_reader import IndexedFile, RowReader, versions_
 
 _SAMPLING = ("shuffle", "num_samples", "num_shards", "shard_id", "shard_equal_rows")
 _GROWTH = 8
-_SPAN_JOB_BYTES = 4 * 2**20
+_SPAN_JOB_BYTES = 16 * 2**20
 _GROUP_JOB_BYTES = 64 * 2**20  # The more rows are read together, the fewer groups are decoded.
 _REMOTE_JOB_ROWS = 512
 _THRASHING = (
@@ -69,6 +70,7 @@ class RandomAccess(IndexedSource):
         self._source = source
         self._indexes = _Indexes(source, sampling.shard)  # Shards and splits share it.
         self._labels: dict[str, Array | None] = {}
+        self._reader: RowReader | None = None  # Only in the copy that a pass has.
 
     def own_arguments(self) -> dict[str, Any]:
         saved = self._source.saved_arguments()
@@ -103,10 +105,14 @@ class RandomAccess(IndexedSource):
     def error_policy(self, settings: Settings) -> ErrorPolicy | None:
         return settings.error_policy()
 
+    def chunks(self, current: Pass) -> Chunks:
+        # Below a cache, `read` may start several times in a pass, and must go on with one reader.
+        return IndexedSource.chunks(copy.copy(self), current)
+
     async def read(self, current: Pass, pieces: Chunks) -> Chunks:
         stage = current.stage
         async with storage.Session() as session:
-            reader = RowReader(
+            reader = self._reader = self._reader or RowReader(
                 self._source,
                 await current.call(session.serving, self._indexes.refreshed),
                 stage.settings.memory_budget,
