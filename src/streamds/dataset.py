@@ -850,7 +850,7 @@ def mix(
     Example:
         >>> ones, twos = ds.NumpySlicesDataset([1] * 6, "x"), ds.NumpySlicesDataset([2] * 9, "x")
         >>> [int(x) for (x,) in ds.mix([ones, twos], [3, 1])]
-        [1, 1, 2, 1, 1, 1, 2, 1]
+        [1, 1, 1, 2, 1, 1, 1, 2]
     """
     parts = _checked_datasets(datasets)
     return Dataset(Mix([part._node for part in parts], weights, stop=stop), parts)

@@ -123,6 +123,7 @@ def test_a_damaged_row_is_a_bad_row_but_a_cut_is_not(tmp_path, mode, expected):
     iterator = iter(in_order(path))
     assert [int(label) for (label,) in iterator] == expected
     assert [(bad.file, bad.row) for bad in iterator.skipped] == [(str(path), 1)]
+    assert values(ds.MindDataset(path, sampler=ds.SubsetSampler([2, 0, 1])))[:2] == [2, 0]
     path.write_bytes(path.read_bytes()[:-1])
     assert "cut off" in str(rows_then_error(in_order(path))[1])
 

@@ -71,17 +71,17 @@ class BadRows:
             reason = self._stage.bad_rows[-1].reason
             raise InputError(f"every row is bad, so there is none to replace them with: {reason}")
 
-    def accept(self, failure: Failed) -> None:
+    def accept(self, failure: Failed, position: int) -> None:
         error, known = failure.error, self._known
-        assert error.row is not None and error.__cause__ is not None
-        if error.row not in known:
+        assert error.__cause__ is not None
+        if position not in known:
             if self._budget is not None and len(known) >= self._budget:
                 error.args = (f"{error}. That is one more than the error budget of {self._budget}",)
                 raise failure
-            has_place = known.outputs_of(np.array([error.row]))[0] < self._settled
+            has_place = known.outputs_of(np.array([position]))[0] < self._settled
             keeps_place = has_place or self._mode is ErrorSamplesMode.REPLACE
-            bisect.insort(known.replaced if keeps_place else known.skipped, error.row)
-        self._list(error.row, failure.origin, describe(error.__cause__))
+            bisect.insort(known.replaced if keeps_place else known.skipped, position)
+        self._list(position, failure.origin, describe(error.__cause__))
         if not self._request.is_query:
             is_unpaired = self._stage.info.is_paired and not known.leaves_gaps
             caution = _UNPAIRED if is_unpaired and self._mode is ErrorSamplesMode.SKIP else ""

@@ -166,7 +166,7 @@ class Pass:
         # Another op's failure, or one of the workers', is no fault of the row.
         if self._bad_rows is None or failure is cause or not isinstance(cause, Exception):
             raise failure
-        self._bad_rows.accept(failure)
+        self._bad_rows.accept(failure, int(chunk.positions[index]))
 
     # What the engine uses.
 

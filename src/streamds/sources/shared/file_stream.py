@@ -339,7 +339,7 @@ def _converted(files: Files, path: str, group: Group, wanted: Array | None = Non
             if files.placeholder is None or error.record != group.first + left[0]:
                 raise
             bad = taken({name: [None] for name in files.placeholder})
-            fault = Fault(error.with_traceback(None), None, Origin(str(path), error.record))
+            fault = Fault(error.with_traceback(None), error.record, Origin(str(path), error.record))
         yield replace(bad, origins={**bad.origins, FAULT: [fault]})
         wanted = left
 
