@@ -23,6 +23,7 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}\s'\u2019])\d{{3}}(\1\d{{3}})*")
     for mark, other in [(".", ","), (",", "."), (None, "")]
 }
+_MINUS_ZERO = re.compile(r"-0(?![.\d])")  # In JSON it is an integer, which loses the sign.
 _DECIMAL = re.compile(r"(?:\d[.,\s]\d{3}|(?<![\d.,])0|\d{4})([.,])\d+$|\d([.,])(?:\d\d?|\d{4,})$")
 
 
@@ -76,13 +77,13 @@ def to_column(
 def _numbers(texts: Sequence[str], kind: type, decimal: str | None) -> Array:
     """Both kinds are read as float64, which holds every int32."""
     not_a_number = ValueError("is not a plain number, such as 1234 or -0.5")
-    joined = "".join(texts)
+    joined = ",".join(texts)
     if "_" in joined:  # Python allows 1_000.
         raise not_a_number
     values = None
     if decimal != "," or "." not in joined:
         with suppress(ValueError):
-            values = np.fromiter(map(float, texts), np.float64, len(texts))
+            values = _floats(texts, joined)
     if values is None:
         try:
             values = np.array([_number(text, decimal) for text in texts])
@@ -96,6 +97,17 @@ def _numbers(texts: Sequence[str], kind: type, decimal: str | None) -> Array:
     if any("inf" not in texts[row].lower() for row in infinite):
         raise ValueError("is out of the range of float32")
     return numbers
+
+
+def _floats(texts: Sequence[str], joined: str) -> Array:
+    """What `float` gives. Most numbers are also JSON, which msgspec reads several times as fast."""
+    import msgspec
+
+    with suppress(msgspec.DecodeError, UnicodeError):
+        found = msgspec.json.decode(f"[{joined}]", type=list[float])
+        if len(found) == len(texts) and not _MINUS_ZERO.search(joined):
+            return np.fromiter(found, np.float64, len(texts))
+    return np.fromiter(map(float, texts), np.float64, len(texts))
 
 
 def _number(text: str, decimal: str | None) -> float:

@@ -7,7 +7,7 @@ import reprlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat, takewhile
 from typing import Any, NamedTuple
 
 from streamds.formats.errors import FormatError
@@ -22,6 +22,8 @@ NEVER_CLOSED = f"a quote is never closed; is the file cut short? Or {TURN_QUOTIN
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"?'  # To its closing quote, or to the end of the line.
+_PADDED_QUOTE = re.compile(' +"')
+_FEW_FIELDS = 600  # In a piece. They are then so long that `csv.reader` is the slower way.
 
 
 class Dialect(NamedTuple):
@@ -73,7 +75,6 @@ class Splitter:
         end = rf"(?<! ) ++(?![^{mark}\r\n])"
         padding = rf"(?<![^{mark}]) *+({_QUOTED})(?:{end})?"
         self._padding = re.compile(padding + (rf"|(?<![^{mark}]) ++|{end}" * dialect.trims))
-        self._space_then_quote = re.compile(rf"(?<![^{mark}\r\n]) ++\"")
         field = rf"(?: *+{_QUOTED})?+" * dialect.quoting + rf"[^{mark}]*+{mark}"
         self._too_wide = re.compile(f"(?:{field}){{{MAX_FIELDS}}}+")
 
@@ -119,18 +120,41 @@ class Splitter:
             run.items.extend([each.strip(" ") for each in row] for row in rows)
             run.numbers.extend(range(number, number + stop))
             return stop
-        at, reader = start, self._reader(map(lines.__getitem__, range(start, stop)))
+        at, own = start, map(lines.__getitem__, range(start, stop))
+        if quoting and 0 < self._width * len(lines) < _FEW_FIELDS:
+            return self._add_long(run, start, own, may_run_on=stop == len(lines))
+        reader = self._reader(own)
         with suppress(_csv().Error):
             for row in reader:
                 end = start + reader.line_num
-                text = lines[at] if end == at + 1 else "".join(lines[at:end])
-                if ' "' in text and self._space_then_quote.search(text):
+                if (end > at + 1 or ' "' in lines[at]) and any(map(_PADDED_QUOTE.match, row)):
                     break
                 if end > at + 1 and self._are_rows(lines[at:end]):
                     break
                 run.numbers.append(number + at)
                 run.items.append(row)
                 at = end
+        return at
+
+    def _add_long(self, run: Records, at: int, own: Iterator[str], may_run_on: bool) -> int:
+        """As `_add_plain`, but it jumps from quote to quote. The last may end in the next piece."""
+        delimiter, taken, quotes = self._dialect.delimiter, list[str](), 0
+
+        def later() -> Iterator[str]:
+            is_open = may_run_on and taken and _well_quoted("".join([*taken, '"']), delimiter)
+            if is_open and next(self._later_lines(), None) and not self._ahead[0].faults:
+                yield from takewhile(lambda _: taken, self._ahead[0].lines[:-1])
+
+        for line in chain(own, later()):
+            taken.append(line)
+            if (quotes := quotes + line.count('"')) % 2:
+                continue
+            fields = _well_quoted("".join(taken), delimiter)
+            if not fields or (len(taken) > 1 and self._are_rows(taken)):
+                break
+            run.numbers.append(run.piece.number + at)
+            run.items.append(fields)
+            at, taken = at + len(taken), []
         return at
 
     def _add_one(self, run: Records, at: int) -> int:
@@ -201,8 +225,21 @@ class Splitter:
 
     def _are_rows(self, lines: list[str]) -> bool:
         """Whether each is a row if quotes are plain text. In prose, a space follows a comma."""
-        mark, filled = self._dialect.delimiter, [line for line in lines if not line.isspace()]
-        is_prose = mark != "\t" and not self._dialect.trims
-        if is_prose and (self._width < 2 or any(f"{mark} " in line for line in filled)):
+        mark, filled = self._dialect.delimiter, list(filterfalse(str.isspace, lines))
+        if not filled or any(line.count(mark) != self._width - 1 for line in filled):
             return False
-        return bool(filled) and all(line.count(mark) == self._width - 1 for line in filled)
+        is_prose = mark != "\t" and not self._dialect.trims
+        return not (is_prose and (self._width < 2 or f"{mark} " in "".join(filled)))
+
+
+def _well_quoted(record: str, delimiter: str) -> list[str] | None:
+    """The fields, if each has no quotes or is wholly inside them. The quotes must be even."""
+    parts, at = record.split('"'), 1
+    fields = '"'.join(parts[::2]).rstrip(LINE_BREAKS).split(delimiter)  # A quote for each pair.
+    for index, field in enumerate(fields):
+        if '"' in field:
+            if field.strip('"'):
+                return None
+            fields[index] = '"'.join(parts[at : at + 2 * len(field) : 2])
+            at += 2 * len(field)
+    return fields

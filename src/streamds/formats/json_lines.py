@@ -33,7 +33,7 @@ class _NotLines(Exception):
 
 
 def json_groups(path: str, place: Place, convert: Convert) -> Groups:
-    """`convert` is given the text of each record, and the line on which it begins."""
+    """`convert` is given each record, as text or UTF-8, and the line on which it begins."""
     head: list[str] = []
 
     def texts_of(lines: list[str]) -> list[str]:
@@ -46,7 +46,7 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
 
     if place[:2] != _IN_DOCUMENT:
         # The first lines are looked at on their way, since a remote file is costly to open twice.
-        groups = line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)
+        groups = line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8, as_written=True)
         with closing(groups), suppress(_NotLines):
             first = list(islice(groups, 1))
             if len(head) == 1 and _is_document(*head):

@@ -15,6 +15,7 @@ import numpy as np
 from streamds.core.cells import MAX_DICT_DEPTH, Array
 from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
+from streamds.formats.text import text_of
 
 Record: TypeAlias = dict[str, Any]
 
@@ -23,7 +24,8 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 _ONE_OBJECT = "each record must be one whole object"
 _CHARACTERS_AT_ONCE = 2**19
-_ESCAPED_COLON = re.compile(r"\\u003[aA]")
+_HUGE_BYTES = 2**21
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _NOT_STRUCTURE = bytes(set(range(256)).difference(b'"[]{}'))
 
 
@@ -53,41 +55,42 @@ class Parser:
             object_pairs_hook=strict_object if is_strict else None,
             parse_float=_finite if is_strict else None,
         )
-        self._too_deep = ""  # A block that fails is tried again in halves, and a line may be huge.
+        self._too_deep = b""  # A block that fails is tried again in halves, and a line may be huge.
 
-    def records(self, numbers: list[int], texts: list[str]) -> list[Record]:
-        """`numbers` has the line on which each text begins."""
-        bounds = np.cumsum([0, *map(len, texts)])
-        if is_huge := bounds[-1] > _CHARACTERS_AT_ONCE:
+    def records(self, numbers: list[int], texts: list[str] | list[bytes]) -> list[Record]:
+        """`numbers` has the line on which each text begins. Bytes are quicker."""
+        lines = [t if isinstance(t, bytes) else t.encode(errors="surrogatepass") for t in texts]
+        bounds = np.cumsum([0, *map(len, lines)])
+        if is_huge := bounds[-1] > _HUGE_BYTES:
             self._check_depths(numbers, texts, reversed(range(len(texts))))
-        codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8)
+        codes = np.frombuffer(b"".join(lines), np.uint8)
         if not is_huge:
             opens = (codes | 32 == ord("{")).nonzero()[0]  # That bit makes "[" a "{".
             may_be_deep = np.diff(opens.searchsorted(bounds)) > MAX_DEPTH
             self._check_depths(numbers, texts, may_be_deep.nonzero()[0].tolist())
         with suppress(*self._refusals):
-            records = list(map(self._decode, texts))
-            if not self._is_strict or self._has_every_key(records, texts, codes, bounds):
+            records = list(map(self._decode, lines))
+            if not self._is_strict or self._has_every_key(records, lines, codes, bounds):
                 return records
-        return list(map(self._record, numbers, texts))
+        return list(map(self._record, numbers, map(text_of, texts)))
 
-    def _check_depths(self, numbers: list[int], texts: list[str], rows: Iterable[int]) -> None:
+    def _check_depths(self, numbers: list[int], texts: list[Any], rows: Iterable[int]) -> None:
         """Before parsing, since a parser recurses as deep as the text goes."""
         for row in rows:
-            if texts[row] is self._too_deep or _is_too_deep(texts[row]):
+            if texts[row] is self._too_deep or _is_too_deep(text_of(texts[row])):
                 self._too_deep = texts[row]
                 raise FormatError(f"line {numbers[row]} {TOO_DEEP}")
 
     def _has_every_key(
-        self, records: list[Record], texts: list[str], codes: Array, bounds: Array
+        self, records: list[Record], lines: list[bytes], codes: Array, bounds: Array
     ) -> bool:
         """Each key has a colon, so a key that a later one has replaced leaves one too many."""
         colons = (codes == ord(":")).nonzero()[0]
         colons = colons[codes[colons - 1] <= ord('"')]  # A key's is after a quote or white space.
         has_more = (np.diff(colons.searchsorted(bounds)) > list(map(len, records))).tolist()
-        text = "".join(compress(texts, has_more))
+        text = b"".join(compress(lines, has_more))
         kept = self._encode(list(compress(records, has_more)))
-        return _colons(text.encode()) == _colons(kept) and not _ESCAPED_COLON.search(text)
+        return _colons(text) == _colons(kept) and not _ESCAPED_COLON.search(text)
 
     def _record(self, number: int, text: str) -> Record:
         try:

@@ -10,7 +10,7 @@ from streamds.formats.blocks import CHARACTER_BYTES, Columns, Group, Groups, Pla
 from streamds.formats.errors import FormatError
 from streamds.formats.text import NAME_THE_ENCODING, START, Piece, open_pieces
 
-Convert: TypeAlias = Callable[[list[int], list[str]], Columns]  # From line numbers and texts.
+Convert: TypeAlias = Callable[[list[int], list[Any]], Columns]  # From line numbers and items.
 
 
 class Records(NamedTuple):
@@ -36,15 +36,22 @@ def line_groups(
     texts_of: Callable[[list[str]], list[str]],
     convert: Convert,
     remedy: str = NAME_THE_ENCODING,
+    *,
+    as_written: bool = False,
 ) -> Groups:
-    """`texts_of` gives the text of each line's row, or "" for a line that has no row."""
+    """`texts_of` gives the text of each line's row, or "" for a line that has no row.
+
+    `convert` is given those, or with `as_written` the bytes of the lines. See `text.text_of`.
+    """
 
     def records(piece: Piece) -> Records:
         texts = texts_of(piece.lines)
         numbers = list(range(piece.number, piece.number + len(texts)))
+        items, lengths = piece.written if as_written else texts, list(map(len, texts))
+        kept: list[Any] = [numbers, items, lengths]
         if not all(texts):
-            numbers, texts = list(compress(numbers, texts)), list(filter(None, texts))
-        return Records(piece, numbers, texts, list(map(len, texts)), piece.faults)
+            kept = [list(compress(each, texts)) for each in kept]
+        return Records(piece, kept[0], kept[1], kept[2], piece.faults)
 
     offset, number, first = blocks.checked_place(place, START)
     with open_pieces(path, encoding, remedy, offset, number) as pieces:
@@ -52,9 +59,7 @@ def line_groups(
         yield from blocks.starting_at(place, first, groups)
 
 
-def record_groups(
-    runs: Iterable[Records], first: int, convert: Callable[[list[int], list[Any]], Columns]
-) -> Iterator[Group]:
+def record_groups(runs: Iterable[Records], first: int, convert: Convert) -> Iterator[Group]:
     """Groups of rows numbered from `first`. A bad record is an error once it is converted."""
 
     def group(offset: int, numbers: list[int], items: list[Any], faults: dict[int, str]) -> Group:

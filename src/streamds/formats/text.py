@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeAlias
@@ -38,24 +39,23 @@ class Piece(NamedTuple):
 
     Attributes:
         offset: None unless the file is UTF-8.
-        written: The lines with any byte-order marks, which count in offsets.
+        written: The lines in UTF-8, with any byte-order marks.
         faults: What is wrong with each line that is not text, by its number.
     """
 
     number: int
     offset: int | None
     lines: list[str]
-    written: list[str]
+    written: list[bytes]
     faults: dict[int, str]
 
     def offset_of(self, index: int) -> int:
-        return 0 if self.offset is None else self.offset + _size("".join(self.written[:index]))
+        return 0 if self.offset is None else self.offset + sum(map(len, self.written[:index]))
 
     def offsets(self) -> Iterator[int]:
         if self.offset is None:
             return itertools.repeat(0)
-        encoded = "".join(self.written).encode(errors="replace").splitlines(keepends=True)
-        return itertools.accumulate(map(len, encoded), initial=self.offset)
+        return itertools.accumulate(map(len, self.written), initial=self.offset)
 
     def part(self, start: int, stop: int | None = None) -> "Piece":
         offset = None if self.offset is None else self.offset_of(start)
@@ -111,20 +111,9 @@ def from_line(pieces: Iterator[Piece], number: int) -> Iterator[Piece]:
             yield piece.part(number - piece.number)
 
 
-class _Bytes(io.RawIOBase):
-    """Ends quietly at damage, since `TextIOWrapper` drops the text in hand if a read fails."""
-
-    def __init__(self, head: bytearray, file: Unpacked) -> None:
-        self._held, self._file = head, file
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        with suppress(FormatError):
-            self._held = self._held or self._file.read()
-        data, self._held = bytes(self._held), bytearray()
-        return data
+def text_of(line: str | bytes) -> str:
+    """For bytes, which are among a piece's `written` and have no fault, the same of its `lines`."""
+    return line if isinstance(line, str) else line.decode().lstrip(_BOM)
 
 
 def _pieces(
@@ -138,56 +127,76 @@ def _pieces(
             number = wanted
             file.skip(max(offset - len(head), 0))
             del head[:offset]
-        errors = "surrogateescape" if is_utf8 else "streamds.escape"
-        stream = io.TextIOWrapper(_Bytes(head, file), encoding, errors, newline="")  # type: ignore[type-var]
-        for lines in _lines(stream, file):
+        chunks = _chunks(head, file)
+        if not is_utf8:
+            texts = codecs.iterdecode(chunks, encoding, "streamds.escape")
+            chunks = (text.encode(errors="surrogatepass") for text in texts)
+        errors = "surrogateescape" if is_utf8 else "surrogatepass"
+        for lines, written, is_valid in _decoded(_lines(chunks, errors, file), errors):
             text = "".join(lines)
-            piece = Piece(number, offset if is_utf8 else None, lines, lines, {})
-            try:
-                size = len(text if text.isascii() else text.encode())
-                is_sound = given is not None or "\0" not in text
-            except UnicodeEncodeError:
-                size, is_sound = _size(text), False
-            if not is_sound:
+            piece = Piece(number, offset if is_utf8 else None, lines, written, {})
+            if not is_valid or (given is None and "\0" in text):
                 piece.faults.update(_faults(piece, encoding, given is None, remedy))
             if _BOM in text:  # Files that were joined end to end have a mark where each one began.
                 piece = piece._replace(lines=[line.lstrip(_BOM) for line in lines])
             yield piece
-            number, offset = number + len(lines), offset + size
+            number, offset = number + len(lines), offset + sum(map(len, written))
     except FormatError as error:
         error.args = (f"line {number}: {error}",)
         raise
 
 
-def _lines(stream: io.TextIOBase, file: Unpacked) -> Iterator[list[str]]:
-    """A few whole lines at a time. Only the last of them can be longer than a piece."""
-    while text := stream.read(_PIECE_CHARACTERS):
-        lines = text.splitlines(keepends=True)  # Quick, but it also splits at such as U+2028.
-        if len(lines) != text.count("\n", 0, -1) + 1:
-            lines = io.StringIO(text, newline="").readlines()
-        last = lines.pop()
-        rest = "" if last[-1] == "\n" else stream.readline(MAX_LINE_CHARACTERS + 2)
-        if last[-1] == "\r" and rest not in ("", "\n"):
-            lines.append(last)
-            last = ""
-        last += rest
-        if last[-1] in LINE_BREAKS and len(last) <= MAX_LINE_CHARACTERS:
-            yield [*lines, last]
-            continue
-        if lines:
-            yield lines
-        if len(last.rstrip(LINE_BREAKS)) > MAX_LINE_CHARACTERS:
+def _chunks(head: bytearray, file: Unpacked) -> Iterator[bytes]:
+    """Ends quietly at damage, which waits until the lines before it have been given."""
+    with suppress(FormatError):
+        while head := head or file.read():
+            yield bytes(head)
+            head.clear()
+
+
+def _lines(chunks: Iterator[bytes], errors: str, file: Unpacked) -> Iterator[list[bytes]]:
+    """Lists of whole lines. An empty list ends a piece, as it must before an error."""
+    decode = codecs.getincrementaldecoder("utf-8")(errors).decode
+    held, length, cr = list[bytes](), 0, b""  # Of the line that has begun.
+    for chunk in itertools.chain(filter(None, chunks), [b""]):
+        data, cr = cr + chunk, b"\r" * chunk.endswith(b"\r")  # The next chunk may have its LF.
+        data = data.removesuffix(cr)
+        # The second is several times as fast on long lines.
+        lines = data.splitlines(keepends=True) if b"\r" in data else io.BytesIO(data).readlines()
+        rest = lines.pop() if data[-1:] not in b"\r\n" else b""
+        length += len(decode(lines[0].rstrip(b"\r\n"), True) if lines else decode(rest, not chunk))
+        if length > MAX_LINE_CHARACTERS:
+            yield []
             raise FormatError(f"the line has more than {MAX_LINE_CHARACTERS} characters")
-        if last[-1] not in LINE_BREAKS:
-            file.raise_damage()
-        if (last := last.removesuffix("\x1a")).lstrip(_BOM):  # DOS tools end a file with Ctrl-Z.
-            yield [last]
+        if lines:
+            lines[0], held, length = b"".join([*held, lines[0]]), [], len(decode(rest))
+            yield lines
+        held.append(rest)
+    yield []
     file.raise_damage()
+    last = b"".join(held).removesuffix(b"\x1a")  # DOS tools end a file with Ctrl-Z.
+    if last.replace(_BOM.encode(), b""):
+        yield from ([last], [])
 
 
-def _size(text: str) -> int:
-    """In UTF-8. A byte that did not decode counts as one again."""
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+def _decoded(
+    runs: Iterator[list[bytes]], errors: str
+) -> Iterator[tuple[list[str], list[bytes], bool]]:
+    """Each piece's lines, of which only the last can be very long, and if they surely decode."""
+    lines, written, doubtful = list[str](), list[bytes](), 0
+    for run in runs:
+        try:
+            lines += list(map(bytes.decode, run))
+        except UnicodeError:
+            lines += [each.decode(errors=errors) for each in run]
+            doubtful = len(lines)
+        written += run
+        while lines:
+            stop = bisect_left(list(itertools.accumulate(map(len, lines))), _PIECE_CHARACTERS) + 1
+            if run and stop > len(lines):
+                break
+            yield lines[:stop], written[:stop], doubtful <= 0
+            lines, written, doubtful = lines[stop:], written[stop:], doubtful - stop
 
 
 def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterator[tuple[int, str]]:
@@ -197,7 +206,7 @@ def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterato
         elif found := _UNDECODED.search(line):
             problem = f"the text is not valid {encoding}; {remedy}"
             if encoding == "utf-8":
-                problem += f" (at byte offset {offset + _size(line[: found.start()])})"
+                problem += f" (at byte offset {offset + len(line[: found.start()].encode())})"
         else:
             continue
         yield number, f"line {number}: {problem}"

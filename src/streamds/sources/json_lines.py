@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from streamds import storage
@@ -20,7 +20,7 @@ from streamds.formats.json_cells import JsonType, by_key, set_fills
 from streamds.formats.json_lines import SAVE_AS_UTF8, json_groups
 from streamds.formats.json_objects import Parser, Record
 from streamds.formats.nulls import checked_fills
-from streamds.formats.text import open_lines
+from streamds.formats.text import open_lines, text_of
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -137,7 +137,7 @@ class JsonLines(FileSource):
     def read_groups(self, path: str, place: Place = ()) -> Groups:
         types, parser = self._types, Parser(is_strict=not self.as_is)
 
-        def convert(numbers: list[int], texts: list[str]) -> Columns:
+        def convert(numbers: list[int], texts: list[Any]) -> Columns:
             records = parser.records(numbers, texts)
             if self.columns_list is None:
                 self._warn_of_others(path, set().union(*records).difference(types))
@@ -270,11 +270,11 @@ class JsonLines(FileSource):
 
 
 def _under(key: str, records: list[Record]) -> list[Any]:
-    return [record.get(key) for record in records]
+    return list(map(dict.get, records, repeat(key)))
 
 
-def _unparsed(numbers: list[int], texts: list[str]) -> Columns:
-    return {"number": numbers, "text": texts}
+def _unparsed(numbers: list[int], texts: list[Any]) -> Columns:
+    return {"number": numbers, "text": list(map(text_of, texts))}
 
 
 def _local_lines(paths: list[str], most: int | None, room: int) -> Generator[str, None, None]:
