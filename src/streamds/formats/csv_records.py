@@ -225,11 +225,13 @@ class Splitter:
 
     def _are_rows(self, lines: list[str]) -> bool:
         """Whether each is a row if quotes are plain text. In prose, a space follows a comma."""
-        mark, filled = self._dialect.delimiter, list(filterfalse(str.isspace, lines))
-        if not filled or any(line.count(mark) != self._width - 1 for line in filled):
-            return False
+        mark, gaps = self._dialect.delimiter, self._width - 1
+        for line in lines:
+            if line.count(mark) != gaps and not line.isspace():
+                return False
+        text = "".join(filterfalse(str.isspace, lines))
         is_prose = mark != "\t" and not self._dialect.trims
-        return not (is_prose and (self._width < 2 or f"{mark} " in "".join(filled)))
+        return bool(text) and not (is_prose and (gaps < 1 or f"{mark} " in text))
 
 
 def _well_quoted(record: str, delimiter: str) -> list[str] | None:

@@ -3,8 +3,10 @@
 import functools
 import itertools
 import operator
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -120,9 +122,16 @@ class JsonType:
     def _vectors(self, lists: list[list[Any]]) -> list[Cell] | None:
         """As `_at_once`, for lists."""
         items = _flat(lists)
+        ends = list(itertools.pairwise(itertools.accumulate(map(len, lists), initial=0)))
+        if self.kind is int:  # Such as tokens. This takes less than half the time of `_numbers`.
+            import msgspec
+
+            with suppress(msgspec.ValidationError, struct.error):
+                packed = struct.Struct(f"{len(items)}q").pack(*msgspec.convert(items, list[int]))
+                integers = np.frombuffer(packed, np.int64)
+                return [integers[a:b].copy() for a, b in ends]
         if not (kinds := set(map(type, items))) <= {self.kind}:
             return None
-        ends = list(itertools.pairwise(itertools.accumulate(map(len, lists), initial=0)))
         if self.kind is str:
             return [texts_cell(each, (len(each),)) for each in lists]
         if self.kind is dict and self._are_like_members(items):

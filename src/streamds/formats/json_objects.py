@@ -57,9 +57,10 @@ class Parser:
         )
         self._too_deep = b""  # A block that fails is tried again in halves, and a line may be huge.
 
-    def records(self, numbers: list[int], texts: list[str] | list[bytes]) -> list[Record]:
-        """`numbers` has the line on which each text begins. Bytes are quicker."""
-        lines = [t if isinstance(t, bytes) else t.encode(errors="surrogatepass") for t in texts]
+    def records(self, numbers: list[int], texts: list[Any]) -> list[Record]:
+        """`numbers` has the line on which each text begins. All are str, or all bytes."""
+        is_text = bool(texts) and isinstance(texts[0], str)
+        lines = [text.encode(errors="surrogatepass") for text in texts] if is_text else texts
         bounds = np.cumsum([0, *map(len, lines)])
         if is_huge := bounds[-1] > _HUGE_BYTES:
             self._check_depths(numbers, texts, reversed(range(len(texts))))

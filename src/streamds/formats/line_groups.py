@@ -47,11 +47,10 @@ def line_groups(
     def records(piece: Piece) -> Records:
         texts = texts_of(piece.lines)
         numbers = list(range(piece.number, piece.number + len(texts)))
-        items, lengths = piece.written if as_written else texts, list(map(len, texts))
-        kept: list[Any] = [numbers, items, lengths]
+        items, lengths = list[Any](piece.written if as_written else texts), list(map(len, texts))
         if not all(texts):
-            kept = [list(compress(each, texts)) for each in kept]
-        return Records(piece, kept[0], kept[1], kept[2], piece.faults)
+            numbers, items, lengths = (list(compress(e, texts)) for e in (numbers, items, lengths))
+        return Records(piece, numbers, items, lengths, piece.faults)
 
     offset, number, first = blocks.checked_place(place, START)
     with open_pieces(path, encoding, remedy, offset, number) as pieces:
