@@ -94,6 +94,21 @@ def test_records_depend_neither_on_where_pieces_end_nor_on_where_reading_starts(
         assert split(rest, dialect, 3) == records[index:]
 
 
+@settings(max_examples=300)
+@given(st.text('a ,"""\r\n', max_size=30), st.sampled_from([1, 3, 99]))
+def test_long_fields_are_split_like_short_ones(content, size):
+    as_long = split(content, Dialect(","), size)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_records, "_FEW_FIELDS", 0)
+        assert split(content, Dialect(","), size) == as_long
+
+
+@pytest.mark.parametrize("text", ["-0", "-0.0", "-0e1", "1e-400", "007", "+.5", "9" * 30])
+def test_a_number_is_what_python_reads_whether_or_not_it_is_json(dataset, text):
+    found = plain(dataset(f"x,y\n1.5,a\n{text},b\n", column_defaults=[0.0]))[1]["x"]
+    assert repr(found) == repr(np.float32(float(text)).item())
+
+
 @pytest.mark.filterwarnings("ignore:'file'")
 @given(st.text('1a# ,;"\r\n', max_size=30))
 def test_any_text_gives_whole_rows_or_a_clean_error(content):

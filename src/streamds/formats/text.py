@@ -112,7 +112,7 @@ def from_line(pieces: Iterator[Piece], number: int) -> Iterator[Piece]:
 
 
 def text_of(line: str | bytes) -> str:
-    """For bytes, which are among a piece's `written` and have no fault, the same of its `lines`."""
+    """A line that has no fault, as it is in a piece's `lines`, even if taken from `written`."""
     return line if isinstance(line, str) else line.decode().lstrip(_BOM)
 
 
