@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import dropwhile, islice
+from typing import Any
 
 from streamds.formats import blocks
 from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, Place

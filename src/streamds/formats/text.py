@@ -183,20 +183,20 @@ def _decoded(
     runs: Iterator[list[bytes]], errors: str
 ) -> Iterator[tuple[list[str], list[bytes], bool]]:
     """Each piece's lines, of which only the last can be very long, and if they surely decode."""
-    lines, written, doubtful = list[str](), list[bytes](), 0
+    lines, written, starts, doubtful = list[str](), list[bytes](), [0], 0
     for run in runs:
         try:
-            lines += list(map(bytes.decode, run))
+            texts = list(map(bytes.decode, run))
         except UnicodeError:
-            lines += [each.decode(errors=errors) for each in run]
-            doubtful = len(lines)
+            texts, doubtful = [each.decode(errors=errors) for each in run], len(lines) + len(run)
+        lines += texts
         written += run
-        while lines:
-            stop = bisect_left(list(itertools.accumulate(map(len, lines))), _PIECE_CHARACTERS) + 1
-            if run and stop > len(lines):
-                break
+        starts += itertools.accumulate(map(len, texts), initial=starts.pop())
+        while lines and (not run or starts[-1] - starts[0] >= _PIECE_CHARACTERS):
+            stop = min(bisect_left(starts, starts[0] + _PIECE_CHARACTERS), len(lines))
             yield lines[:stop], written[:stop], doubtful <= 0
-            lines, written, doubtful = lines[stop:], written[stop:], doubtful - stop
+            del lines[:stop], written[:stop], starts[:stop]
+            doubtful -= stop
 
 
 def _faults(piece: Piece, encoding: str, is_guess: bool, remedy: str) -> Iterator[tuple[int, str]]:
