@@ -90,7 +90,7 @@ class Table:
         def from_lines(spans: list[list[str]]) -> Columns:
             lines = list(itertools.chain.from_iterable(spans))
             starts = list(itertools.accumulate(map(len, spans[:-1]), initial=self._header_line + 1))
-            table.move_to(iter([Piece(starts[0], None, lines, lines, {})]))
+            table.move_to(iter([Piece(starts[0], None, lines, [], {})]))
             (run,) = table.records()
             if run.faults or run.numbers != starts:
                 raise FormatError("a bad record follows one of these")

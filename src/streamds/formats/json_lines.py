@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import dropwhile, islice
+from typing import Any
 
 from streamds.formats import blocks
 from streamds.formats.blocks import CHARACTER_BYTES, Columns, Groups, Place
@@ -32,7 +33,7 @@ class _NotLines(Exception):
 
 
 def json_groups(path: str, place: Place, convert: Convert) -> Groups:
-    """`convert` is given the text of each record, and the line on which it begins."""
+    """`convert` is given each record, as text or UTF-8, and the line on which it begins."""
     head: list[str] = []
 
     def texts_of(lines: list[str]) -> list[str]:
@@ -45,7 +46,7 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
 
     if place[:2] != _IN_DOCUMENT:
         # The first lines are looked at on their way, since a remote file is costly to open twice.
-        groups = line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8)
+        groups = line_groups(path, place, None, texts_of, convert, SAVE_AS_UTF8, as_written=True)
         with closing(groups), suppress(_NotLines):
             first = list(islice(groups, 1))
             if len(head) == 1 and _is_document(*head):
@@ -57,7 +58,7 @@ def json_groups(path: str, place: Place, convert: Convert) -> Groups:
     yield from _document_groups(path, place, convert)
 
 
-def unparsed(numbers: list[int], texts: list[str]) -> Columns:
+def unparsed(numbers: list[int], texts: list[Any]) -> Columns:
     return {"number": numbers, "text": texts}
 
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from streamds.formats.line_groups import Convert
 from streamds.formats.line_spans import first_lines, line_index
 from streamds.formats.nulls import checked_fills
 from streamds.formats.row_index import FromSpans, RowIndex
-from streamds.formats.text import open_lines
+from streamds.formats.text import open_lines, text_of
 from streamds.graph.node import Names
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -159,7 +159,7 @@ class JsonLines(FileSource):
     def _converter(self, path: str) -> Convert:
         types, parser = self._types, Parser(is_strict=not self.as_is)
 
-        def convert(numbers: list[int], texts: list[str]) -> Columns:
+        def convert(numbers: list[int], texts: list[Any]) -> Columns:
             records = parser.records(numbers, texts)
             if self.columns_list is None:
                 self._warn_of_others(path, set().union(*records).difference(types))
@@ -246,10 +246,11 @@ class JsonLines(FileSource):
         """Each record, or what is wrong with it, and its length."""
         parser, length = Parser(is_strict=not self.as_is), 0
 
-        def convert(numbers: list[int], texts: list[str]) -> Columns:
+        def convert(numbers: list[int], texts: list[Any]) -> Columns:
             nonlocal length
-            length = len(texts[0])
-            return {"length": list(map(len, texts)), "record": parser.records(numbers, texts)}
+            lengths = [len(text_of(text)) for text in texts]
+            length = lengths[0]
+            return {"length": lengths, "record": parser.records(numbers, texts)}
 
         for path in self.selection.files:
             with blaming(path), closing(json_groups(path, (), convert)) as groups:
@@ -293,7 +294,7 @@ class JsonLines(FileSource):
 
 
 def _under(key: str, records: list[Record]) -> list[Any]:
-    return [record.get(key) for record in records]
+    return list(map(dict.get, records, repeat(key)))
 
 
 def _local_lines(paths: list[str], most: int | None, room: int) -> Generator[str, None, None]:
