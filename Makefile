@@ -90,7 +90,7 @@ $(VENV)/.installed-%: $(VENV)/.installed
 $(ALL_VENV)/.installed-all: pyproject.toml Makefile
 	$(PYTHON) -m venv $(ALL_VENV)
 	$(ALL_VENV)/bin/python -m pip install -q $(TORCH)
-	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,hf,jax,notebooks,ray,s3]" build jedi mypy
+	$(ALL_VENV)/bin/python -m pip install -q -e ".[test,gcs,hf,jax,notebooks,ray,s3,text]" build jedi mypy
 	version=$$($(ALL_VENV)/bin/python -c "import botocore; print(botocore.__version__)") && \
 		$(ALL_VENV)/bin/python -m pip install -q "moto[server]" boto3==$$version botocore==$$version
 	$(ALL_VENV)/bin/python -m pip install -q transformers datasets accelerate lightning

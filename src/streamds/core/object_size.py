@@ -17,12 +17,13 @@ _OBJECT_BYTES = 64
 _POINTER_BYTES = 8
 _MOST_SAMPLED = 16
 _MOST_VISITED = 256
+_QUICK_DEPTH = 2
 
 
 def size_of(value: Any) -> int:
     """A few items stand for all those of a long container, so that asking stays cheap."""
-    if type(value) in _TEXT or type(value) in _SCALARS:
-        return _flat_size(value)
+    if (size := _small_size(value, _QUICK_DEPTH)) >= 0:
+        return size
     total, waiting = 0.0, deque([(value, 1.0)])
     seen: set[int] = set()
     while waiting and len(seen) < _MOST_VISITED:
@@ -41,6 +42,24 @@ def size_of(value: Any) -> int:
             sample = parts[:: len(parts) // _MOST_SAMPLED + 1]
             waiting += zip(sample, itertools.repeat(weight * len(parts) / len(sample)))
     return int(total)
+
+
+def _small_size(value: Any, depth: int) -> int:
+    """That of a value as JSON gives, if it is short and shallow, which is quicker. Else -1."""
+    if (kind := type(value)) is str:
+        return _OBJECT_BYTES + len(value)
+    if kind in _SCALARS:
+        return _SCALAR_BYTES
+    if not (depth and kind in (list, dict) and len(value) <= _MOST_SAMPLED):
+        return -1
+    is_list = kind is list
+    total = _POINTER_BYTES * len(value) if is_list else _OBJECT_BYTES + _SCALAR_BYTES * len(value)
+    for item in [*(value if is_list else value.values())]:  # Its owner may be changing it.
+        size = _OBJECT_BYTES + len(item) if type(item) is str else _small_size(item, depth - 1)
+        if size < 0:
+            return -1
+        total += size
+    return total
 
 
 def _flat_size(value: Any) -> int:

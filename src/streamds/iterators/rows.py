@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamds.core.cells import NUMERIC_KINDS, Boxed, Cell, copy_cell, map_leaves
+from streamds.core.cells import NUMERIC_KINDS, AsIs, Boxed, Cell, copy_cell, map_leaves
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column, cells_of, may_hold_boxes
 from streamds.core.conversion import settled
@@ -34,6 +34,8 @@ class RowFormat:
 
     def _values(self, column: Column) -> Iterable[Any]:
         cells = map(copy_cell, cells_of(column)) if self.do_copy else cells_of(column)
+        if isinstance(column, list) and set(map(type, column)) == {AsIs}:
+            return [cell.value for cell in column]
         if may_hold_boxes(column):
             return map(functools.partial(map_leaves, self._value), cells)
         if self.output_numpy:
