@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import itertools
 import json
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -20,6 +21,7 @@ from streamds.sources.shared import file_stream
 from tests.model import examples
 from tests.support import eventually, pipeline_threads
 
+STORED = Path(__file__).parents[1] / "stored"
 DOCUMENTS = 120  # In each of three corpora.
 
 
@@ -266,3 +268,19 @@ def test_fewer_files_than_ranks_give_each_row_once(tmp_path_factory, sizes, rank
     rows = [[int(n) for (n,) in part] for part in parts]
     assert sorted(itertools.chain(*rows)) == list(range(100, 100 + sum(sizes)))
     assert sizes_told == list(map(len, rows)) and max(sizes_told) - min(sizes_told) <= 1
+
+
+def stored_pipeline(ranks, rank):
+    shard = {"num_shards": ranks, "shard_id": rank}
+    parts = [ds.NumpySlicesDataset({"n": np.arange(12) + start}, **shard) for start in (1, 13)]
+    tokens = ds.mix(parts, [2, 1], stop="drain").map(tokens_of, "n", "ids")
+    return tokens.pack(16, "ids").batch(1).create_tuple_iterator(["ids"], output_numpy=True)
+
+
+def test_stored_states_of_ranks_that_had_taken_over_still_give_their_rows():
+    stored = json.loads((STORED / "taken_over_states_format_2.json").read_text())
+    for rank, rest in enumerate(stored["rest"]):
+        (iterator := stored_pipeline(3, rank)).load_state_dict(stored["states"])
+        assert take(iterator) == rest
+    (iterator := stored_pipeline(1, 0)).load_state_dict(stored["states"])
+    assert tokens_in(take(iterator)) == tokens_in(*stored["rest"]) != []

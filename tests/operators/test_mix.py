@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamds as ds
+from streamds.runtime import chunk_sizer
 from tests.model import examples
-from tests.support import numbers, stream, values
+from tests.support import eventually, numbers, stream, values
 
 STEP = 100_000
 
@@ -159,3 +160,20 @@ def test_the_files_of_a_part_that_repeats_go_round_the_ranks(tmp_path):
         (tmp_path / f"{number}.jsonl").write_text(f'{{"x": {number}}}\n')
     files = ds.JsonLinesDataset(tmp_path, num_shards=2, shard_id=0)
     assert sorted(values(ds.mix([files], stop="never").take(3))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("taken", range(1, 9))
+def test_new_weights_begin_after_the_rows_that_a_filter_has_passed_over(taken, monkeypatch):
+    def rows(weights):
+        mixed = ds.mix(parts(40, 40), weights, stop="drain")
+        return iter(mixed.filter(lambda x: x % 4 == 0 or x >= STEP))
+
+    monkeypatch.setattr(chunk_sizer, "MAX_ROWS", 2)
+    iterator = rows([9, 1])
+    seen = [int(x) for (x,) in itertools.islice(iterator, taken)]
+    eventually(lambda: iterator._run.root.gauge.occupancy().rows or iterator._rows)
+    (resumed := rows([1, 9])).load_state_dict(iterator.state_dict())
+    assert sorted(seen + [int(x) for (x,) in resumed]) == [
+        *range(0, 40, 4),
+        *range(STEP, STEP + 40),
+    ]

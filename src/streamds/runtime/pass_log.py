@@ -190,8 +190,12 @@ class PassLog:
             kept.below = {key: log.saved(None) for key, log in self.below.copy().items()}
             return kept
         needs = self._needs(starts, kept.reached)
+        # A restart point may pass over rows that gave nothing, such as those that a filter drops.
+        used = None if used is None else max(used, starts.start)
         if self.settled is not None:
-            kept.settled = max(self.settled, kept.reached if used is None else used)
+            kept.settled = max(
+                self.settled, max(kept.reached, starts.start) if used is None else used
+            )
             if kept.ended and kept.settled >= kept.reached:  # Its end has had its effect too.
                 kept.settled = _EVERY_ROW
         used_below = {} if used is None else self._used_below(used)
