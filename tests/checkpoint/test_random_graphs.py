@@ -1,5 +1,6 @@
 """Saving anywhere in any graph, against the model and the run that was never interrupted."""
 
+import functools
 import json
 
 import pytest
@@ -63,3 +64,13 @@ def test_two_restores_give_the_uninterrupted_output(graph, engine, data):
     cuts = sorted(data.draw(st.integers(0, len(expected))) for _ in range(2))
     with engine.applied():
         assert interrupted(graph, engine.workers, [*cuts, len(expected)]) == expected
+
+
+def test_a_subpipeline_whose_bad_rows_were_trimmed_from_its_log_resumes():
+    graph = model.OPERATORS["random_flat_map"](model.source("generator", []), 1, True)
+    empty = functools.partial(model.source, "generator", [])
+    graph = model.joined(model.joined(empty(), empty(), 1), model.joined(graph, empty(), 1), 1)
+    expected = uninterrupted(graph)
+    with model.Engine(1, 1, 1, 1, False).applied():
+        for _ in range(20):  # It depends on how far prefetching has come.
+            assert interrupted(graph, 1, [1, len(expected)]) == expected

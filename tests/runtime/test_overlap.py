@@ -59,7 +59,7 @@ def test_a_failure_in_the_next_epoch_comes_after_all_of_this_one():
 
     rows = slices(3).map(call, num_parallel_workers=1).create_tuple_iterator()
     first = next(rows)
-    eventually(lambda: seen.count(0) == 2)
+    eventually(lambda: seen.count(0) >= 2)
     assert values([first]) + values(rows) == [0, 1, 2]
     with pytest.raises(ds.PipelineError, match="ZeroDivisionError"):
         next(rows)

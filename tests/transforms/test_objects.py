@@ -44,7 +44,7 @@ def test_bytes_are_decoded_even_if_they_end_in_nul(route, kind, step):
     assert np.array_equal(images, np.zeros((3, 3, 4, 3)))
 
 
-@pytest.mark.parametrize("value", ["a.png", Path("a.png"), {"bytes": b""}, Image.new("L", (1, 1))])
+@pytest.mark.parametrize("value", ["a.png", Path("a.png"), {"data": b""}, Image.new("L", (1, 1))])
 def test_decode_names_what_it_got_in_place_of_bytes(value):
     with pytest.raises(ds.PipelineError, match=f"row 0.*bytes, got a {type(value).__name__}"):
         through(vision.Decode(), [value], "as_is")

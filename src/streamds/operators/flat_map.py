@@ -17,7 +17,7 @@ from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import OnDemand, RunState, WorkerSpec
 from streamds.graph.request import Request
 from streamds.graph.row_maps import Subpipelines
-from streamds.runtime.pass_log import FEWEST_ROWS_JUMPED
+from streamds.runtime.pass_log import FEWEST_ROWS_JUMPED, PassLog
 from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.stage import Stage
 from streamds.runtime.subpipelines import EndToEnd, start_subpipeline
@@ -74,9 +74,7 @@ class FlatMap(Node):
                     return
                 current.log.marks = [max(position + 1, ended_before)]
                 # There may be millions, and a short one is quickly read again.
-                if log.reached < FEWEST_ROWS_JUMPED and not any(
-                    each.bad_rows for each in log.walk()
-                ):
+                if log.reached < FEWEST_ROWS_JUMPED and not _may_have_had_bad_rows(graph, log):
                     current.log.below.pop(key, None)
 
     async def _subpipeline(self, current: Pass, position: int, cells: tuple[Cell, ...]) -> Stage:
@@ -103,6 +101,12 @@ class FlatMap(Node):
                 f"this row's dataset has the columns {list(graph.columns)}, "
                 f"but the first had {list(self.names)}"
             )
+
+
+def _may_have_had_bad_rows(graph: Stage, log: PassLog) -> bool:
+    """Those before a restart point may have been trimmed from the log."""
+    is_tolerant = any(stage.error_policy for stage in graph.walk(subpipelines=True))
+    return any(each.bad_rows or (is_tolerant and each.points) for each in log.walk())
 
 
 def _request_for(stage: Stage, request: Request, position: int) -> Request:
