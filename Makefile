@@ -15,7 +15,7 @@ PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-integration test-mindspore test-oracle test-lowest lint
-.PHONY: test-torchvision docs api dist bench bench-profiler soak
+.PHONY: test-torchvision docs api dist bench bench-pretrain bench-profiler soak
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
@@ -64,6 +64,10 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/everyday.py
 	$(BIN)/python benchmarks/dropin.py $(PHOTOS)
 	$(BIN)/python benchmarks/files.py
+
+bench-pretrain: $(ALL_VENV)/.installed-all
+	$(ALL_VENV)/bin/python benchmarks/pretrain.py
+	$(ALL_VENV)/bin/python benchmarks/pretrain.py --resume
 
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py
