@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds.operators.shared import windows
-from tests.model import examples
-from tests.support import rows_then_error
+from tests.model import SKIP, examples
+from tests.support import numbers, rows_then_error
 
 
 def documents(lengths, **options):
@@ -155,3 +155,16 @@ def test_a_row_that_fits_no_batch_is_named(cell, problem):
     data = ds.GeneratorDataset([([1],), (cell,)], "ids", shuffle=False)
     with pytest.raises(ds.PipelineError, match=f"on row 1.*{problem}"):
         list(data.batch_by_tokens(4, "ids"))
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_a_window_is_read_again_through_subpipelines_that_skip_bad_rows():
+    def inner(x):
+        rows = ds.NumpySlicesDataset(np.arange(4) + x, "x", shuffle=False)
+        return rows.map(lambda x: x + 0 // int(x % 3), error_samples_mode=SKIP).repeat(2)
+
+    def build():
+        rows = numbers(6).flat_map(inner).map(lambda x: np.full(x % 3, x))
+        return rows.batch_by_tokens(4, "x", buffer_size=13)
+
+    ds.testing.check_resume(build)

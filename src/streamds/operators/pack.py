@@ -57,7 +57,7 @@ class Pack(Node):
             raise ValueError('drop_remainder needs mode="split", since any whole row may be padded')
 
     def row_map(self) -> ByContent:
-        return ByContent(by_order=True)
+        return ByContent(by_order=True) if self.mode == "split" else windows.Windows()
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns(self.input_columns, inputs[0])
@@ -69,7 +69,7 @@ class Pack(Node):
             return current.once_named(current.read(), lambda p: self._split(current, p, documents))
         tokens = self.length * windows.OUTPUTS_IN_A_WINDOW
         return current.once_named(
-            windows.read_from_window(current),
+            current.read(),
             lambda p: windows.arranged(current, p, documents.measured, self._whole, tokens),
         )
 

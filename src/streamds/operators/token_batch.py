@@ -11,7 +11,6 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import first_cell
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
-from streamds.graph.row_maps import ByContent
 from streamds.operators.shared import windows
 from streamds.operators.shared.padding import Padding, Side, collate, lengths_of
 from streamds.operators.shared.windows import LENGTH
@@ -45,8 +44,8 @@ class TokenBatch(Node):
         self.buffer_size = checks.optional_integer("buffer_size", buffer_size, 1)
         self._padding = padding
 
-    def row_map(self) -> ByContent:
-        return ByContent(by_order=True)
+    def row_map(self) -> windows.Windows:
+        return windows.Windows()
 
     def columns(self, inputs: list[Names]) -> Names:
         require_columns([self.column], inputs[0])
@@ -68,7 +67,7 @@ class TokenBatch(Node):
 
         limits = self.max_tokens * windows.OUTPUTS_IN_A_WINDOW, self.buffer_size
         return current.once_named(
-            windows.read_from_window(current),
+            current.read(),
             lambda pieces: windows.arranged(current, pieces, measure, arrange, *limits),
         )
 

@@ -1,6 +1,6 @@
 """Ops that rearrange a window of rows by their lengths, as pack and batch_by_tokens do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.graph.node import Chunks
-from streamds.graph.restart_points import RestartPoint
-from streamds.graph.selection import Selection
+from streamds.graph.restart_points import PassKey, RestartPoint
+from streamds.graph.row_maps import ByContent, Point
 from streamds.runtime import chunk_sizer
 from streamds.runtime.passes import Pass
 
@@ -22,10 +22,14 @@ Measure: TypeAlias = Callable[[Chunk], tuple[Chunk, Exception | None]]
 """The rows with a `LENGTH` column, up to any that is at fault, and that row's failure."""
 
 
-def read_from_window(current: Pass) -> Chunks:
-    """The input, from the first row of the window that the restart point is in."""
-    start = current.start
-    return current.read(rows=Selection(0 if start is None else start.held[0]))
+class Windows(ByContent):
+    """A restart point is at its window's first input. It has that window's first output and end."""
+
+    def __init__(self) -> None:
+        super().__init__(by_order=True)
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return [((0, 0), after.own[1])] if after else ()
 
 
 async def arranged(
@@ -37,16 +41,16 @@ async def arranged(
     most_rows: int | None = None,
 ) -> Chunks:
     """What `arrange` makes of each window, which ends at so many tokens or rows."""
-    position = 0 if current.start is None else current.start.own
+    position = 0 if current.start is None else current.start.own[0]
     async for window in current.closing(_windows(current, pieces, measure, tokens, most_rows)):
         if (made := await current.compute(window.nbytes, arrange, window)) is None:
             continue
-        inputs, held, first = [window.end], [window.start], position
+        inputs, own = [window.start], [position, window.end]
         del window
         for start in range(0, len(made), step := _rows_in_a_chunk(current, made)):
             rows = made[start : start + step].numbered_from(position)
             for output in range(position, rows.end):
-                current.note(RestartPoint(output, inputs, held, first))
+                current.note(RestartPoint(output, inputs, own=own))
             position = rows.end
             yield rows
 
