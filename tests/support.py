@@ -1,7 +1,9 @@
 """Small helpers that many tests share."""
 
 import asyncio
+import functools
 import gc
+import inspect
 import io
 import threading
 import time
@@ -124,3 +126,17 @@ def write_image_folder(root, counts):
             image = picture(seed=label * 1000 + number)
             (root / name / f"{number:02}.jpg").write_bytes(encode(image))
     return root
+
+
+def on_both_loops(test):
+    """Run an async test under anyio, once on asyncio and once on Trio."""
+
+    def run(*, backend, **fixtures):
+        import anyio
+
+        anyio.run(functools.partial(test, **fixtures), backend=backend)
+
+    backend = inspect.Parameter("backend", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    run.__signature__ = inspect.Signature([*inspect.signature(test).parameters.values(), backend])
+    run.pytestmark = getattr(test, "pytestmark", [])
+    return pytest.mark.parametrize("backend", ["asyncio", "trio"])(run)

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from streamds.profiler.profiler import Profiler
     from streamds.samplers.ranks import this_shard
     from streamds.saved_pipelines import compare, deserialize, serialize, show
+    from streamds.service import Service
     from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
     from streamds.sources.csv import CSVDataset
     from streamds.sources.image_folder import ImageFolderDataset
@@ -81,6 +82,7 @@ __all__ = [
     "Sampler",
     "Schema",
     "SequentialSampler",
+    "Service",
     "Shuffle",
     "SubsetRandomSampler",
     "SubsetSampler",
@@ -126,6 +128,7 @@ _HOMES = {
     "Profiler": "profiler.profiler",
     "ProfilingManager": "profiler.manager",
     "Schema": "formats.schema",
+    "Service": "service",
     "TFRecordDataset": "sources.tfrecord",
     "TarDataset": "sources.tar",
     "TextFileDataset": "sources.text",

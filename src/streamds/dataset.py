@@ -51,12 +51,14 @@ from streamds.operators.unbatch import Unbatch
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
+from streamds.runtime.trio_callers import on_asyncio
 from streamds.workers.executor import ExecutorChoice
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
 
 Columns = str | Sequence[str]
+RetryOn = type[Exception] | Sequence[type[Exception]] | Callable[[Any], bool | float | None] | None
 
 _ABSENT = "build_sentencepiece_vocab build_vocab recv send sync_update sync_wait"
 
@@ -95,8 +97,12 @@ class Dataset:
         max_rowsize: int | Sequence[int] | None = None,
         offload: bool | None = None,
         cache: "DatasetCache | None" = None,
+        ordered: bool = True,
+        rate_limit: float | None = None,
+        retry_on: RetryOn = None,
+        on_error: Callable[..., Any] | None = None,
     ) -> "Dataset":
-        """Apply functions or transforms, in order, to every row. The rows keep their order.
+        """Apply functions or transforms, one after another, to every row.
 
         Args:
             operations: A callable or a list of them, plain or ``async def``. The first gets one
@@ -122,6 +128,14 @@ class Dataset:
                 `ToTensor`, `HWC2CHW` and `TypeCast` steps, so that uint8 travels. The values are
                 the same. By default, as `config.set_auto_offload` says.
             cache: A `DatasetCache` to keep the results in.
+            ordered: With False, rows come as they finish, so a slow one holds up no other. They
+                keep their order all the same before a zip, split, cache or sharded concat.
+            rate_limit: The most calls to start in a second, evenly spaced. Retries count.
+            retry_on: The exception types to retry, by default all. Or a function of the exception
+                that gives True, False, or the seconds for which the whole map must pause.
+            on_error: A plain or async function that gets each row that has failed for good, as a
+                plain row (see `map_rows`), and its exception. Its result is not used. The row is
+                then skipped, unless an `error_samples_mode` says otherwise.
         """
         checks.max_rowsize(max_rowsize)
         mapped = self._then(
@@ -141,6 +155,10 @@ class Dataset:
                 retry_backoff=retry_backoff,
                 timeout=timeout,
                 offload=offload,
+                ordered=ordered,
+                rate_limit=rate_limit,
+                retry_on=retry_on,
+                on_error=on_error,
             )
         )
         mapped._use_cache(cache)
@@ -152,6 +170,7 @@ class Dataset:
         function: Callable[..., Any],
         *,
         batch_size: int | None = None,
+        batch_timeout: float | None = None,
         num_parallel_workers: int | None = None,
         executor: ExecutorChoice = None,
         executor_options: Mapping[str, Any] | None = None,
@@ -161,6 +180,10 @@ class Dataset:
         retries: int = 0,
         retry_backoff: float | None = None,
         timeout: float | None = None,
+        ordered: bool = True,
+        rate_limit: float | None = None,
+        retry_on: RetryOn = None,
+        on_error: Callable[..., Any] | None = None,
     ) -> "Dataset":
         """Replace each row by the mapping that a plain or async `function` makes of it.
 
@@ -170,7 +193,8 @@ class Dataset:
 
         Args:
             batch_size: Give it so many rows at once, as a dict of lists. It returns as many, in the
-                same form. Where bad rows are skipped, a batch that fails is tried row by row.
+                same form. A batch that fails is tried in halves, to find the rows at fault.
+            batch_timeout: The seconds that a batch's first row waits for the others.
 
         Example:
             >>> data = ds.NumpySlicesDataset({"text": ["a b", "c"]}, shuffle=False)
@@ -191,6 +215,11 @@ class Dataset:
                 retries=retries,
                 retry_backoff=retry_backoff,
                 timeout=timeout,
+                batch_timeout=batch_timeout,
+                ordered=ordered,
+                rate_limit=rate_limit,
+                retry_on=retry_on,
+                on_error=on_error,
             )
         )
 
@@ -266,6 +295,7 @@ class Dataset:
         python_multiprocessing: bool = False,
         max_rowsize: int | Sequence[int] | None = None,
         collate_fn: Callable[..., Any] | None = None,
+        timeout: float | None = None,
     ) -> "Dataset":
         """Stack each `batch_size` rows into one. The last may be smaller, unless it is dropped.
 
@@ -281,6 +311,8 @@ class Dataset:
                 rows (see `map_rows`) and returns a mapping, whose values become the columns.
             executor, executor_options, python_multiprocessing: As for `map`, for either function.
             max_rowsize: No effect.
+            timeout: The seconds that a batch's first row waits for the others. After that the
+                batch goes on as it is, so the number of batches is not known beforehand.
         """
         checks.max_rowsize(max_rowsize)
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
@@ -288,7 +320,7 @@ class Dataset:
         has_function = per_batch_map is not None or collate_fn is not None
         if not has_function and (executor, executor_options) != (None, None):
             raise ValueError("an executor needs a per_batch_map or a collate_fn to run")
-        if callable(batch_size) or has_function or columns != (None, None):
+        if callable(batch_size) or has_function or columns != (None, None) or timeout is not None:
             return self._then(
                 CustomBatch(
                     self._node,
@@ -301,6 +333,7 @@ class Dataset:
                     executor_options=executor_options,
                     python_multiprocessing=in_processes and has_function,
                     collate_fn=collate_fn,
+                    batch_timeout=timeout,
                 )
             )
         return self._then(Batch(self._node, batch_size, drop_remainder))
@@ -687,7 +720,7 @@ class Dataset:
 
     async def aget_dataset_size(self) -> int:
         """`get_dataset_size`, on the caller's event loop and without blocking it."""
-        return await counting.acount(self._node, self._next_epoch())
+        return await on_asyncio(counting.acount, self._node, self._next_epoch())
 
     def __len__(self) -> int:
         """The rows in an epoch. A TypeError if that is unknown without reading."""

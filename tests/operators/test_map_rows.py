@@ -89,19 +89,44 @@ async def inverted_awaited(batch):
 
 
 @pytest.mark.parametrize("function", [inverted, inverted_awaited])
-def test_a_batch_that_fails_names_its_rows_or_loses_only_the_bad_one(function):
+def test_the_row_at_fault_in_a_batch_is_found(function):
     delivered, error = rows_then_error(numbers(9).map_rows(function, batch_size=4))
-    assert len(delivered) == 4
-    assert "rows 4 to 7" in str(error)
+    assert (len(delivered), error.row) == (5, 5)
     iterator = iter(numbers(9).map_rows(function, batch_size=4, error_samples_mode=SKIP))
     with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
         assert len(values(iterator)) == 8
     assert [each.row for each in iterator.skipped] == [5]
 
 
+def at_most_two(batch):
+    if len(batch["x"]) > 2:
+        raise MemoryError
+    return batch
+
+
+def test_a_batch_that_fails_with_no_row_at_fault_is_still_an_error():
+    delivered, error = rows_then_error(numbers(8).map_rows(at_most_two, batch_size=4))
+    assert (delivered, error.row) == ([], 0)
+    assert "given 4 rows together" in str(error)
+    skipping = numbers(8).map_rows(at_most_two, batch_size=4, error_samples_mode=SKIP)
+    assert values(skipping) == list(range(8))
+
+
+def test_one_bad_row_costs_two_calls_for_each_halving():
+    sizes = []
+
+    def function(batch):
+        sizes.append(len(batch["x"]))
+        return inverted(batch)
+
+    data = numbers(64).map_rows(function, batch_size=64, on_error=lambda row, error: None)
+    assert len(values(data)) == 63
+    assert sorted(sizes) == [1, 1, 2, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64]
+
+
 def test_a_batch_must_keep_its_number_of_rows():
     data = numbers(4).map_rows(lambda batch: {"x": batch["x"][1:]}, batch_size=4)
-    assert "got 3 rows for 'x', from a batch of 4" in str(rows_then_error(data)[1])
+    assert "got 0 rows for 'x', from a batch of 1" in str(rows_then_error(data)[1])
 
 
 def test_batches_are_the_same_after_a_resume():

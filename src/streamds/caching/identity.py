@@ -27,8 +27,8 @@ _MOST_DEPTH = 400
 _NOT_ARGUMENTS = ("source", "parts", "graph_of")
 _SPEED_ONLY = frozenset(
     """error_budget error_samples_mode executor executor_options folder max_bytes
-    num_parallel_workers offload python_multiprocessing retries retry_backoff storage_options
-    timeout""".split()  # noqa: SIM905
+    num_parallel_workers offload on_error ordered python_multiprocessing rate_limit retries
+    retry_backoff retry_on storage_options timeout""".split()  # noqa: SIM905
 )
 _SAMPLING = frozenset(
     "num_samples num_shards sampler shard_equal_rows shard_id shuffle subset".split()  # noqa: SIM905

@@ -22,8 +22,9 @@ _MOST_CHARACTERS = 64
 # They change speed, or only where the same data is found.
 _LEFT_OUT = frozenset(
     """callback children dataset_dir dataset_files error_budget error_samples_mode executor
-    executor_options folder max_bytes num_parallel_workers offload op_type python_multiprocessing
-    retries retry_backoff storage_options streamds_format timeout""".split()  # noqa: SIM905
+    executor_options folder max_bytes num_parallel_workers offload on_error op_type
+    python_multiprocessing rate_limit retries retry_backoff retry_on storage_options
+    streamds_format timeout""".split()  # noqa: SIM905
 )
 
 

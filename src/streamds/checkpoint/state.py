@@ -182,6 +182,7 @@ def _log_to_json(log: PassLog) -> Json:
         "marks": log.marks,
         "own": log.own,
         "points": [log.points[output][:4] for output in sorted(log.points)],
+        "choices": sorted(log.choices.items()),
         "skipped": bad.skipped,
         "replaced": bad.replaced,
         "forgotten": any(bad.forgotten) and bad.forgotten,
@@ -203,6 +204,7 @@ def _log(saved: Json) -> PassLog:
         BadRowLog(get("skipped", []), get("replaced", []), tuple(get("forgotten", (0, 0, 0)))),
         {(index, lap): _log(each) for index, lap, each in get("below", ())},
         {tuple(key): _log(each) for key, each in get("unplaced", ())},
+        dict(get("choices", ())),
         settled=get("settled"),
     )
 

@@ -26,6 +26,7 @@ class ErrorPolicy(NamedTuple):
 
     mode: ErrorSamplesMode
     budget: int | None
+    warns: bool = True
 
 
 class BadRow(NamedTuple):

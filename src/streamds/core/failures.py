@@ -59,3 +59,8 @@ class StepError(Exception):
 
 def unwrap_step(error: BaseException) -> tuple[BaseException, str | None]:
     return (error.cause, error.step) if isinstance(error, StepError) else (error, None)
+
+
+def is_fault_of_row(cause: BaseException) -> bool:
+    """Another op's failure is not, nor one of the workers', nor a call to exit."""
+    return isinstance(cause, Exception) and not isinstance(cause, Failed)

@@ -28,6 +28,7 @@ class Settings:
     stall_timeout: float = 300
     auto_offload: bool = False
     start_method: str = "spawn"
+    ignores_timing: bool = False  # For a run whose rows other ranks must make in the same order.
 
     @property
     def threads(self) -> int:

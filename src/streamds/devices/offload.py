@@ -50,10 +50,8 @@ class _ShortenedMap:
         self._usual: tuple[DType, int] | None = None
         self.is_last = False
 
-    def apply(
-        self, current: Pass, pieces: Chunks, taken: Names, made: Names, kept: Names
-    ) -> Chunks:
-        chunks = self._map.apply(current, pieces, taken, made, kept)
+    def apply(self, current: Pass, pieces: Chunks, taken: Names, made: Names, *rest: Any) -> Chunks:
+        chunks = self._map.apply(current, pieces, taken, made, *rest)
         return current.closing(self._marking_odd(chunks, *made)) if self.is_last else chunks
 
     async def _marking_odd(self, chunks: Chunks, name: str) -> Chunks:

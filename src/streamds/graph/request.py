@@ -1,8 +1,10 @@
 """What a consumer asks of an op: which pass, which rows, and how it would like them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+from streamds.core.failures import Failed
 from streamds.graph.selection import Selection
 
 
@@ -36,6 +38,7 @@ class Hints(NamedTuple):
         batched: Columns that will be stacked as they are, `batch_size` rows at a time.
         only_read: Columns whose arrays will be neither changed nor passed on, and so may be shared.
         fusion: A ``workers.Fusion``, with which a generator may run the consumer's function too.
+        whole_rows: Whether rows that are dicts may stay in one column, whatever their keys.
     """
 
     unread: frozenset[str] = frozenset()
@@ -43,6 +46,7 @@ class Hints(NamedTuple):
     batch_size: int = 1
     only_read: frozenset[str] = frozenset()
     fusion: Any = None
+    whole_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Request:
         is_last: Whether it is the op's last pass in this epoch.
         rotation: How many further places a source's whole files have gone round the ranks.
         cache: The ``caching.CachedPass`` of the nearest cache above the op, if there is one.
+        on_bad_row: In a service, what takes a row's failure. The row is then left out.
+        max_delay: The seconds that a finished row may wait for its chunk to fill.
     """
 
     epoch: Epoch
@@ -74,6 +80,12 @@ class Request:
     is_last: bool = True
     rotation: int = 0
     cache: Any = None
+    on_bad_row: Callable[[Failed], None] | None = None
+    max_delay: float = 0.025
+
+    @property
+    def is_service(self) -> bool:
+        return self.on_bad_row is not None
 
     @property
     def order_laps(self) -> tuple[int, ...]:

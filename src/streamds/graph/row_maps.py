@@ -134,7 +134,7 @@ class Reordering(Known):
 
 
 class OneToOne(Known):
-    inputs_per_row = 1
+    inputs_per_row: int | None = 1
     carries_gaps = keeps_items = True
 
     def size(self, inputs: list[Size]) -> Size:
@@ -159,6 +159,18 @@ class InBatches(OneToOne):
         return rows.in_groups(self.batch_size).scaled(self.batch_size)
 
 
+class AsFinished(OneToOne):
+    """One row from each, in an order that timing decides, and that its log therefore has."""
+
+    inputs_per_row = None
+
+    def __init__(self, *, keeps_items: bool = True) -> None:
+        self.keeps_items = keeps_items
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return ()
+
+
 class Groups(Known):
     """One row from each `count` neighbours or, for None, from numbers that only running tells."""
 
@@ -177,6 +189,16 @@ class Groups(Known):
 
     def inputs_for(self, rows: Selection) -> Selection | None:
         return None if self.inputs_per_row is None else rows.scaled(self.inputs_per_row)
+
+
+class TimedGroups(Groups):
+    """Groups whose sizes timing decides, and that its log therefore has."""
+
+    def __init__(self) -> None:
+        super().__init__(None, drops_remainder=False)
+
+    def used_below(self, used: int, before: Point, after: Point) -> Iterable[tuple[PassKey, int]]:
+        return ()
 
 
 class Range(Known):

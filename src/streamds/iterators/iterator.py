@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import sys
 import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from streamds.checkpoint.state import TAKEN_OVER, IteratorPosition
@@ -23,6 +24,7 @@ from streamds.runtime import counting
 from streamds.runtime.pass_log import PassLog
 from streamds.runtime.run import Run, announce
 from streamds.runtime.stage import Stage
+from streamds.runtime.trio_callers import is_on_trio, on_asyncio, shielded
 
 if TYPE_CHECKING:
     from streamds.checkpoint.checkpointer import Checkpointer
@@ -127,7 +129,19 @@ class DatasetIterator(Generic[RowT]):
             raise
         return self._observed_row(asked) if asked else self._rows.popleft()
 
-    async def __anext__(self) -> RowT:
+    def __anext__(self) -> Coroutine[Any, Any, RowT]:
+        return self._next_for_trio() if is_on_trio() else self._anext()
+
+    async def _next_for_trio(self) -> RowT:
+        if self._rows and self._is_async and not self._run.listeners:
+            await sys.modules["trio"].lowlevel.checkpoint()
+            if self._rows:
+                return self._rows.popleft()
+        row = on_asyncio(self._anext)
+        del self  # As below.
+        return await row
+
+    async def _anext(self) -> RowT:
         if self._is_async is not True or self._pid != os.getpid():
             if self._is_taking_over():
                 return self._taken_over(await self._takeover.anext(), StopAsyncIteration)  # type: ignore[union-attr]
@@ -204,10 +218,11 @@ class DatasetIterator(Generic[RowT]):
 
     async def aclose(self) -> None:
         """Stop the pipeline and wait for it to clean up."""
-        for each in self._takeover.readers if self._takeover else ():
-            await each.aclose()
-        if self._stop():
-            await self._run.ajoin()
+        with shielded():
+            for each in self._takeover.readers if self._takeover else ():
+                await each.aclose()
+            if self._stop():
+                await on_asyncio(self._run.ajoin)
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """Giving the rows that another run's ranks had left of an epoch."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
@@ -22,7 +22,7 @@ class Reader(Protocol):
     """A `DatasetIterator` that goes on as an earlier rank."""
 
     def __next__(self) -> Any: ...
-    async def __anext__(self) -> Any: ...
+    def __anext__(self) -> Awaitable[Any]: ...
     def _position(self) -> IteratorPosition: ...
     @property
     def skipped(self) -> list[BadRow]: ...
@@ -55,7 +55,11 @@ class Takeover:
 
     def __init__(self, deal: Deal, graph: Node, twin: Twin, current: Settings) -> None:
         at_once = min(len(deal.shares), MOST_AT_ONCE) or 1
-        current = replace(current, memory_budget=max(current.memory_budget // at_once, 1))
+        current = replace(
+            current,
+            memory_budget=max(current.memory_budget // at_once, 1),
+            ignores_timing=any(share.is_divided for share in deal.shares),
+        )
         self._resume = functools.partial(resumed, graph, twin, current)
         self._digest, self._shares = deal.digest, dict(enumerate(deal.shares))
         self._readers: dict[int, Reader] = {}

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,13 @@ from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import Carrier
 from streamds.graph.restart_points import RestartPoint
-from streamds.graph.row_maps import Groups
+from streamds.graph.row_maps import Groups, TimedGroups
 from streamds.operators.shared.fixed_batches import FixedBatches
 from streamds.operators.shared.padding import Padding, Side, collate
 from streamds.operators.shared.per_row import PerRow, columns_after
 from streamds.operators.shared.plain_rows import as_is_columns, checked_row, plain_rows
 from streamds.operators.shared.stacking import stack
+from streamds.operators.shared.timed_batches import checked_timeout, timed_batches
 from streamds.runtime.cursor import Cursor
 from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
@@ -65,6 +67,7 @@ class _Context(NamedTuple):
 class CustomBatch(PerRow, Carrier):
     name = "Batch"
     role = "batch"
+    batch_timeout: float | None = None  # For a batch that was pickled before it had one.
 
     def __init__(
         self,
@@ -83,6 +86,7 @@ class CustomBatch(PerRow, Carrier):
         collate_fn: Callable[..., Any] | None = None,
         pad_side: Side = "right",
         mask_columns: Mapping[str, str] | None = None,
+        batch_timeout: float | None = None,
     ) -> None:
         super().__init__(source)
         if callable(batch_size) and not accepts(batch_size, 1):
@@ -91,6 +95,12 @@ class CustomBatch(PerRow, Carrier):
             batch_size if callable(batch_size) else checks.integer("batch_size", batch_size, 1)
         )
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
+        self.batch_timeout = checked_timeout("timeout", batch_timeout)
+        if batch_timeout is not None and (drop_remainder or callable(batch_size)):
+            raise ValueError(
+                "with a timeout any batch may be smaller, so it cannot have drop_remainder or a "
+                "callable batch_size"
+            )
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.per_batch_map = per_batch_map
         self.input_columns = checks.optional_column_names("input_columns", input_columns)
@@ -138,17 +148,29 @@ class CustomBatch(PerRow, Carrier):
         return None if is_padded or has_function else column
 
     def row_map(self) -> Groups:
+        if self.batch_timeout is not None:
+            return TimedGroups()
         return Groups(None if callable(self.batch_size) else self.batch_size, self.drop_remainder)
 
     def chunks(self, current: Pass) -> Chunks:
         if self._padding and not callable(self.batch_size) and self.num_parallel_workers is None:
             return FixedBatches(self.batch_size, self.drop_remainder, self._padding).chunks(current)
-        groups = current.closing(self._groups(current))
+        is_timed = self.batch_timeout is not None
+        groups = current.closing((self._timed_groups if is_timed else self._groups)(current))
         if self.collate_fn is not None:
             return into_columns(current, self.apply(current, groups, (GROUP,), (WHOLE_ROW,), ()))
         return current.once_named(
             groups, lambda rows: self.apply(current, rows, (GROUP,), current.stage.columns, ())
         )
+
+    async def _timed_groups(self, current: Pass) -> Chunks:
+        assert self.batch_timeout is not None and not callable(self.batch_size)
+        stage, batches = current.stage, timed_batches(current, self.batch_size, self.batch_timeout)
+        async with aclosing(batches):
+            async for number, pieces in batches:
+                info = BatchInfo(current.request.epoch.agreed_number, number)
+                group = Group(pieces, _Context(info, stage.inputs[0].columns, stage.columns))
+                yield Chunk({GROUP: [group]}, np.array([number]))
 
     async def _groups(self, current: Pass) -> Chunks:
         stage, fixed = current.stage, self.row_map().inputs_per_row

@@ -21,6 +21,7 @@ from streamds.runtime.pass_log import FEWEST_ROWS_JUMPED, PassLog
 from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.stage import Stage
 from streamds.runtime.subpipelines import EndToEnd, start_subpipeline
+from streamds.runtime.trio_callers import on_callers_loop
 
 
 class FlatMap(Node):
@@ -87,7 +88,7 @@ class FlatMap(Node):
         result = await current.call(call)
         if inspect.isawaitable(result):
             with drawing_from(RowRandom(key, lambda: position)):
-                result = await result
+                result = await on_callers_loop(result)
         node = self._graph_of(result)
         if current.request.cache is not None:
             refuse_to_record(node)

@@ -1,6 +1,6 @@
 """map: functions and transforms applied to some columns of every row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from streamds.caching.hits import around_hits
@@ -10,9 +10,10 @@ from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node, require_columns
 from streamds.graph.parts import Carrier, RunState
 from streamds.graph.request import Hints
-from streamds.graph.row_maps import OneToOne
+from streamds.graph.row_maps import AsFinished, OneToOne
 from streamds.operators.shared.callbacks import Hooks, checked_callbacks
 from streamds.operators.shared.per_row import Forgiving, columns_after
+from streamds.operators.shared.unordered import KeepsOrder, as_finished
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.transforms.compose import warn_of_wrong_layout
@@ -44,6 +45,10 @@ class Map(Forgiving, Carrier):
         retry_backoff: float | None = None,
         timeout: float | None = None,
         offload: bool | None = None,
+        ordered: bool = True,
+        rate_limit: float | None = None,
+        retry_on: Any = None,
+        on_error: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__(source)
         self.steps = Steps(operations, "boxed again")
@@ -54,7 +59,11 @@ class Map(Forgiving, Carrier):
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.callbacks = checked_callbacks(callbacks)
         self.set_executor(executor, executor_options, python_multiprocessing)
-        self.set_failures(error_samples_mode, error_budget, retries, retry_backoff, timeout)
+        self.set_failures(error_samples_mode, error_budget, on_error)
+        self.set_tries(retries, retry_backoff, retry_on, rate_limit, timeout)
+        self.ordered = checks.flag("ordered", ordered)
+        if self.callbacks and not ordered:
+            raise ValueError("callbacks follow the rows in their order, so they need ordered=True")
         self.offload = None if offload is None else checks.flag("offload", offload)
 
     def columns(self, inputs: list[Names]) -> Names:
@@ -71,7 +80,7 @@ class Map(Forgiving, Carrier):
         return settings.auto_offload if self.offload is None else self.offload
 
     def row_map(self) -> OneToOne:
-        return OneToOne()
+        return OneToOne() if self.ordered else AsFinished()
 
     def run_state(self) -> RunState:
         return Hooks(self.callbacks) if self.callbacks else RunState()
@@ -80,13 +89,15 @@ class Map(Forgiving, Carrier):
         stage = current.stage
         work = stage.stand_in or self
 
-        def apply(rows: Chunks) -> Chunks:
+        def apply(rows: Chunks, keeps_order: KeepsOrder = None) -> Chunks:
+            def mapped(rows: Chunks) -> Chunks:
+                return work.apply(current, rows, *self._parts(stage), keeps_order)
+
             return current.once_named(rows, lambda rows: around_hits(current, rows, mapped))
 
-        def mapped(rows: Chunks) -> Chunks:
-            return work.apply(current, rows, *self._parts(stage))
-
         hints = self._hints(current) if stage.columns else Hints()
+        if self.is_unordered(current):
+            return as_finished(current, Hints(hints.unread), apply)
         if not self.callbacks or current.request.is_query:
             return apply(current.read(hints))
         hooks: Hooks = stage.state
@@ -96,6 +107,7 @@ class Map(Forgiving, Carrier):
         (taken, _, kept), hints = self._parts(current.stage), current.request.hints
         # Only a thread may read a file, so async steps need their cells read already.
         unread = hints.unread.intersection(kept).union(() if self.steps.is_async else taken)
+        unread = frozenset() if self.on_error else unread  # That gets the whole row.
         only_read = frozenset(() if self.steps.has_python_code else taken).difference(kept)
         return Hints(
             unread,
@@ -108,7 +120,8 @@ class Map(Forgiving, Carrier):
     def _fusion(self, current: Pass) -> Fusion | None:
         """Only for a plain function of a source's only column, where any thread may call it."""
         stage, rows, (source,) = current.stage, current.rows, current.stage.inputs
-        has_options = self.callbacks or self.retries or self.timeout or stage.error_policy
+        has_options = any([self.callbacks, self.retries, self.timeout, stage.error_policy])
+        has_options = has_options or bool(self.rate_limit or self.on_error)
         is_plain = self.steps.has_python_code and not (has_options or self.steps.is_async)
         is_free = stage.workers.executor == "thread" and stage.workers.spec.is_tunable
         is_alone = not (source.inputs or stage.stand_in or current.request.cache)

@@ -5,12 +5,16 @@ import threading
 import time
 from collections import deque
 
+import numpy as np
+
 from streamds.profiler.profile import Moment, OpProfile, PipelineProfile
 from streamds.profiler.thinned import Thinned
 from streamds.runtime.counters import Span
 
 _MOST_MOMENTS = 400
 _MOST_SPANS = 2000
+_MOST_LATENCIES = 100_000
+_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 
 
 class ProfileBuilder:
@@ -21,6 +25,7 @@ class ProfileBuilder:
         self.origin = origin
         self.lock = threading.RLock()
         self.waits: deque[tuple[float, float]] = deque(maxlen=_MOST_SPANS)
+        self.latencies: deque[float] = deque(maxlen=_MOST_LATENCIES)
         self.spans = [deque[Span](maxlen=_MOST_SPANS) for _ in ops]
         self.moments = Thinned[Moment](_MOST_MOMENTS, _merged)
 
@@ -29,6 +34,9 @@ class ProfileBuilder:
             profile = copy.deepcopy(self.profile)
             profile.timeline = list(self.moments.items)
             profile.waits = [(began - self.origin, wait) for began, wait in self.waits.copy()]
+            if latencies := self.latencies.copy():
+                values = np.percentile(latencies, list(_PERCENTILES.values()), method="higher")
+                profile.latency = dict(zip(_PERCENTILES, values.tolist(), strict=True))
             origin = self.origin + time.perf_counter() - time.monotonic()
             for op, spans in zip(profile.ops, self.spans, strict=True):
                 op.spans = [span._replace(began=span.began - origin) for span in spans]

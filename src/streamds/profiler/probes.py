@@ -32,7 +32,8 @@ class Probes:
     def occupancy(self, stage: Stage) -> Occupancy:
         """An inline op has no queue, and reports its first input's."""
         if stage is not self.stages[0]:
-            return self.occupancy(stage.inputs[0]) if stage.node.inline else stage.gauge.occupancy()
+            has_none = stage.node.inline and stage.inputs
+            return self.occupancy(stage.inputs[0]) if has_none else stage.gauge.occupancy()
         output, extra = stage.gauge.occupancy(), self.handed_over()
         return Occupancy(output.rows + extra, output.capacity + extra, output.nbytes)
 
@@ -48,6 +49,7 @@ class Totals(NamedTuple):
     starts: int
     start_seconds: float
     part_rows: list[int]
+    paced_seconds: float
 
 
 def totals_of(stage: Stage) -> Totals:
@@ -62,6 +64,7 @@ def totals_of(stage: Stage) -> Totals:
         counters.starts,
         counters.start_seconds,
         [counters.part_rows[part] for part in range(len(stage.inputs))],
+        counters.paced_seconds,
     )
 
 

@@ -44,6 +44,7 @@ class OpProfile:
         part_rows: The rows that a mix took from each of its `children`.
         starts, start_seconds: Its worker processes that began after the pipeline's first row, and
             the time that each took to be ready, summed.
+        paced_seconds: The time that its calls waited for a rate limit or a server's pause.
         steps: The names of its functions, with none fused.
         cacheable_steps: How many of those could be below a cache, if they are not already.
         scalable_samples: How often its latest image was looked at, and how often ``scaled_decode``
@@ -71,6 +72,7 @@ class OpProfile:
     part_rows: list[int] = field(default_factory=list)
     starts: int = 0
     start_seconds: float = 0.0
+    paced_seconds: float = 0.0
     steps: list[str] = field(default_factory=list)
     cacheable_steps: int = 0
     scalable_samples: list[int] = field(default_factory=lambda: [0, 0])
@@ -135,6 +137,7 @@ class PipelineProfile:
         children_cpu: That of the processes it started.
         gil_held: How many of `gil_probes` found the GIL taken.
         waits: The latest waits, as (when it began, how long it took).
+        latency: For a service, percentiles of the time that its latest callers waited.
     """
 
     ops: list[OpProfile]
@@ -150,6 +153,7 @@ class PipelineProfile:
     gil_held: int = 0
     timeline: list[Moment] = field(default_factory=list)
     waits: list[tuple[float, float]] = field(default_factory=list)
+    latency: dict[str, float] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:

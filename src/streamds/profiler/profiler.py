@@ -8,6 +8,7 @@ from streamds.core import checks
 from streamds.profiler.merged import MergedReport, merge_profiles
 from streamds.profiler.recorder import Recorder, rank_and_ranks
 from streamds.profiler.report import SUBFOLDER, Report, write_report
+from streamds.runtime.trio_callers import on_asyncio, shielded
 
 
 class Profiler:
@@ -85,4 +86,5 @@ class Profiler:
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self.analyse)
+        with shielded():
+            await on_asyncio(asyncio.to_thread, self.analyse)

@@ -18,6 +18,8 @@ class Report:
     Attributes:
         bottleneck: The `Bottleneck` of the pipeline that the consumer spent longest on.
         bottlenecks: One for each pipeline, in the order in which they were first iterated.
+        latency: For a `Service`, the seconds that its callers waited, as ``"p50"``, ``"p90"``,
+            ``"p95"``, ``"p99"`` and ``"max"``. Otherwise it is empty.
         html_path, trace_path: Where the page and the trace for Perfetto are.
 
     Example:
@@ -34,6 +36,8 @@ class Report:
         ranked = zip(profile.pipelines, self.bottlenecks, strict=True)
         longest = max(ranked, key=lambda pair: pair[0].seconds, default=None)
         self.bottleneck = longest[1] if longest else Bottleneck("unknown", "No pipeline ran.")
+        services = [pipeline for pipeline in profile.pipelines if pipeline.latency]
+        self.latency = max(services, key=lambda each: each.steps).latency if services else {}
         self.html_path = os.path.join(folder, f"streamds_report_{profile.rank}.html")
         self.trace_path = os.path.join(folder, f"streamds_trace_{profile.rank}.json")
 

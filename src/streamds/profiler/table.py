@@ -20,6 +20,9 @@ def summary(pipeline: PipelineProfile) -> str:
     if pipeline.steps > 1 and pipeline.seconds:
         rate = (pipeline.steps - 1) / pipeline.seconds
         text += f", {rate:,.1f} a second after {pipeline.startup:.2f} s of start-up"
+    if pipeline.latency:
+        parts = (f"{name} {1000 * seconds:,.1f} ms" for name, seconds in pipeline.latency.items())
+        text += f"; latency {', '.join(parts)}"
     if pipeline.timeline:
         text += f"; peak memory {max(m.resident_megabytes for m in pipeline.timeline):,.0f} MB"
     return text
@@ -65,6 +68,8 @@ def function_lines(op: OpProfile) -> Iterator[str]:
         )
         times = {where: op.total.borrowed}
     lines = [f"{name}: {1000 * seconds / rows:.3f} ms a row" for name, seconds in times.items()]
+    if op.paced_seconds:
+        lines.append(f"waiting for its turn to call: {1000 * op.paced_seconds / rows:.3f} ms a row")
     if op.starts:
         lines.append(
             f"starting workers again: {op.starts:,} times, {op.start_seconds:.2f} s in all"

@@ -74,6 +74,9 @@ class Trace:
             received * 1000, (received - asked) * 1000, size, max(size, self._capacity)
         )
 
+    def latency(self, seconds: float) -> None:
+        """MindSpore's files have no place for it."""
+
     def epoch_end(self, asked: float, received: float) -> None:
         self.epoch_end_steps.append(len(self.steps))
         self.epoch_end_times.append(received * 1000)

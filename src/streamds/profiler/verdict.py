@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streamds.profiler.advice import Cause, advise, slowest_function
+from streamds.profiler.advice import Advice, Cause, advise, slowest_function
 from streamds.profiler.profile import OpProfile, PipelineProfile
 from streamds.profiler.remote_advice import judge_remote
 
@@ -11,6 +11,7 @@ _SHORT_START_SECONDS = 0.05
 _DECODERS = ("Decode", "RandomCropDecodeResize")
 _FEWEST_PROBES = 3
 _NEGLIGIBLE_WAIT = 0.1
+_PACED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
                 f"the pipeline little of it. It waits {waiting:.0%} of the time.",
                 cause="gil",
             )
-    if op.is_remote:
+    cause: Cause
+    if op.paced_seconds > _PACED_SHARE * op.total.work > 0:
+        reason = "Its calls wait for its rate_limit, or for pauses that retry_on asks for."
+        cause, advice = "io", Advice(reason, "# Raise rate_limit, if the server allows more.")
+    elif op.is_remote:
         cause, advice = judge_remote(op, pipeline, cores)
     else:
         cause = _cause(op, pipeline, cores)

@@ -49,6 +49,9 @@ class Watch:
                 self._steady = True
         self._last_received = received
 
+    def latency(self, seconds: float) -> None:
+        self.builder.latencies.append(seconds)
+
     def epoch_end(self, asked: float, received: float) -> None:
         if self._steady:
             self._count(0, asked, received)
@@ -131,6 +134,7 @@ class Watch:
                 op.away_cpu += away.cpu
                 op.starts += now.starts - before.starts
                 op.start_seconds += now.start_seconds - before.start_seconds
+            op.paced_seconds += now.paced_seconds - before.paced_seconds
             for name, seconds in now.step_seconds.items():
                 more = seconds - before.step_seconds.get(name, 0)
                 op.step_seconds[name] = op.step_seconds.get(name, 0) + more

@@ -29,7 +29,7 @@ class BadRows:
         assert stage.error_policy is not None
         self._stage = stage
         self._request = request
-        self._mode, self._budget = stage.error_policy
+        self._mode, self._budget, self._warns = stage.error_policy
         self._log = log
         self._known = log.bad_rows
         # The rows that had their places when the state was saved must keep them.
@@ -82,9 +82,9 @@ class BadRows:
             keeps_place = has_place or self._mode is ErrorSamplesMode.REPLACE
             bisect.insort(known.replaced if keeps_place else known.skipped, position)
         self._list(position, failure.origin, describe(error.__cause__))
-        if not self._request.is_query:
-            is_unpaired = self._stage.info.is_paired and not known.leaves_gaps
-            caution = _UNPAIRED if is_unpaired and self._mode is ErrorSamplesMode.SKIP else ""
+        is_unpaired = self._stage.info.is_paired and not known.leaves_gaps
+        caution = _UNPAIRED if is_unpaired and self._mode is ErrorSamplesMode.SKIP else ""
+        if (self._warns or caution) and not self._request.is_query:
             listed = "bad rows are listed in the iterator's `skipped`."
             self._stage.warn_once("bad row", f"{listed}{caution} The first: {error}")
 
@@ -112,7 +112,9 @@ class BadRows:
         elif self._known.leaves_gaps:
             self._log.reached = max(self._log.reached, position + 1)
         epoch, op = self._request.epoch.number, str(self._stage)
-        self._stage.bad_rows.append(BadRow(epoch, op, position, *origin, reason, is_replaced))
+        row = self._log.choice_at(position)  # An unordered map's input is elsewhere.
+        row = position if row is None else row
+        self._stage.bad_rows.append(BadRow(epoch, op, row, *origin, reason, is_replaced))
 
     def _kept(self, chunk: Chunk, index: int) -> Chunk | None:
         """A copy of a row, if it may be needed as a stand-in."""

@@ -55,7 +55,7 @@ def error_of(task: asyncio.Task[Any]) -> BaseException | None:
     return RuntimeError("its task was cancelled") if task.cancelled() else task.exception()
 
 
-async def finishes_within(future: asyncio.Future[Any], seconds: float) -> bool:
+async def finishes_within(future: asyncio.Future[Any], seconds: float | None) -> bool:
     if not future.done():
         await asyncio.wait([future], timeout=seconds)
     return future.done()

@@ -127,6 +127,7 @@ class OpCounters:
         self.hits = self.misses = 0  # A cache's.
         self.part_rows: Counter[int] = Counter()  # A mix's.
         self.starts, self.start_seconds = 0, 0.0  # Of worker processes.
+        self.paced_seconds = 0.0  # That calls have waited for a rate limit or a server's pause.
         self.watchers = 0
         self.spans: deque[Span] = deque(maxlen=_MOST_SPANS)
         self._seconds = dict.fromkeys(OpStatistics._fields[1:], 0.0)

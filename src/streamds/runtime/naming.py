@@ -14,7 +14,10 @@ WHOLE_ROW = ""
 
 def into_columns(current: Pass, chunks: Chunks) -> Chunks:
     """Take a `WHOLE_ROW` column apart. The first row names the columns, and the rest must agree."""
-    return current.closing(_into_columns(current, current.closing(chunks)))
+    chunks = current.closing(chunks)
+    if current.request.hints.whole_rows:
+        return chunks
+    return current.closing(_into_columns(current, chunks))
 
 
 async def _into_columns(current: Pass, chunks: Chunks) -> Chunks:
@@ -28,16 +31,21 @@ async def _into_columns(current: Pass, chunks: Chunks) -> Chunks:
         except (TypeError, ValueError) as error:
             raise current.row_failure(error, chunk, 0) from None
         names, current.log.own["columns"] = set(stage.columns), list(stage.columns)
-        # It is no bad row to skip: after a resume, the odd one out might be the first.
-        good = next((index for index, row in enumerate(rows) if row.keys() != names), len(rows))
-        if good:
-            yield _taken_apart(chunk[:good], stage.columns)
-        if good < len(rows):
+        start = 0
+        for odd in [index for index, row in enumerate(rows) if row.keys() != names]:
+            if start < odd:
+                yield _taken_apart(chunk[start:odd], stage.columns)
             problem = InputError(
-                f"this row has the keys {list(rows[good])}, but the first had "
+                f"this row has the keys {list(rows[odd])}, but the first had "
                 f"{list(stage.columns)}; give every row the same keys, with None for what it lacks"
             )
-            raise current.row_failure(problem, chunk, good)
+            # It is no bad row to skip: after a resume, the odd one out might be the first.
+            if current.request.on_bad_row is None:
+                raise current.row_failure(problem, chunk, odd)
+            current.request.on_bad_row(current.row_failure(problem, chunk, odd))
+            start = odd + 1
+        if start < len(rows):
+            yield _taken_apart(chunk[start:], stage.columns)
         del chunk, rows
 
 

@@ -72,6 +72,10 @@ class BadRowLog:
         candidates = itertools.chain(range(position - 1, -1, -1), itertools.count(position))
         return next(each for each in candidates if each not in self)
 
+    def forget_from(self, position: int) -> None:
+        for rows in (self.skipped, self.replaced):
+            del rows[bisect.bisect_left(rows, position) :]
+
     def since(self, position: int) -> "BadRowLog":
         lists = self.skipped, self.replaced
         skipped, replaced = (bisect.bisect_left(rows, position) for rows in lists)
@@ -91,6 +95,8 @@ class PassLog:
         marks: Numbers of the op's own, such as digests that tell whether a replay is faithful.
         own: JSON data of the op's own that holds for the whole pass.
         points: Its restart points, by their output positions.
+        choices: What timing decided for its rows, a number for each, by the first one's position.
+            A resumed pass chooses the same, since the ops above know those rows by position.
         unplaced: Logs from a state of format 1, by the number of an op in the graph from here down
             and the laps above it. They wait here until a subpipeline has been made.
         is_final: Whether it had ended when the state was saved, so that no row may move.
@@ -107,6 +113,7 @@ class PassLog:
     bad_rows: BadRowLog = field(default_factory=BadRowLog)
     below: dict[PassKey, "PassLog"] = field(default_factory=dict)
     unplaced: dict[tuple[int, ...], "PassLog"] = field(default_factory=dict)
+    choices: dict[int, list[int]] = field(default_factory=dict)
     is_final: bool = False
     settled: int | None = None
     row_map: RowMap | None = None
@@ -138,6 +145,17 @@ class PassLog:
         """Safe from any thread."""
         self.points[point.output] = point
 
+    def choice_at(self, row: int) -> int | None:
+        for first, made in reversed(self.choices.copy().items()):
+            if first <= row < first + len(made):
+                return made[row - first]
+        return None
+
+    def chosen(self) -> dict[int, int]:
+        """The `choices`, row by row."""
+        stretches = sorted(self.choices.copy().items())
+        return {row: each for first, made in stretches for row, each in enumerate(made, first)}
+
     def points_before(self, positions: list[int]) -> list[RestartPoint | None]:
         """The latest restart point at or before each position."""
         points = self.points.copy()
@@ -168,6 +186,9 @@ class PassLog:
         kept = {point.output for point, _ in needs.points}
         latest = max(kept, default=0)
         self._drop_points(lambda output: output < latest and output not in kept)
+        for first, made in self.choices.copy().items():
+            if first + len(made) <= needs.earliest:
+                self.choices.pop(first, None)
         for key, log in self.below.copy().items():
             if key in needs.below:
                 log.trim(needs.below[key])
@@ -175,18 +196,24 @@ class PassLog:
                 self.below.pop(key, None)
 
     def saved(
-        self, starts: Selection | None, *, with_length: bool = False, used: int | None = None
+        self,
+        starts: Selection | None,
+        *,
+        with_length: bool = False,
+        used: int | None = None,
+        may_shrink: bool = True,
     ) -> "PassLog":
         """A copy of what it takes to start at these positions or, for None, of everything.
 
         Args:
             used: At most how many rows have had an effect on those delivered, if that is known.
+            may_shrink: Whether no op above relies on how many rows come after those.
         """
         kept = PassLog(self.ended, self.reached, [*self.marks], self.own.copy())
         kept.unplaced, kept.settled, row_map = self.unplaced, self.settled, self.row_map
         if starts is None or row_map is None:  # It has not begun, and is as a state had it.
             kept.points = {at: point.nearest(at) for at, point in self.points.copy().items()}
-            kept.bad_rows = self.bad_rows.since(0)
+            kept.bad_rows, kept.choices = self.bad_rows.since(0), self.choices.copy()
             kept.below = {key: log.saved(None) for key, log in self.below.copy().items()}
             return kept
         needs = self._needs(starts, kept.reached)
@@ -204,11 +231,30 @@ class PassLog:
         for point, position in needs.points:
             kept.note(point.nearest(position))
         kept.bad_rows = self.bad_rows.since(needs.first)
+        if may_shrink and self._mends_rows and used is not None and used < kept.reached:
+            # Rows that were only prefetched are tried afresh, and may go otherwise.
+            kept.ended, kept.reached = False, used
+            kept.bad_rows.forget_from(self.bad_rows.input_of(used))
+        kept.choices = self._choices_from(needs.earliest)  # After the bad rows, to cover them all.
         for key, log in self.below.copy().items():
             if not needs.is_past(key):  # Later passes start at their tops.
                 below, by_length = needs.below.get(key, Selection()), row_map.seeks_by_length
-                kept.below[key] = log.saved(below, with_length=by_length, used=used_below.get(key))
+                kept.below[key] = log.saved(
+                    below,
+                    with_length=by_length,
+                    used=used_below.get(key),
+                    may_shrink=may_shrink and not (by_length or len(self.below) > 1),
+                )
         return kept
+
+    def _choices_from(self, start: int) -> dict[int, list[int]]:
+        joined: dict[int, list[int]] = {}
+        first = end = -1
+        for row, each in self.chosen().items():
+            if row >= start:
+                first, end = first if row == end else row, row + 1
+                joined.setdefault(first, []).append(each)
+        return joined
 
     def _used_below(self, used: int) -> dict[PassKey, int]:
         assert self.row_map is not None
@@ -271,6 +317,11 @@ class _Needs(NamedTuple):
     first: int
     points: list[tuple[RestartPoint, int]]
     below: dict[PassKey, Selection]
+
+    @property
+    def earliest(self) -> int:
+        """The first row that the op may make again on its way."""
+        return min([self.first, *(point.output for point, _ in self.points[:1])])
 
     def is_past(self, key: PassKey) -> bool:
         """Whether a pass comes before those that are needed: of its own input, if any is."""

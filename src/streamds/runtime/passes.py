@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from streamds.core.chunk import Chunk
-from streamds.core.failures import Failed
+from streamds.core.failures import Failed, is_fault_of_row
 from streamds.graph.facts import is_endless
 from streamds.graph.node import Chunks
 from streamds.graph.request import Hints, Request
@@ -35,6 +35,8 @@ class Pass:
 
     Attributes:
         start: The restart point that the op must begin from, or None for the top.
+        place_of: Gives an input row its position among the op's own, which is the same one
+            unless the op sets this.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Pass:
         self.request = request
         self.log = log
         self.start: RestartPoint | None = None
+        self.place_of: Callable[[int], int] = int
         self._turns = turns
         self._host = host
         self._bad_rows: BadRows | None = None
@@ -66,6 +69,15 @@ class Pass:
     def row_key(self) -> int:
         """The key of the rows' random draws."""
         return self.stage.info.row_key(self.request)
+
+    @property
+    def survives_bad_rows(self) -> bool:
+        return self.stage.error_policy is not None or self.request.is_service
+
+    @property
+    def has_fixed_order(self) -> bool:
+        """Whether its rows must be the same in every run, whatever the timing."""
+        return self.stage.info.has_fixed_order or self.request.frozen is not None
 
     def read(
         self, hints: Hints | None = None, rows: Selection | None = None, index: int = 0
@@ -163,10 +175,15 @@ class Pass:
     def bad_row(self, cause: BaseException, chunk: Chunk, index: int, during: str | None) -> None:
         """Raise a row's failure, unless the error policy takes it. Then leave a gap for the row."""
         failure = self.row_failure(cause, chunk, index, during)
-        # Another op's failure, or one of the workers', is no fault of the row.
-        if self._bad_rows is None or failure is cause or not isinstance(cause, Exception):
+        if not is_fault_of_row(cause):
             raise failure
-        self._bad_rows.accept(failure, int(chunk.positions[index]))
+        if self.request.on_bad_row is not None:
+            self.place_of(int(chunk.positions[index]))
+            self.request.on_bad_row(failure)
+        elif self._bad_rows is not None:
+            self._bad_rows.accept(failure, self.place_of(int(chunk.positions[index])))
+        else:
+            raise failure
 
     # What the engine uses.
 
@@ -219,7 +236,7 @@ class Pass:
         return self._run_op() if cache is None else self.closing(cache.chunks(self, self._run_op))
 
     def _run_op(self) -> Chunks:
-        if self.stage.error_policy is not None:
+        if self.stage.error_policy is not None and not self.request.is_service:
             self._bad_rows = BadRows(self.stage, self.request, self.log)
             self.request = replace(self.request, rows=self._bad_rows.needed())
         (point,) = self.log.points_before([self.rows.first])

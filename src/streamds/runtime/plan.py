@@ -23,19 +23,22 @@ class _Above(NamedTuple):
     below_shard: bool = False
     is_paired: bool = False
     may_leave_gaps: bool = False
+    has_fixed_order: bool = False
 
-    def then(self, rows: RowMap, index: int, inputs: int) -> "_Above":
+    def then(self, node: Node, rows: RowMap, index: int) -> "_Above":
         """The same for one of the inputs of the op here."""
         group, pairs = (*self.thread_group, index), isinstance(rows, SideBySide)
         if isinstance(rows, Parts) and not rows.is_mixed:
             group = self.thread_group
-        elif isinstance(rows, Parts) and inputs > _MOST_PARTS_APART:
+        elif isinstance(rows, Parts) and len(node.inputs) > _MOST_PARTS_APART:
             group = (*self.thread_group, index % _THREAD_GROUPS)
+        picks = bool(rows.shard) or isinstance(rows, Picking)
         return _Above(
             group,
             (self.below_shard or bool(rows.shard)) and not isinstance(rows, Picking),
             self.is_paired or pairs,
             (self.may_leave_gaps and rows.carries_gaps) or pairs,
+            self.has_fixed_order or pairs or picks or node.role == "cache",
         )
 
 
@@ -50,7 +53,7 @@ def plan(root: Node, settings: Settings, first_id: int = 0, host: Stage | None =
         stage_id, rows = next(ids), node.row_map()
         branches = numbering.branches(node, rows)
         inputs = [
-            build(each, branches[index], above.then(rows, index, len(node.inputs)))
+            build(each, branches[index], above.then(node, rows, index))
             for index, each in enumerate(node.inputs)
         ]
         shards = (*rows.shard, *(number for each in inputs for number in each.info.shards))
@@ -60,7 +63,8 @@ def plan(root: Node, settings: Settings, first_id: int = 0, host: Stage | None =
 
     if host is None:
         return build(root, _Numbering(), _Above())
-    above = _Above((*host.info.thread_group, len(host.inputs)), host.info.below_shard)
+    group = (*host.info.thread_group, len(host.inputs))
+    above = _Above(group, host.info.below_shard, has_fixed_order=host.info.has_fixed_order)
     return build(root, _Numbering(scope=host.info.salt), above)
 
 

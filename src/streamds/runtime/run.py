@@ -26,6 +26,7 @@ from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.plan import plan, resolve_columns
 from streamds.runtime.queues import OutputQueue
 from streamds.runtime.stage import Stage
+from streamds.runtime.trio_callers import without_trio
 from streamds.runtime.tuner import is_tuned, tune
 from streamds.runtime.watchdog import Watchdog
 from streamds.runtime.workers import WorkerPool, join_all
@@ -90,7 +91,8 @@ class Run:
         If Ctrl-C cuts it short, it may be called again.
         """
         if self._loop is None:
-            self._start(loop := asyncio.new_event_loop(), first)
+            with without_trio():
+                self._start(loop := asyncio.new_event_loop(), first)
             self._loop = loop
         thread = threading.Thread(target=self._run_loop, name="streamds-loop", daemon=True)
         thread.start()
@@ -317,6 +319,9 @@ class Listener(Protocol):
 
     def step(self, asked: float, received: float) -> None:
         """The consumer got a row."""
+
+    def latency(self, seconds: float) -> None:
+        """A service has answered a caller, who waited so long."""
 
     def epoch_end(self, asked: float, received: float) -> None:
         """The consumer got to the end of an epoch."""

@@ -20,6 +20,8 @@ class StageInfo(NamedTuple):
         below_shard: Whether an op above it picks one rank's rows.
         is_paired: Whether an op above it matches its rows with others by position.
         may_leave_gaps: Whether that op would see a gap among its rows, and drop the pair.
+        has_fixed_order: Whether an op above it knows its rows by their positions, as a zip, a
+            shard, a split and a cache do. Timing must then not decide them.
         row_map: Its node's, as it was when the run was planned.
     """
 
@@ -33,6 +35,7 @@ class StageInfo(NamedTuple):
     below_shard: bool
     is_paired: bool
     may_leave_gaps: bool
+    has_fixed_order: bool
 
     @property
     def salt(self) -> tuple[int, ...]:

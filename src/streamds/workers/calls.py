@@ -1,23 +1,26 @@
 """One pass of an op's functions over its rows, wherever they run."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from streamds.core.cells import Cell
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column, may_hold_boxes, read_cells_of
+from streamds.core.columns import Column, cells_of, first_cell, may_hold_boxes, read_cells_of
 from streamds.core.opencv_threads import load_opencv, single_threaded_opencv
-from streamds.core.randomness import ChunkRandom
+from streamds.core.randomness import ChunkRandom, draws
 from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
 from streamds.workers.fusion import MAPPED
 from streamds.workers.global_draws import watch_of
-from streamds.workers.on_tasks import AwaitedWork
-from streamds.workers.on_threads import PATIENCE_SECONDS, OrderedWork, Work, call_per_row
+from streamds.workers.on_tasks import AwaitedWork, on_a_thread
+from streamds.workers.on_threads import PATIENCE_SECONDS, OrderedWork, call_per_row
 from streamds.workers.retries import Retries
 from streamds.workers.row_buffer import Outputs, RowBuffer
 from streamds.workers.steps import Steps
@@ -25,6 +28,10 @@ from streamds.workers.timeouts import with_timeout
 
 if TYPE_CHECKING:
     from streamds.workers.remote.runner import Runner
+
+AsyncCall: TypeAlias = Callable[..., Awaitable[Any]]
+_Arguments: TypeAlias = Callable[[Chunk], list[Column]]
+_Work: TypeAlias = Callable[[Chunk, _Arguments, RowBuffer], float | None]
 
 
 @dataclass(frozen=True)
@@ -36,49 +43,84 @@ class Calls:
         inputs: The names of those columns, where they have any.
         copier: What to pass each argument through, if the steps must not write into it.
         guard: Gives what to hold around each job that runs on a thread.
+        one_by_one: Whether the loop starts each call by itself, even a blocking one, in place of
+            giving a worker a job of many. That costs more, but no call then waits behind another.
+        keeps_order, on_demand: As for `AwaitedWork`.
+        around: Wraps such a call, with its retries, and may make it several times.
     """
 
     steps: Steps
     spec: ExecutorSpec
-    arguments: Callable[[Chunk], list[Column]]
+    arguments: _Arguments
     outputs: Outputs
     copier: Callable[[Any], Any] | None = None
     guard: Callable[[], AbstractContextManager[Any]] = nullcontext
     retries: Retries = field(default_factory=Retries)
     timeout: float | None = None
     inputs: Names = ()
+    one_by_one: bool = False
+    keeps_order: Callable[[int], bool] | None = None
+    on_demand: bool = False
+    around: Callable[[AsyncCall], AsyncCall] | None = None
 
     def over(self, current: Pass, pieces: Chunks) -> Chunks:
         stage = current.stage
         if self.steps.is_async:
             function = self.steps.awaitable(stage, self.timeout)
-            function = self.retries.awaited(function, self.outputs.step)
-            results = AwaitedWork(current, function, self.outputs).over(
-                pieces, lambda piece: self._cells(self.arguments(piece))
-            )
+            results = self._awaited(current, function, pieces, self._cells)
         elif stage.workers.executor != "thread":
             return current.closing(self._remotely(current, current.closing(pieces)))
         else:
             work = functools.partial(self._on_thread, stage, current.row_key)
-            results = self._in_order(current, work, pieces)
+            results = self._blocking(current, work, pieces)
         return (
             current.closing(_sharing_cores(current, results)) if self.steps.uses_opencv else results
         )
 
-    def _in_order(self, current: Pass, work: Work, pieces: Chunks) -> Chunks:
-        work = self.retries.blocking(current.stage, work, self.outputs.step)
-        return OrderedWork(current, work, self.outputs).over(pieces)
+    def _awaited(
+        self,
+        current: Pass,
+        function: AsyncCall,
+        pieces: Chunks,
+        cells: Callable[[list[Column]], list[Iterable[Any]]],
+    ) -> Chunks:
+        function = self.retries.awaited(current.stage, function, self.outputs.step)
+        function = function if self.around is None else self.around(function)
+        work = AwaitedWork(
+            current, function, self.outputs, self.keeps_order, on_demand=self.on_demand
+        )
+        return work.over(pieces, lambda piece: cells(self.arguments(piece)))
+
+    def _blocking(self, current: Pass, work: _Work, pieces: Chunks) -> Chunks:
+        stage, outputs = current.stage, self.outputs
+
+        def on_piece(piece: Chunk, rows: RowBuffer) -> float | None:
+            if MAPPED in piece.columns:
+                rows.adopt([piece.columns[MAPPED]])
+                return None
+            return work(piece, self.arguments, rows)
+
+        async def on_row(*cells: Cell) -> tuple[Cell, ...]:
+            rows = RowBuffer(outputs.made, 1, stage.workers.sizer.max_bytes, outputs.rule)
+            piece = Chunk({}, np.array([draws().position()]))
+            columns: list[Column] = [[cell] for cell in cells]
+            await on_a_thread(stage, work, piece, lambda _: columns, rows, interrupt=rows.interrupt)
+            return tuple(map(first_cell, rows.take()[1].values()))
+
+        if self.one_by_one:
+            return self._awaited(current, on_row, pieces, lambda each: list(map(cells_of, each)))
+        retried = self.retries.blocking(stage, on_piece, outputs.step)
+        return OrderedWork(current, retried, outputs).over(pieces)
 
     def _cells(self, columns: list[Column]) -> list[Iterable[Any]]:
         cells = list(map(read_cells_of, columns))
         return cells if self.copier is None else [map(self.copier, each) for each in cells]
 
-    def _on_thread(self, stage: Stage, key: int, piece: Chunk, rows: RowBuffer) -> None:
-        if MAPPED in piece.columns:
-            rows.adopt([piece.columns[MAPPED]])
-            return
+    def _on_thread(
+        self, stage: Stage, key: int, piece: Chunk, arguments: _Arguments, rows: RowBuffer
+    ) -> None:
         steps, rest = self.steps, piece[rows.count :] if rows.count else piece
-        columns = self.arguments(rest)
+        columns = arguments(rest)
         is_stackable = steps.has_stacked_form and len(self.outputs.made) == 1
         with self.guard(), steps.timer(stage) as seconds:
             if is_stackable and not (rows.count or self.timeout):
@@ -105,15 +147,17 @@ class Calls:
             results = self.over(current, pieces)
         else:
             work = functools.partial(self._on_runner, runner, current.row_key)
-            results = self._in_order(current, work, pieces)
+            results = self._blocking(current, work, pieces)
         async for chunk in results:
             yield chunk
 
-    def _on_runner(self, runner: "Runner", key: int, piece: Chunk, rows: RowBuffer) -> float:
+    def _on_runner(
+        self, runner: "Runner", key: int, piece: Chunk, arguments: _Arguments, rows: RowBuffer
+    ) -> float:
         from streamds.workers.remote.jobs import Job
         from streamds.workers.remote.runner import work_remotely
 
-        stage, columns = runner.stage, self.arguments(piece)
+        stage, columns = runner.stage, arguments(piece)
         try:
             runner.catch_up(self.steps)
         except Exception as error:  # No fault of the row.

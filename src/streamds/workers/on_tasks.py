@@ -1,4 +1,4 @@
-"""Many async calls in flight, delivered in order."""
+"""Many async calls in flight, delivered in order or as they finish."""
 
 import asyncio
 import threading
@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from streamds.core.cells import Cell, cells_bytes
 from streamds.core.chunk import Chunk, Origin
@@ -32,7 +34,7 @@ Arguments: TypeAlias = Callable[[Chunk], Sequence[Iterable[Any]]]
 _WAITING_PER_CALL = 4
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
     piece: Chunk
     index: int
@@ -41,7 +43,9 @@ class _Call:
     error: BaseException | None = None
     nbytes: int = 0
     coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
-    is_on_a_thread: bool = False
+    keeps_order: bool = True
+    is_standing_by: bool = False
+    stood_by: float = 0.0
 
     def position(self) -> int:
         return int(self.piece.positions[self.index])
@@ -53,7 +57,24 @@ class _Call:
 _call_in_hand: ContextVar[_Call] = ContextVar("call_in_hand")
 
 
-async def on_a_thread(stage: Stage, function: Callable[..., Any], *values: Any) -> Any:
+@contextmanager
+def standing_by() -> Iterator[None]:
+    """For a part of an awaited call that is neither its work nor its stall: a wait for its turn."""
+    call, began = _call_in_hand.get(), time.perf_counter()
+    call.is_standing_by = True
+    try:
+        yield
+    finally:
+        call.is_standing_by = False
+        call.stood_by += time.perf_counter() - began
+
+
+async def on_a_thread(
+    stage: Stage,
+    function: Callable[..., Any],
+    *values: Any,
+    interrupt: Callable[[], None] | None = None,
+) -> Any:
     """A blocking part of an awaited call. Its draws, and any stall, are that row's."""
     call, row = _call_in_hand.get(), row_in_hand.get()
 
@@ -61,11 +82,8 @@ async def on_a_thread(stage: Stage, function: Callable[..., Any], *values: Any) 
         with drawing_from(row):
             return function(*values)
 
-    call.is_on_a_thread = True
-    try:
-        return (await stage.workers.submit(run, find_row=call.whereabouts)).unwrap()
-    finally:
-        call.is_on_a_thread = False
+    with standing_by():  # The thread counts the time.
+        return (await stage.workers.submit(run, interrupt, call.whereabouts)).unwrap()
 
 
 class AwaitedWork:
@@ -73,6 +91,11 @@ class AwaitedWork:
 
     A task makes one call after another for as long as rows are at hand. A task for each row would
     leave every place idle for two turns of the loop.
+
+    Args:
+        keeps_order: Says by its position whether a row must keep its place. Those that need not
+            come as they finish, and must all be after those that must.
+        on_demand: Take the next piece only once a call could start on it.
     """
 
     def __init__(
@@ -80,21 +103,26 @@ class AwaitedWork:
         current: Pass,
         function: Callable[..., Awaitable[Any]],
         outputs: Outputs,
+        keeps_order: Callable[[int], bool] | None = None,
+        *,
+        on_demand: bool = False,
     ) -> None:
+        self._keeps_order, self._on_demand = keeps_order, on_demand
         self._current, self._stage = current, current.stage
         self._key = current.row_key
         self._windows: list[AwaitedWork] = current.stage.workers.windows
         self._function = function
         self._outputs = outputs
         self._coming: Iterator[_Call] = iter(())
-        self._calls: deque[_Call] = deque()
+        self._calls: deque[_Call] = deque()  # Those that have their place in the output.
+        self._unplaced: dict[_Call, None] = {}
         self._newest: _Call | None = None
         self._callers = 0
         self._waiting_bytes = 0
         self._is_stopped = False
         self._loop_thread = threading.get_ident()
         self._progress = asyncio.Event()
-        self._all_started = asyncio.Event()
+        self._wants_input = asyncio.Event()
 
     def over(self, pieces: Chunks, arguments: Arguments) -> Chunks:
         return self._current.closing(self._deliver(self._current.closing(pieces), arguments))
@@ -102,10 +130,10 @@ class AwaitedWork:
     async def _deliver(self, pieces: Chunks, arguments: Arguments) -> Chunks:
         feeder = self._current.spawn(self._feed(pieces, arguments), self._progress)
         with self._stage.workers.watching(self._find_watched, self._stack_of_watched), self._open():
-            while self._calls or not feeder.done():
+            while self._calls or self._unplaced or not feeder.done():
                 head = self._calls[0] if self._calls else None
                 if head is not None and head.error is not None:
-                    self._outputs.report(self._current, head.error, head.piece, head.index)
+                    await self._outputs.report(self._current, head.error, head.piece, head.index)
                     self._calls.popleft()
                     self._add_callers()
                 elif head is not None and head.cells is not None:
@@ -130,9 +158,9 @@ class AwaitedWork:
         async for piece in pieces:
             rows = enumerate(zip(*arguments(piece), strict=True))
             self._coming = (_Call(piece, index, values) for index, values in rows)
-            self._all_started.clear()
+            self._wants_input.clear()
             self._add_callers()
-            await self._all_started.wait()
+            await self._wants_input.wait()
         self._current.release()
 
     def _add_callers(self) -> None:
@@ -153,12 +181,17 @@ class AwaitedWork:
             self._is_stopped
             or len(self._calls) >= stage.workers.concurrency * _WAITING_PER_CALL
             or sum(window._waiting_bytes for window in self._windows) > stage.workers.memory
-            or (call := next(self._coming, None)) is None
         ):
             return None
-        self._calls.append(call)
-        if call.index + 1 == len(call.piece):
-            self._all_started.set()
+        if (call := next(self._coming, None)) is None:
+            self._wants_input.set()
+            return None
+        if self._keeps_order is None or self._keeps_order(call.position()):
+            self._calls.append(call)
+        else:
+            self._unplaced[call], call.keeps_order = None, False
+        if call.index + 1 == len(call.piece) and not self._on_demand:
+            self._wants_input.set()
         return call
 
     async def _keep_calling(self, call: _Call | None) -> None:
@@ -196,12 +229,16 @@ class AwaitedWork:
             call.nbytes = cells_bytes(call.cells)
             self._waiting_bytes += call.nbytes
         except BaseException as error:
-            call.error, self._is_stopped = error, self._stage.error_policy is None
+            call.error = error
+            self._is_stopped = self._is_stopped or not self._current.survives_bad_rows
             if is_interruption(error):
                 raise
         finally:
-            counters.charge(Cost(time.perf_counter() - began))
+            counters.charge(Cost(time.perf_counter() - began - call.stood_by))
             call.values, call.coroutine = (), None
+            if not call.keeps_order:
+                del self._unplaced[call]
+                self._calls.append(call)
             if self._calls and call is self._calls[0]:
                 self._progress.set()
 
@@ -211,25 +248,29 @@ class AwaitedWork:
 
     def _take_finished(self, head: _Call) -> Chunk:
         rows: list[list[Cell]] = []
+        indexes: list[int] = []
         nbytes, max_bytes = 0, self._stage.workers.sizer.max_bytes
         while self._calls and nbytes < max_bytes and len(rows) < chunk_sizer.MAX_ROWS:
             call = self._calls[0]
             if call.cells is None or call.piece is not head.piece:
                 break
             rows.append(call.cells)
+            indexes.append(call.index)
             nbytes += self._calls.popleft().nbytes
         self._waiting_bytes -= nbytes
         self._stage.workers.sizer.row_bytes = nbytes // len(rows) + head.piece.nbytes // len(
             head.piece
         )
         self._add_callers()
-        source = head.piece[head.index : head.index + len(rows)]
+        in_turn = self._keeps_order is None or len(rows) == 1
+        source = head.piece[slice(head.index, indexes[-1] + 1) if in_turn else np.array(indexes)]
         columns = (stack_if_alike(list(cells)) for cells in zip(*rows, strict=True))
         return self._outputs.chunk(source, dict(zip(self._outputs.made, columns, strict=True)))
 
     def _watched(self) -> _Call:
         """The call that holds up the loop or, failing one, the output. IndexError if none does."""
-        calls = [call for call in list(self._calls) if call.coroutine and not call.is_on_a_thread]
+        calls = [*list(self._calls), *list(self._unplaced)]
+        calls = [call for call in calls if call.coroutine and not call.is_standing_by]
         running = [call for call in calls if getattr(call.coroutine, "cr_running", False)]
         return (running or calls)[0]
 

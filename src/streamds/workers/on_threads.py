@@ -95,7 +95,7 @@ class OrderedWork:
                     del early
                 outcome = await asyncio.shield(job.done)
                 chunk = self._take(job)
-                if outcome.error is None or self._stage.error_policy is not None:
+                if outcome.error is None or self._current.survives_bad_rows:
                     self._retire(job, outcome)
                     # Rows that are too large for the budget count until they are handed over.
                     self._is_handing_over = self._is_over_budget()
@@ -103,7 +103,9 @@ class OrderedWork:
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
-                    self._outputs.report(self._current, outcome.error, job.piece, job.rows.count)
+                    failed = job.piece, job.rows.count
+                    await self._outputs.report(self._current, outcome.error, *failed)
+                    del failed
                 del chunk, job
                 if self._is_handing_over:
                     self._is_handing_over = False

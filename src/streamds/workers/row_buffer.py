@@ -4,7 +4,7 @@ import math
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,7 +14,7 @@ import numpy as np
 from streamds.core.cells import NUMERIC_KINDS, Array, DType
 from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
-from streamds.core.failures import unwrap_step
+from streamds.core.failures import is_fault_of_row, unwrap_step
 from streamds.core.ragged import GrowingRagged
 from streamds.core.recycling import Recycler
 from streamds.graph.node import Names
@@ -232,19 +232,23 @@ class Outputs:
         kept: The input columns that pass through beside them.
         rule: How the result is taken apart.
         step: The function to name in an error, unless that is a `StepError`.
+        on_error: Hears of a row that has failed for good, as a chunk of its own.
     """
 
     made: Names
     kept: Names = ()
     rule: RowRule = RESULTS
     step: str | None = None
+    on_error: Callable[[Pass, BaseException, Chunk], Awaitable[None]] | None = None
 
     def chunk(self, source: Chunk, made: Mapping[str, Column]) -> Chunk:
         return source.with_columns({**{name: source.columns[name] for name in self.kept}, **made})
 
-    def report(self, current: Pass, error: BaseException, source: Chunk, index: int) -> None:
+    async def report(self, current: Pass, error: BaseException, source: Chunk, index: int) -> None:
         """Raise a call's failure, unless the op's error policy takes it."""
         cause, step = unwrap_step(error)
+        if self.on_error is not None and is_fault_of_row(cause):
+            await self.on_error(current, cause, source[index : index + 1])
         current.bad_row(cause, source, index, step or self.step)
 
 

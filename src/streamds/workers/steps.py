@@ -16,6 +16,7 @@ from streamds.core.columns import Column, may_hold_boxes
 from streamds.core.failures import StepError
 from streamds.core.randomness import ChunkRandom
 from streamds.runtime.stage import Stage
+from streamds.runtime.trio_callers import on_callers_loop, serves_trio
 from streamds.transforms.base import Step, Transform, any_uses_opencv, as_arguments, is_builtin
 from streamds.transforms.compose import checked_steps, fused
 from streamds.workers.on_tasks import on_a_thread
@@ -121,7 +122,10 @@ class Steps:
 
     def _awaitable(self, stage: Stage, timeout: float | None) -> Callable[..., Awaitable[Any]]:
         if len(self._steps) == 1 and timeout is None:
-            return self._steps[0].function
+            function = self._steps[0].function
+            return (
+                (lambda *values: on_callers_loop(function(*values))) if serves_trio() else function
+            )
         groups = [
             (awaited, list(group))
             for awaited, group in itertools.groupby(self._steps, lambda s: is_async(s.function))
@@ -131,7 +135,8 @@ class Steps:
             with self.timer(stage) as seconds:
                 for awaited, steps in groups:
                     if awaited:
-                        values = await within(timeout, _await_each(steps, seconds, values))
+                        work = on_callers_loop(_await_each(steps, seconds, values))
+                        values = await within(timeout, work)
                     else:
                         blocking = with_timeout(functools.partial(_run, steps, seconds), timeout)
                         values = await on_a_thread(stage, blocking, *values)

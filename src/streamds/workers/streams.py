@@ -20,13 +20,12 @@ from streamds.runtime.cancellation import finishes_within, is_interruption
 from streamds.runtime.counters import Cost
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
+from streamds.runtime.trio_callers import rows_from_trio, serves_trio
 from streamds.runtime.workers import Outcome, RowFinder
 from streamds.workers.fusion import MAPPED, Fusion
 from streamds.workers.row_buffer import RowBuffer
 from streamds.workers.row_rules import RowRule
 
-# The longest that a finished row waits for its chunk to fill.
-_FILL_SECONDS = 0.025
 # An async generator that never suspends holds the caller's loop. It gets this long at a stretch.
 _LOOP_TURN_SECONDS = 0.001
 
@@ -71,7 +70,7 @@ async def stream_rows(
         done = reader.fill(rows)
         while True:
             nbytes = 0
-            if not await finishes_within(done, _FILL_SECONDS):
+            if not await finishes_within(done, current.request.max_delay):
                 rows.interrupt()
                 chunks = take()
                 nbytes = sum(chunk.nbytes for chunk in chunks)
@@ -165,7 +164,7 @@ class _TaskReader:
 
     def __init__(self, current: Pass, iterator: AsyncIterator[Any], random: RowRandom) -> None:
         self._stage = current.stage
-        self._iterator = iterator
+        self._iterator = rows_from_trio(iterator) if serves_trio() else iterator
         self._random = random
         self._orders: asyncio.Queue[tuple[RowBuffer, asyncio.Future[Outcome]]] = asyncio.Queue()
         current.spawn(self._serve())

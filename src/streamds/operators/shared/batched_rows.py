@@ -1,10 +1,9 @@
 """Calling a function on a dict of lists, for rows that stay single."""
 
-import asyncio
 import itertools
-import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,160 +12,164 @@ from streamds.core.cells import Boxed, Cell
 from streamds.core.chunk import Chunk
 from streamds.core.conversion import to_cell
 from streamds.core.errors import InputError
-from streamds.core.failures import Failed, unwrap_step
-from streamds.graph.node import Chunks, Names
+from streamds.core.failures import Failed, StepError, is_fault_of_row, unwrap_step
+from streamds.graph.node import Chunks
 from streamds.operators.shared.plain_rows import as_is_columns, checked_row, plain_values, row_cell
+from streamds.runtime.cursor import TimedCursor
 from streamds.runtime.naming import WHOLE_ROW
 from streamds.runtime.passes import Pass
-from streamds.workers.calls import Calls
+from streamds.transforms.base import as_arguments
+from streamds.workers.calls import AsyncCall, Calls
 from streamds.workers.groups import GROUP, Group
-from streamds.workers.remote.errors import PackedError
-from streamds.workers.retries import Retries
 from streamds.workers.row_buffer import Outputs
 
-_ROWS = "rows"  # Beside each group: a chunk with the positions and origins of its rows.
+
+class _Failure(NamedTuple):
+    """Takes the place of a row's result."""
+
+    error: BaseException
 
 
-class _Context(NamedTuple):
-    names: Names
-    tries: Retries
-    finds_bad_rows: bool
+class Batching:
+    """One pass, whose results are a `WHOLE_ROW` column.
+
+    Args:
+        is_aligned: Whether batches begin at multiples of `size`, and not just where the last ended.
+    """
+
+    def __init__(
+        self, current: Pass, calls: Calls, size: int, timeout: float | None, is_aligned: bool
+    ) -> None:
+        self._current, self._size, self._timeout = current, size, timeout
+        self._is_aligned = is_aligned
+        self._outputs = calls.outputs
+        self._calls = replace(
+            calls,
+            arguments=lambda piece: [piece.columns[GROUP]],
+            inputs=(GROUP,),
+            outputs=Outputs((WHOLE_ROW,), (GROUP,), step=calls.outputs.step),
+            copier=None,
+            one_by_one=True,
+            on_demand=timeout is not None,  # A batch goes on filling while every worker is busy.
+            around=self._searching,
+        )
+
+    async def over(self, pieces: Chunks) -> Chunks:
+        current = self._current
+        groups = current.closing((self._aligned if self._is_aligned else self._in_turn)(pieces))
+        async for chunk in self._calls.over(current, groups):
+            for group, results in zip(chunk.columns[GROUP], chunk.columns[WHOLE_ROW], strict=True):
+                (rows,) = group.pieces
+                rows = rows.with_columns({**rows.columns, WHOLE_ROW: list(results.values())})
+                if wanted := current.rows.keep(rows) if self._is_aligned else rows:
+                    async for good in current.closing(self._without_bad_rows(wanted)):
+                        yield good
+
+    async def _without_bad_rows(self, rows: Chunk) -> Chunks:
+        results, start = rows.with_columns({WHOLE_ROW: rows.columns[WHOLE_ROW]}), 0
+        for index, row in enumerate(rows.columns[WHOLE_ROW]):
+            if isinstance(row, Boxed):
+                if start < index:
+                    yield results[start:index]
+                await self._outputs.report(self._current, row.value.error, rows, index)
+                start = index + 1
+        if start < len(rows):
+            yield results[start:]
+
+    async def _in_turn(self, pieces: Chunks) -> Chunks:
+        rows = TimedCursor(self._current, pieces)
+        while taken := await rows.take_within(self._size, self._timeout):
+            yield await self._group(taken)
+
+    async def _aligned(self, pieces: Chunks) -> Chunks:
+        size, waiting = self._size, list[Chunk]()
+        try:
+            async for chunk in pieces:
+                cuts = np.flatnonzero(np.diff(chunk.positions // size)) + 1
+                for start, stop in itertools.pairwise([0, *cuts.tolist(), len(chunk)]):
+                    piece = chunk[start:stop]
+                    if waiting and waiting[0].start // size != piece.start // size:
+                        yield await self._group(waiting)
+                    waiting.append(piece)
+                    if piece.end % size == 0:
+                        yield await self._group(waiting)
+        except Failed:
+            if waiting:  # The rows before a failure still come.
+                yield await self._group(waiting)
+            raise
+        if waiting:
+            yield await self._group(waiting)
+
+    async def _group(self, pieces: list[Chunk]) -> Chunk:
+        """It empties the list."""
+        nbytes = sum(piece.nbytes for piece in pieces) if len(pieces) > 1 else 0
+        rows = await self._current.compute(nbytes, Chunk.join, pieces)
+        pieces.clear()
+        return rows[:1].with_columns(
+            {GROUP: [Group([rows], self._current.stage.inputs[0].columns)]}
+        )
+
+    def _searching(self, call: AsyncCall) -> AsyncCall:
+        """If a batch fails, try each half of it, and so on down to the rows at fault."""
+
+        async def results(group: Group) -> list[Cell]:
+            (rows,) = group.pieces
+            try:
+                return list(to_cell(as_arguments(await call(group))[0]).values())
+            except Exception as error:
+                if not is_fault_of_row(unwrap_step(error)[0]):
+                    raise
+                if len(rows) == 1:
+                    return [Boxed(_Failure(error))]
+                found = await results(Group([rows[: len(rows) // 2]], group.context))
+                if survives or not _has_failure(found):
+                    found += await results(Group([rows[len(rows) // 2 :]], group.context))
+                if not (survives or _has_failure(found)):
+                    cause, step = unwrap_step(error)
+                    given = f"{step or self._outputs.step}, given {len(rows)} rows together,"
+                    return [Boxed(_Failure(StepError(given, cause)))] * len(rows)
+                return found + found[-1:] * (len(rows) - len(found))  # None of those will be given.
+
+        async def by_index(group: Group) -> dict[int, Cell]:
+            return dict(enumerate(await results(group)))
+
+        survives = self._current.survives_bad_rows
+        return by_index
 
 
-async def in_batches(current: Pass, calls: Calls, size: int) -> Chunks:
-    """The results as a `WHOLE_ROW` column."""
-    async for chunk in calls.over(current, current.closing(_groups(current, calls.retries, size))):
-        for rows, result in zip(chunk.columns[_ROWS], chunk.columns[WHOLE_ROW], strict=True):
-            wanted = current.rows.keep(rows.with_columns({WHOLE_ROW: list(result.values())}))
-            for good in _without_bad_rows(current, wanted, calls.outputs.step) if wanted else ():
-                yield good
+def _has_failure(results: list[Cell]) -> bool:
+    return any(isinstance(each, Boxed) for each in results)
 
 
-def _without_bad_rows(current: Pass, rows: Chunk, step: str | None) -> Iterator[Chunk]:
-    start = 0
-    for index, row in enumerate(rows.columns[WHOLE_ROW]):
-        if isinstance(row, Boxed):
-            if start < index:
-                yield rows[start:index]
-            current.bad_row(row.value.unpack().cause, rows, index, step)
-            start = index + 1
-    if start < len(rows):
-        yield rows[start:]
-
-
-async def _groups(current: Pass, tries: Retries, size: int) -> Chunks:
-    """A batch is the same rows wherever the pass began, since a result may depend on them all."""
-    stage = current.stage
-    waiting: list[Chunk] = []
-
-    def group() -> Chunk:
-        context = _Context(stage.inputs[0].columns, tries, stage.error_policy is not None)
-        pieces, waiting[:] = [*waiting], []
-        rows = Chunk.join([piece.with_columns({}) for piece in pieces])
-        return rows[:1].with_columns({GROUP: [Group(pieces, context)], _ROWS: [rows]})
-
-    try:
-        async for chunk in current.read():
-            cuts = np.flatnonzero(np.diff(chunk.positions // size)) + 1
-            ready = []
-            for start, stop in itertools.pairwise([0, *cuts.tolist(), len(chunk)]):
-                piece = chunk[start:stop]
-                if waiting and waiting[0].start // size != piece.start // size:
-                    ready.append(group())
-                waiting.append(piece)
-                if piece.end % size == 0:
-                    ready.append(group())
-            if ready:
-                yield Chunk.join(ready)
-    except Failed:
-        if waiting:  # The rows before a failure still come.
-            yield group()
-        raise
-    if waiting:
-        yield group()
-
-
-class BatchOutputs(Outputs):
-    @classmethod
-    def of(cls, step: str | None) -> Self:
-        return cls((WHOLE_ROW,), (_ROWS,), step=step)
-
-    def report(self, current: Pass, error: BaseException, source: Chunk, index: int) -> None:
-        """No one row is known to be at fault, so each of them is."""
-        rows: Chunk = source.columns[_ROWS][index]
-        cause, step = unwrap_step(error)
-        during = f"{step or self.step}, given rows {rows.start} to {rows.end - 1},"
-        if wanted := current.rows.keep(rows):
-            for row in range(len(wanted)):
-                current.bad_row(cause, wanted, row, during)
-
-
-class _BatchStep:
-    """Gives a dict from each row's index to its cells or, boxed, to its error."""
+class OnBatch:
+    """Gives a dict from each row's index to its cells."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self.__name__ = name_of(function)
 
-    async def _call(self, batch: Mapping[str, list[Any]]) -> Any:
-        return await self._function(batch)
-
-    async def _sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    async def _results(self, group: Group) -> dict[int, Cell]:
-        rows, context = Chunk.join(group.pieces), group.context
-        try:
-            return dict(enumerate(await self._together(rows, context)))
-        except Exception:
-            if not context.finds_bad_rows or len(rows) == 1:
-                raise
-        return {row: await self._alone(rows[row : row + 1], context) for row in range(len(rows))}
-
-    async def _alone(self, row: Chunk, context: _Context) -> Cell:
-        tries = 0
-        while True:
-            try:
-                return to_cell((await self._together(row, context))[0])  # It may be a buffer.
-            except Exception as error:
-                if (tries := tries + 1) > context.tries.count:
-                    return Boxed(PackedError.of(error))
-            await self._sleep(context.tries.pause(tries))
-
-    async def _together(self, rows: Chunk, context: _Context) -> list[Cell]:
-        as_is = as_is_columns(rows)
-        if context.tries.count or context.finds_bad_rows:  # A try that fails may write into them.
-            rows = rows.copy()
-        batch = {name: plain_values(rows.columns[name]) for name in context.names}
-        result = checked_row(await self._call(batch))
-        if not result:
-            raise InputError("expected a dict with at least one column, got an empty one")
-        columns = [_rows_in(name, values, len(rows)) for name, values in result.items()]
-        names = list(result)
-        made = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
-        return [row_cell(row, as_is) for row in made]
-
-
-class AwaitBatch(_BatchStep):
-    async def __call__(self, group: Group) -> Any:
-        return await self._results(group)
-
-
-class OnBatch(_BatchStep):
-    """The same steps for a plain function. Nothing in them suspends, so they need no loop."""
-
     def __call__(self, group: Group) -> Any:
-        try:
-            self._results(group).send(None)
-        except StopIteration as finished:
-            return finished.value
-        raise AssertionError("a plain function's batch was suspended")
+        return _as_rows(group, self._function(_as_lists(group)))
 
-    async def _call(self, batch: Mapping[str, list[Any]]) -> Any:
-        return self._function(batch)
 
-    async def _sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+class AwaitBatch(OnBatch):
+    async def __call__(self, group: Group) -> Any:
+        return _as_rows(group, await self._function(_as_lists(group)))
+
+
+def _as_lists(group: Group) -> dict[str, list[Any]]:
+    rows = group.pieces[0].copy()  # A try that fails may write into them.
+    return {name: plain_values(rows.columns[name]) for name in group.context}
+
+
+def _as_rows(group: Group, result: Any) -> dict[int, Cell]:
+    (rows,), result = group.pieces, checked_row(result)
+    if not result:
+        raise InputError("expected a dict with at least one column, got an empty one")
+    columns = [_rows_in(name, values, len(rows)) for name, values in result.items()]
+    names, as_is = list(result), as_is_columns(rows)
+    made = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
+    return {index: row_cell(row, as_is) for index, row in enumerate(made)}
 
 
 def _rows_in(name: str, values: Any, count: int) -> list[Any]:

@@ -1,14 +1,22 @@
 """What the ops that call users' functions on every row share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from streamds.core import checks
+from streamds.core.callables import accepts
 from streamds.core.cells import copy_cell
+from streamds.core.chunk import Chunk
 from streamds.core.error_policy import ErrorPolicy, ErrorSamplesMode
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names, Node
 from streamds.graph.parts import WorkerSpec
+from streamds.operators.shared.plain_rows import plain_rows
+from streamds.operators.shared.unordered import KeepsOrder
 from streamds.runtime.passes import Pass
+from streamds.runtime.trio_callers import on_callers_loop
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
 from streamds.workers.forking import forking
@@ -26,8 +34,6 @@ class PerRow(Node):
     steps: Steps
     num_parallel_workers: int | None
     spec = ExecutorSpec()
-    tries = Retries()
-    timeout: float | None = None
 
     def set_executor(self, executor: Any, options: Any, python_multiprocessing: Any) -> None:
         """Check and keep the arguments that say where the steps run."""
@@ -55,48 +61,97 @@ class PerRow(Node):
         )
 
     def apply(
-        self, current: Pass, pieces: Chunks, taken: Names, made: Names, kept: Names
+        self,
+        current: Pass,
+        pieces: Chunks,
+        taken: Names,
+        made: Names,
+        kept: Names,
+        keeps_order: KeepsOrder = None,
     ) -> Chunks:
         """Give the `taken` columns to the steps, and yield the `made` ones beside the `kept`."""
-        return self.calls(taken, Outputs(made, kept, step=self.steps.name)).over(current, pieces)
+        calls = self.calls(current, taken, Outputs(made, kept, step=self.steps.name))
+        return replace(calls, keeps_order=keeps_order).over(current, pieces)
 
-    def calls(self, taken: Names, outputs: Outputs) -> Calls:
-        """Its steps on the `taken` columns, with its executor, retries and timeout."""
-        # A function that only judges a column may still write into it, as may a try that fails.
-        needs_copies = self.tries.count or not set(taken).isdisjoint(outputs.kept)
+    def calls(self, current: Pass, taken: Names, outputs: Outputs) -> Calls:
+        """Its steps on the `taken` columns, with its executor."""
+        # A function that only judges a column may still write into it.
+        needs_copies = not set(taken).isdisjoint(outputs.kept)
         return Calls(
             self.steps,
             self.spec,
             lambda piece: [piece.columns[name] for name in taken],
             outputs,
             copier=copy_cell if needs_copies else None,
-            retries=self.tries,
-            timeout=self.timeout,
             inputs=taken,
         )
 
 
 class Forgiving(PerRow):
-    """One that can retry, skip or replace a row that fails."""
+    """One whose calls may be slow or flaky. It can retry, skip or replace a row that fails."""
 
-    def set_failures(
-        self, mode: Any, budget: Any, retries: Any, retry_backoff: Any, timeout: Any
-    ) -> None:
+    # For an op that was pickled before it had these.
+    ordered = True
+    on_error: Callable[..., Any] | None = None
+    retry_on: Any = None
+    rate_limit: float | None = None
+
+    def set_failures(self, mode: Any, budget: Any, on_error: Any) -> None:
         """Check and keep the arguments that say what happens to such a row."""
         self.error_samples_mode = mode
         if mode is not None:
             checks.member("error_samples_mode", mode, ErrorSamplesMode)
+        if on_error is not None and not accepts(checks.function("on_error", on_error), 2):
+            raise TypeError("on_error must take two arguments, the row and the exception")
+        self.on_error = on_error
         self.error_budget = checks.optional_integer("error_budget", budget, 0)
-        if budget is not None and not mode:
+        if budget is not None and not (mode or (on_error and mode is None)):
             raise ValueError(
                 "error_budget needs an error_samples_mode of SKIP or REPLACE beside it"
             )
-        self.tries = Retries.checked(retries, retry_backoff)
+
+    def set_tries(
+        self, retries: Any, retry_backoff: Any, retry_on: Any, rate_limit: Any, timeout: Any
+    ) -> None:
+        """Check and keep the arguments that say when a call is made, and given up."""
+        self.tries = Retries.checked(retries, retry_backoff, retry_on, rate_limit)
         self.retries, self.retry_backoff = self.tries.count, retry_backoff
+        self.retry_on, self.rate_limit = retry_on, rate_limit
         self.timeout = None if timeout is None else checks.positive("timeout", timeout, 1e6)
 
     def error_policy(self, settings: Settings) -> ErrorPolicy | None:
-        return settings.error_policy(self.error_samples_mode, self.error_budget)
+        mode = self.error_samples_mode
+        if mode is None and self.on_error is not None:
+            mode = settings.error_samples_mode or ErrorSamplesMode.SKIP
+        policy = settings.error_policy(mode, self.error_budget)
+        return policy and policy._replace(warns=self.on_error is None)
+
+    def is_unordered(self, current: Pass) -> bool:
+        return current.request.is_service or not (self.ordered or current.has_fixed_order)
+
+    def calls(self, current: Pass, taken: Names, outputs: Outputs) -> Calls:
+        """With its retries, timeout and `on_error` too."""
+        calls = super().calls(current, taken, outputs)
+        return replace(
+            calls,
+            outputs=replace(outputs, on_error=self._tell if self.on_error else None),
+            # A try that fails may have written into the row.
+            copier=copy_cell if self.retries or self.on_error else calls.copier,
+            retries=self.tries,
+            timeout=self.timeout,
+            one_by_one=self.tries.pacer is not None or self.is_unordered(current),
+        )
+
+    async def _tell(self, current: Pass, cause: BaseException, row: Chunk) -> None:
+        if current.request.is_query or (function := self.on_error) is None:
+            return
+        (plain,) = plain_rows(row, current.stage.inputs[0].columns)
+        try:
+            result = await current.call(function, plain, cause)
+            if inspect.isawaitable(result):
+                await on_callers_loop(result)
+        except Exception as error:
+            raise current.row_failure(error, row, 0, "on_error") from None
 
 
 def columns_after(before: Names, taken: Names, made: Names) -> Names:

@@ -19,6 +19,7 @@ from streamds.runtime.cancellation import error_of
 from streamds.runtime.counters import Cost
 from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
+from streamds.runtime.trio_callers import on_asyncio, on_callers_loop
 from streamds.workers.row_rules import RESULTS
 from streamds.workers.streams import stream_rows
 
@@ -87,11 +88,8 @@ class InputRows:
                 self._take(self._fetched.get())
                 continue
             began = time.perf_counter()
-            self._arrived.clear()
-            self._wanted.set()
             try:
-                with self._paused:
-                    await self._arrived.wait()
+                await on_asyncio(self._until_fetched)
             finally:
                 self.waited += time.perf_counter() - began
         self.position, row = found
@@ -102,6 +100,13 @@ class InputRows:
         if (chunk := self._in_hand) is None:
             return None, Origin()
         return chunk.whereabouts(max(int(chunk.positions.searchsorted(self.position)) - 1, 0))
+
+    async def _until_fetched(self) -> None:
+        if self._fetched.empty():
+            self._arrived.clear()
+            self._wanted.set()
+            with self._paused:
+                await self._arrived.wait()
 
     def _is_over(self) -> bool:
         if self.failure is not None:
@@ -170,7 +175,7 @@ class RowStream:
 
         try:
             rows = await current.call(start)
-            rows = await rows if inspect.isawaitable(rows) else rows
+            rows = await on_callers_loop(rows) if inspect.isawaitable(rows) else rows
             if not (hasattr(rows, "__aiter__") or hasattr(rows, "__iter__")):
                 raise InputError(f"it returned {type(rows).__name__}, and must yield rows")
         except Exception as error:
