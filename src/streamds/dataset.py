@@ -667,6 +667,41 @@ class Dataset:
         with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
             write_tfrecords(file_name, rows, num_files)
 
+    def write(
+        self, folder: str | os.PathLike[str], *, format: str, rows_per_file: int = 10_000
+    ) -> list[str]:
+        """Write one epoch to a folder of shards, and return the paths of this rank's shards.
+
+        A shard, such as ``part-00000.parquet``, appears whole or not at all. After a kill, an
+        error or a full disk, the same call carries on from the last finished shard, with each row
+        once. After a finished write it does nothing. Another pipeline or other arguments are
+        refused, though of your functions only the names are compared. A value that the format
+        cannot hold is an error that names its row and column.
+
+        Args:
+            folder: A local folder, which is made if need be. Ranks may share it.
+            format: ``"parquet"``, ``"jsonl"``, ``"jsonl.gz"``, ``"jsonl.zst"``, ``"tar"`` or
+                ``"tfrecord"``.
+            rows_per_file: The rows in each shard but the last, and so the most that a kill loses.
+
+        Example:
+            >>> data = ds.NumpySlicesDataset({"x": [1, 2, 3]}, shuffle=False)
+            >>> [Path(each).name for each in data.write("out", format="jsonl", rows_per_file=2)]
+            ['part-00000.jsonl', 'part-00001.jsonl']
+        """
+        from streamds.writing.threads import run_blocking
+
+        return run_blocking(lambda: self.awrite(folder, format=format, rows_per_file=rows_per_file))
+
+    async def awrite(
+        self, folder: str | os.PathLike[str], *, format: str, rows_per_file: int = 10_000
+    ) -> list[str]:
+        """`write`, on the caller's event loop and without blocking it."""
+        from streamds.writing.writer import write
+
+        iterate = functools.partial(self.create_dict_iterator, num_epochs=1, output_numpy=True)
+        return await write(self._node, iterate, folder, format, rows_per_file)
+
     def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
         """The pipeline as JSON data, also written to `filename` if given. See `serialize`."""
         from streamds.serialization.describing import Description

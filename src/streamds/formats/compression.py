@@ -16,6 +16,7 @@ MAX_DEFLATE_EXPANSION = 1032  # The most that gzip or zlib can make of one byte.
 
 _PACKED_BYTES = 2**14
 _PLAIN_BYTES = 2**18
+_GZIP = 16 + zlib.MAX_WBITS
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _MAGICS = {
     "gzip": rb"\x1f\x8b",
@@ -52,6 +53,14 @@ def decompressed(file: Any, compression: str, buffer_bytes: int = 2**16) -> io.B
     """The bytes of one or more streams, end to end. Past them it raises `Damaged` or `CutOff`."""
     pieces = _inflate(file) if compression in DEFLATED else _read_with(compression, file)
     return io.BufferedReader(_Joined(pieces), buffer_bytes)
+
+
+def compressor(compression: str) -> Any:
+    """For one "gzip" or "zstd" stream: ``compress`` takes each piece, and ``flush`` ends it."""
+    if compression == "gzip":
+        return zlib.compressobj(wbits=_GZIP)
+    zstd = _zstd()
+    return zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
 
 
 class _Joined(io.RawIOBase):
@@ -102,11 +111,16 @@ def _open_with(module: str, file: Any) -> Any:
     """Imported on use, since a Python can be built without it."""
     if module != "zstd":
         return importlib.import_module(module).open(file)
+    zstd = _zstd()
+    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS})
+
+
+def _zstd() -> Any:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
-    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS})
+    return zstd
 
 
 def _read_with(module: str, file: Any) -> Generator[bytes, None, None]:

@@ -163,7 +163,7 @@ def about_dots(sample: Sample) -> str:
 
 
 @functools.lru_cache(maxsize=64)  # Each name is asked about several times in a row.
-def _split(name: str) -> tuple[str, str] | None:
+def split_name(name: str) -> tuple[str, str] | None:
     """A path's key and extension, which meet at the first dot of its name. None if not data."""
     if _ABOUT_THE_ARCHIVE.fullmatch(name):
         return None
@@ -181,11 +181,11 @@ def _members(file: Unpacked, wanted: Wanted, loads: bool) -> Iterator[tuple[str,
     """The members that are data, each after its key and extension."""
 
     def wants_data(name: str) -> bool:
-        split = _split(name)
+        split = split_name(name)
         return split is not None and (split[1] in wanted.extensions or not wanted.names)
 
     for member in read_members(file, wants_data, loads=loads):
-        if (split := _split(member.name)) is not None and (split[1] or not wanted.are_chosen):
+        if (split := split_name(member.name)) is not None and (split[1] or not wanted.are_chosen):
             yield *split, member
 
 

@@ -1,10 +1,12 @@
 """TFRecordDataset: ``tf.train.Example`` records, read without TensorFlow."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.core.locks import unlocked_cached_property
@@ -20,7 +22,7 @@ from streamds.formats.tfrecord.reader import (
     record_index,
     records_in,
 )
-from streamds.formats.tfrecord.writer import SCHEMA_SUFFIX
+from streamds.formats.tfrecord.writer import FOLDER_SCHEMA, SCHEMA_SUFFIX
 from streamds.graph.node import Names, require_columns
 from streamds.samplers.shuffle_mode import Shuffle
 from streamds.sources.shared.file_stream import blaming
@@ -55,7 +57,8 @@ class TFRecordDataset(Dataset):
     Args:
         dataset_files: A file, folder, pattern or URL, or a list of them, sorted by name. The
             ``.schema.json`` files that `Dataset.save` writes are not data.
-        schema: A `Schema`, or the path or URL of a schema file.
+        schema: A `Schema`, or the path or URL of a schema file. A folder that `Dataset.write`
+            made has its own, which is the default.
         columns_list: The columns to read, in this order. By default, all.
         num_samples: At most this many rows from each shard. It overrides a schema's ``numRows``.
         num_parallel_workers: No effect: one thread reads. Unshuffled files come one after
@@ -112,6 +115,7 @@ class TFRecordDataset(Dataset):
             storage_options,
             suffixes=["tfrecords?|tfrec|records?"],
         )
+        schema = _written_schema(selection) if schema is None else schema
         source = TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
         super().__init__(with_access(source, random_access, sampler, shuffle))
         self._use_cache(cache)
@@ -177,6 +181,15 @@ class TFRecord(FileSource):
             if first.is_done:
                 break
         return first
+
+
+def _written_schema(selection: FileSelection) -> str | None:
+    """The schema file, if all the files were found by naming one folder from `Dataset.write`."""
+    folder, *others = {selection.folders.get(path) for path in selection.files}
+    if folder is None or others or not re.search(r"/part-[^/]+\.tfrecord$", selection.files[0]):
+        return None
+    path = storage.beside(selection.files[0], FOLDER_SCHEMA)
+    return path if storage.is_file(path) else None
 
 
 def _without_schema_files(selection: FileSelection) -> FileSelection:

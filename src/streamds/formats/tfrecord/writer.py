@@ -21,6 +21,8 @@ from streamds.formats.tfrecord.example import Kind, encode_example, encode_featu
 from streamds.formats.tfrecord.framing import frame
 
 SCHEMA_SUFFIX = ".schema.json"
+FOLDER_SCHEMA = "_schema.json"
+"""The schema of the shards that `Dataset.write` puts in a folder."""
 MAX_FILES = 1000
 LOOK_AHEAD_BYTES = 64 * 2**20
 """How many rows may wait for a column that starts with empty lists to show its type."""
@@ -73,6 +75,34 @@ def write_tfrecords(
         with suppress(FileNotFoundError):
             os.unlink(stale)
     return paths
+
+
+def to_record(row: Mapping[str, Any], earlier: Sequence[Field]) -> tuple[bytes, tuple[Field, ...]]:
+    """One row's record, and the fields that describe it and the `earlier` rows.
+
+    It needs no later row: an empty list is a feature of no kind, which is read as any type.
+    """
+    cells = {name: _as_array(name, value) for name, value in row.items()}
+    own = [_field_for(name, cell, None) for name, cell in cells.items()]
+    fields = merged_fields(earlier, own)
+    features = {f.name: b"" if _is_untyped(f) else _feature(f, cells[f.name]) for f in own}
+    return frame(encode_example(features)), fields
+
+
+def merged_fields(earlier: Sequence[Field], later: Sequence[Field]) -> tuple[Field, ...]:
+    """The fields that describe the rows of both."""
+    if not earlier:
+        return tuple(later)
+    by_name, names = {field.name: field for field in later}, [field.name for field in earlier]
+    if by_name.keys() != set(names):
+        raise InputError(f"its columns are {list(by_name)}, after rows with {names}")
+    pairs = ((field, by_name[field.name]) for field in earlier)
+    return tuple(a if a == b else _merged(_typed(a, like=b), _typed(b, like=a)) for a, b in pairs)
+
+
+def _typed(field: Field, like: Field) -> Field:
+    """That of empty lists takes the other's type and later axes."""
+    return replace(like, shape=(0, *like.shape[1:])) if _is_untyped(field) and like.shape else field
 
 
 def _saved_before(path: str) -> set[str]:
@@ -169,7 +199,7 @@ def _with_typed_empties(rows: Iterator[dict[str, Array]]) -> Iterator[dict[str, 
         }
 
 
-def _is_untyped(cell: Array) -> bool:
+def _is_untyped(cell: Array | Field) -> bool:
     """Whether it is what NumPy makes of ``[]``."""
     return cell.shape == (0,) and cell.dtype == np.float64
 
@@ -181,18 +211,22 @@ def _field_for(name: str, cell: Array, earlier: Field | None) -> Field:
     kind = type_name(cell)
     if kind not in TYPES or cell.ndim > MAX_RANK:
         raise InputError(f"column {name!r} is {kind} of rank {cell.ndim}, which no schema has")
-    if earlier is None or earlier.shape is None:
-        return Field(name, TYPES[kind], cell.shape, raw=kind == "float64")
-    if (earlier.dtype, len(earlier.shape)) != (TYPES[kind], cell.ndim):
+    own = Field(name, TYPES[kind], cell.shape, raw=kind == "float64")
+    return own if earlier is None else _merged(earlier, own)
+
+
+def _merged(earlier: Field, later: Field) -> Field:
+    name, before, after = later.name, earlier.shape or (), later.shape or ()
+    if (earlier.dtype, len(before)) != (later.dtype, len(after)):
         raise InputError(
-            f"column {name!r} is {kind} of rank {cell.ndim}, after rows of "
-            f"{dtype_name(earlier.dtype)} of rank {len(earlier.shape)}"
+            f"column {name!r} is {dtype_name(later.dtype)} of rank {len(after)}, after rows of "
+            f"{dtype_name(earlier.dtype)} of rank {len(before)}"
         )
-    shape = tuple(a if a == b else -1 for a, b in zip(earlier.shape, cell.shape, strict=True))
+    shape = tuple(a if a == b else -1 for a, b in zip(before, after, strict=True))
     if shape.count(-1) > 1 or (-1 in shape and 0 in shape):
         raise InputError(
-            f"column {name!r} has the shape {list(cell.shape)}, after rows of "
-            f"{list(earlier.shape)}, so a flat feature would lose it; "
+            f"column {name!r} has the shape {list(after)}, after rows of "
+            f"{list(before)}, so a flat feature would lose it; "
             "resize or pad the column, or save it flat with its shape in another column"
         )
     return replace(earlier, shape=shape)
