@@ -46,7 +46,8 @@ def test_a_kill_at_any_step_loses_no_row_and_changes_no_visible_shard(tmp_path):
     command = [sys.executable, "-m", "tests.writing.jobs", tmp_path, format]
     subprocess.run(command, cwd=ROOT, check=True, timeout=TIMEOUT)
     cut_off_renames = 0
-    assert len(folders := list(tmp_path.glob("killed-*"))) > 20
+    folders = list(tmp_path.glob("killed-*"))
+    assert len(folders) > 20
     for folder in folders:
         visible = shards(folder)
         if (folder / "_manifest.json").exists():

@@ -155,9 +155,8 @@ def test_the_bar_starts_from_the_rows_done_where_someone_is_watching(tmp_path, m
     with pytest.raises(ds.PipelineError):
         failing_at(7).write(tmp_path, format="jsonl", rows_per_file=3)
     monkeypatch.setattr(tqdm, "monitor_interval", 0)
-    monkeypatch.setattr(
-        sys, "stderr", screen := Terminal() if place == "terminal" else io.StringIO()
-    )
+    screen = Terminal() if place == "terminal" else io.StringIO()
+    monkeypatch.setattr(sys, "stderr", screen)
     if place == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
     failing_at(None).write(tmp_path, format="jsonl", rows_per_file=3)

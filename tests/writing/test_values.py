@@ -149,7 +149,7 @@ def test_random_nested_rows_read_back_from_parquet(tmp_path, monkeypatch, seed):
 
 def test_a_key_that_a_dict_lacks_is_none_in_parquet(tmp_path):
     column([{}, {"a": 1}, {"b": "c"}]).write(tmp_path, format="parquet", rows_per_file=2)
-    assert arrow_table(tmp_path)["x"].to_pylist() == [
+    assert [row["x"] for row in read_back(tmp_path, "parquet", as_is=True)] == [
         {"a": None, "b": None},
         {"a": 1, "b": None},
         {"a": None, "b": "c"},
