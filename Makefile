@@ -15,7 +15,7 @@ PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-integration test-mindspore test-oracle test-lowest lint
-.PHONY: test-torchvision docs api dist bench bench-pretrain bench-profiler soak
+.PHONY: test-torchvision docs api dist bench bench-pretrain bench-profiler bench-serving soak
 
 demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
@@ -64,18 +64,23 @@ bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/everyday.py
 	$(BIN)/python benchmarks/dropin.py $(PHOTOS)
 	$(BIN)/python benchmarks/files.py
+	$(BIN)/python benchmarks/calls.py
 
 bench-pretrain: $(ALL_VENV)/.installed-all
 	$(ALL_VENV)/bin/python benchmarks/pretrain.py
 	$(ALL_VENV)/bin/python benchmarks/pretrain.py --resume
 
+bench-serving: $(ALL_VENV)/.installed-all
+	$(ALL_VENV)/bin/python benchmarks/serving.py
+
 bench-profiler: $(VENV)/.installed
 	$(BIN)/python benchmarks/bottlenecks.py
 	$(BIN)/python benchmarks/profiling.py $(PHOTOS)
 
-soak: $(VENV)/.installed
+soak: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/soak.py
 	$(BIN)/python benchmarks/cache_kills.py
+	$(BIN)/python benchmarks/write_kills.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

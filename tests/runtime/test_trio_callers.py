@@ -185,6 +185,13 @@ async def test_a_state_resumes():
 
 
 @on_both_loops
+async def test_awrite_runs_the_users_code_on_the_callers_loop(tmp_path):
+    data = ds.GeneratorDataset(counted, "x").map(on_this_loop, ordered=False)
+    assert len(await data.awrite(tmp_path, format="jsonl", rows_per_file=4)) == 2
+    assert sorted(await async_values(ds.JsonLinesDataset(tmp_path))) == list(range(6))
+
+
+@on_both_loops
 async def test_a_plain_loop_inside_a_call_has_a_loop_of_its_own():
     async def same(x):
         return x
