@@ -4,12 +4,13 @@ Draws come from SplitMix64's raw bits. NumPy may change what its Generator metho
 between versions, and an order that a saved position refers to must never change.
 """
 
+import copy
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -98,6 +99,13 @@ class RowRandom:
         position = self.position()
         return RowRandom(self._key, lambda: position)
 
+    def copy(self) -> "RowRandom":
+        """One that makes the same draws from here on."""
+        twin = RowRandom(self._key, self.position)
+        twin._keyed_position, twin._row_key = self._keyed_position, self._row_key
+        twin._drawn, twin._generator = self._drawn, copy.deepcopy(self._generator)
+        return twin
+
     def generator(self) -> "Generator":
         self._catch_up()
         if self._generator is None:
@@ -178,6 +186,16 @@ def draws() -> RowRandom:
         _outside_pipelines.clear()
         row = _outside_pipelines[owner] = RowRandom(derive_key(seed, "direct"), lambda: 0)
     return row
+
+
+def with_same_draws(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """Call it on each value with the same draws. The row's draws move on as for one call."""
+    twins = [draws().copy() for _ in values[1:]]
+    results = [function(values[0])]
+    for twin, value in zip(twins, values[1:], strict=True):
+        with drawing_from(twin):
+            results.append(function(value))
+    return results
 
 
 def row_rng() -> "Generator":

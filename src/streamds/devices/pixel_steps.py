@@ -71,7 +71,7 @@ class PixelSteps:
         pixels = pixels.reshape(batch + (1,) * (rank - len(shape)) + shape)  # As ToTensor does.
         order, axis = list(range(pixels.ndim)), self._channel_axis(shape)
         if axis is not None and self._moves_channels:
-            order.insert(batch_axes, order.pop())
+            order.insert(-2, order.pop())
             axis = -3
         return Lookup(pixels, tuple(order), table, axis if len(table) > 1 else None)
 

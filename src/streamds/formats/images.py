@@ -1,13 +1,14 @@
-"""Decoding image files to RGB, by their content and never by their name."""
+"""Decoding image files to RGB or as they are, by their content and never by their name."""
 
 import io
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
-from streamds.core.lazy import PIL
+from streamds.core.lazy import PIL, cv2
 from streamds.formats import turbojpeg
 from streamds.formats.jpeg import (
     REDUCTIONS,
@@ -26,6 +27,7 @@ _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _FORMATS = (*_COMMON_FORMATS, "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF")
 _EXIF_ORIENTATION = 0x0112
 _SIDEWAYS = (5, 6, 7, 8)
+_DEEP_COLOR = re.compile(r"(RGBA?|LA);16[BLN]")  # Pillow's names for the layouts that it narrows.
 
 
 class EncodedImage:
@@ -94,6 +96,25 @@ def decode_to_pil(encoded: Any, apply_exif: bool = False) -> "Image":
     return _decode_with_pillow(file_bytes(encoded), apply_exif)
 
 
+def decode_unchanged(encoded: Any, apply_exif: bool = False) -> "Image":
+    """A PIL image in the file's own mode."""
+    return _loaded(_open(file_bytes(encoded)), apply_exif)
+
+
+def unchanged_pixels(encoded: Any, apply_exif: bool = False) -> Array:
+    """(H, W) or (H, W, C), in the file's own type. A palette image gives its indices."""
+    data = file_bytes(encoded)
+    image = _open(data)
+    has_deep_color = _DEEP_COLOR.search(str(getattr(image, "tile", "")))
+    pixels = np.asarray(_loaded(image, apply_exif))
+    if not has_deep_color:
+        return pixels.astype(np.uint8 if image.mode == "1" else pixels.dtype.newbyteorder("="))
+    deep = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
+    if deep is None or (apply_exif and _orientation(data) != 1):
+        raise InputError("this 16-bit colour image cannot be decoded unchanged; use your own map")
+    return deep.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
+
+
 def file_bytes(encoded: Any) -> Array:
     if isinstance(encoded, bytes | bytearray | memoryview):
         data = np.frombuffer(encoded, np.uint8)
@@ -158,7 +179,10 @@ def _orientation(data: Array) -> int:
 
 
 def _decode_with_pillow(data: Array, apply_exif: bool, reduction: int = 1) -> "Image":
-    image = _open(data)
+    return _to_rgb(_loaded(_open(data), apply_exif, reduction))
+
+
+def _loaded(image: "Image", apply_exif: bool, reduction: int = 1) -> "Image":
     _check_size(image.height, image.width)
     try:
         if reduction > 1:
@@ -168,7 +192,7 @@ def _decode_with_pillow(data: Array, apply_exif: bool, reduction: int = 1) -> "I
             PIL.ImageOps.exif_transpose(image, in_place=True)
     except Exception as error:
         raise _damaged(error) from error
-    return _to_rgb(image)
+    return image
 
 
 def _to_rgb(image: "Image") -> "Image":

@@ -137,7 +137,7 @@ class Description:
         if name := _TRANSFORM_NAMES.get(type(value)):
             if self._samples and (identity := value.identity(strict=False)):
                 return {words.TRANSFORM: name, words.PARAMETERS: identity}
-            unset = [flag for flag in words.SAVED_IF_TRUE if not getattr(value, flag, False)]
+            unset = [k for k, usual in words.SAVED_UNLESS.items() if getattr(value, k, 0) == usual]
             parameters = self._arguments(name, arguments_of(value, but=unset))
             return {words.TRANSFORM: name, words.PARAMETERS: parameters}
         label = {words.TRANSFORM: words.USER_STEP} if key in _STEP_LISTS else {}

@@ -54,8 +54,8 @@ SAMPLERS: dict[str, type] = {
 UNSAVED = {"RandomSampler": ["shuffle"], "PKSampler": ["num_class"], "FlatMap": ["graph_of"]}
 """Parameters that can have only one value."""
 
-SAVED_IF_TRUE = frozenset({"scaled_decode"})
-"""Flags that transforms have gained. Left out, they change no older JSON or iterator's state."""
+SAVED_UNLESS = {"scaled_decode": False, "mode": "rgb"}
+"""Defaults of options that transforms have gained. Left out, they change no older JSON or state."""
 
 
 def _public_transforms() -> dict[str, type]:

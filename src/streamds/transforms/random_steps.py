@@ -17,7 +17,7 @@ from streamds.transforms.base import (
 from streamds.transforms.compose import Compose, fused
 
 
-class _RandomSteps(MultiColumnTransform):
+class RandomSteps(MultiColumnTransform):
     is_random = True
 
     def __init__(self, transforms: Sequence[Step]) -> None:
@@ -31,16 +31,16 @@ class _RandomSteps(MultiColumnTransform):
             )
 
     @abstractmethod
-    def _draw_steps(self) -> Sequence[Step]:
+    def draw_steps(self) -> Sequence[Step]:
         """The steps for the row in hand."""
 
     def __call__(self, *values: Any) -> Any:
-        for step in self._draw_steps():
+        for step in self.draw_steps():
             values = as_arguments(step(*values))
         return as_result(values)
 
 
-class RandomApply(_RandomSteps):
+class RandomApply(RandomSteps):
     """With probability `prob`, apply all of the transforms or functions in order; else none.
 
     Example:
@@ -52,11 +52,11 @@ class RandomApply(_RandomSteps):
         super().__init__(transforms)
         self.prob = checks.number("prob", prob, 0, 1)
 
-    def _draw_steps(self) -> Sequence[Step]:
+    def draw_steps(self) -> Sequence[Step]:
         return self._fused if draws().chance(self.prob) else ()
 
 
-class RandomChoice(_RandomSteps):
+class RandomChoice(RandomSteps):
     """Apply one of the transforms or functions, each as likely as the others.
 
     Example:
@@ -65,11 +65,11 @@ class RandomChoice(_RandomSteps):
         True
     """
 
-    def _draw_steps(self) -> Sequence[Step]:
+    def draw_steps(self) -> Sequence[Step]:
         return [self.transforms[draws().below(len(self.transforms))]]
 
 
-class RandomOrder(_RandomSteps):
+class RandomOrder(RandomSteps):
     """Apply all of the transforms or functions, in a random order.
 
     Example:
@@ -77,6 +77,6 @@ class RandomOrder(_RandomSteps):
         True
     """
 
-    def _draw_steps(self) -> Sequence[Step]:
+    def draw_steps(self) -> Sequence[Step]:
         left, random = list(self.transforms), draws()
         return [left.pop(random.below(len(left))) for _ in self.transforms]

@@ -25,6 +25,7 @@ from streamds.vision.flips import (
     RandomVerticalFlip,
     VerticalFlip,
 )
+from streamds.vision.joint import Joint
 from streamds.vision.normalization import HWC2CHW, Normalize, Rescale, ToTensor
 from streamds.vision.policies import RandAugment, RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
@@ -48,6 +49,7 @@ __all__ = [
     "ImageBatchFormat",
     "Inter",
     "Invert",
+    "Joint",
     "MixUpBatch",
     "Normalize",
     "Pad",

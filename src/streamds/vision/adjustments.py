@@ -26,7 +26,7 @@ def brightness(image: Image, factor: float) -> Image:
 def contrast(image: Image, factor: float) -> Image:
     if is_pil(image):
         return _enhanced(image, "Contrast", factor)
-    mean = cv2.mean(_grey(image))[0]
+    mean = cv2.mean(grey(image))[0]
     if image.dtype.kind != "f":
         mean = round(mean)
     return _scaled(image, factor, (1 - factor) * mean)
@@ -35,8 +35,7 @@ def contrast(image: Image, factor: float) -> Image:
 def saturation(image: Image, factor: float) -> Image:
     if is_pil(image):
         return _enhanced(image, "Color", factor)
-    grey = _grey(image)
-    return cv2.addWeighted(image, factor, cv2.merge([grey] * 3), 1 - factor, 0)
+    return cv2.addWeighted(image, factor, cv2.merge([grey(image)] * 3), 1 - factor, 0)
 
 
 def hue(image: Image, turn: float) -> Image:
@@ -121,7 +120,7 @@ def _planes(image: Array) -> Sequence[Array]:
     return cv2.split(single_image(image, _GREY_OR_RGB, uint8=True))
 
 
-def _grey(image: Array) -> Array:
+def grey(image: Array) -> Array:
     if single_image(image, _RGB).dtype in (np.uint8, np.uint16, np.float32):
         return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     weights = np.array([[0.299, 0.587, 0.114]])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.vision import arguments, warps
@@ -47,6 +48,10 @@ class RandomRotation(ImageTransform):
         image, angle = as_image(value), draws().uniform(*self.degrees)
         return warps.rotate(image, angle, self.resample, self.fill_value, self.center, self.expand)
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        angle = draws().uniform(*self.degrees)
+        return warps.rotation_matrix(image, result, angle, self.center, self.expand)
+
 
 class RandomAffine(ImageTransform):
     """Turn clockwise, scale, shear and shift by random amounts, about the middle.
@@ -88,14 +93,20 @@ class RandomAffine(ImageTransform):
         self.fill_value = arguments.fill_value(fill_value)
 
     def apply(self, value: Any) -> Image:
-        image, random = as_image(value), draws()
-        motion = warps.Motion(
+        image = as_image(value)
+        return warps.move(image, self._motion(image), self.resample, self.fill_value)
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return warps.motion_matrix(image, self._motion(image))
+
+    def _motion(self, image: Image) -> warps.Motion:
+        random = draws()
+        return warps.Motion(
             angle=random.uniform(*self.degrees),
             shift=self._shift(image),
             scale=random.uniform(*self.scale),
             shear=(random.uniform(*self.shear[:2]), random.uniform(*self.shear[2:])),
         )
-        return warps.move(image, motion, self.resample, self.fill_value)
 
     def _shift(self, image: Image) -> warps.Point:
         first, second, *vertical = self.translate

@@ -16,7 +16,8 @@ class GaussianBlur(ImageTransform):
 
     Args:
         kernel_size: An odd int, or (width, height).
-        sigma: A number, or (x, y). None or 0 means ``0.15 * kernel_size + 0.35``.
+        sigma: A number, or (x, y). None or 0 means ``0.15 * kernel_size + 0.35``. Unlike
+            torchvision's pair, which is a range to draw from, these two are fixed.
 
     Example:
         >>> vision.GaussianBlur(3)(np.uint8([[0, 0, 100, 0, 0]])).tolist()
@@ -24,6 +25,7 @@ class GaussianBlur(ImageTransform):
     """
 
     is_geometric = True
+    moves_pixels = False
 
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] | None = None

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from streamds.core import checks
 from streamds.core.randomness import draws
 from streamds.vision import adjustments, arguments
 from streamds.vision.base import ImageTransform
-from streamds.vision.image import Image, as_image, contiguous, pil_image
+from streamds.vision.image import Image, as_image, contiguous, is_pil
 
 
 class RandomColorAdjust(ImageTransform):
@@ -87,7 +89,7 @@ class RandomSharpness(ImageTransform):
 
 
 class Grayscale(ImageTransform):
-    """Make a PIL image grey, with 1 channel or with 3 equal ones.
+    """Make an image grey, with 1 channel or with 3 equal ones. An array keeps its three axes.
 
     Example:
         >>> vision.Grayscale()(vision.Decode(to_pil=True)(jpeg_bytes)).mode
@@ -102,12 +104,11 @@ class Grayscale(ImageTransform):
         self.num_output_channels = int(num_output_channels)
 
     def apply(self, value: Any) -> Image:
-        grey = pil_image(value).convert("L")
-        return grey if self.num_output_channels == 1 else grey.convert("RGB")
+        return _grey(as_image(value), self.num_output_channels)
 
 
 class RandomGrayscale(ImageTransform):
-    """Make a PIL image grey with probability `prob`. A colour image keeps 3 channels.
+    """Make an image grey with probability `prob`. A colour image keeps 3 channels.
 
     Example:
         >>> red = vision.ToPIL()(np.uint8([[[255, 0, 0]]]))
@@ -121,7 +122,13 @@ class RandomGrayscale(ImageTransform):
         self.prob = checks.number("prob", prob, 0, 1)
 
     def apply(self, value: Any) -> Image:
-        image = pil_image(value)
-        if draws().chance(self.prob) and image.mode != "L":
-            return image.convert("L").convert("RGB")
-        return image
+        image = as_image(value)
+        is_grey = image.mode == "L" if is_pil(image) else image.shape[2:] in ((), (1,))
+        return _grey(image, 3) if draws().chance(self.prob) and not is_grey else contiguous(image)
+
+
+def _grey(image: Image, channels: int) -> Image:
+    if is_pil(image):
+        return image.convert("L") if channels == 1 else image.convert("L").convert("RGB")
+    plane = image if image.shape[2:] in ((), (1,)) else adjustments.grey(image)
+    return np.atleast_3d(plane).repeat(channels, axis=2)

@@ -21,6 +21,8 @@ class ToPIL(ImageTransform):
         'RGB'
     """
 
+    sees_whole_clips = True  # To refuse them: a PIL image is one frame.
+
     def apply(self, value: Any) -> Image:
         if is_pil(value):
             return value
@@ -46,6 +48,7 @@ class ToNumpy(ImageTransform):
     """
 
     has_stacked_form = True
+    sees_whole_clips = True
 
     def apply(self, value: Any) -> Array:
         return np.array(plain_array(value), order="C")

@@ -7,12 +7,12 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import ChunkRandom, draws
-from streamds.vision import arguments
+from streamds.vision import arguments, matrices
 from streamds.vision.arguments import Padding
 from streamds.vision.base import (
     FramewiseTransform,
     ImageTransform,
-    JointTransform,
+    RandomRegionTransform,
     as_frames,
     is_thumbnail,
 )
@@ -24,7 +24,6 @@ from streamds.vision.image import (
     contiguous,
     image_array,
     is_pil,
-    pil_image,
     size_of,
 )
 
@@ -49,6 +48,10 @@ class Crop(FramewiseTransform):
         image = image_array(value)
         return crop(image, inside(size_of(image), Box(*self.coordinates, *self.size)))
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        top, left = self.coordinates
+        return matrices.shift(-left, -top)
+
 
 class CenterCrop(FramewiseTransform):
     """Cut out the middle, as a square or as (height, width). A smaller image is padded with 0.
@@ -63,13 +66,21 @@ class CenterCrop(FramewiseTransform):
 
     def apply(self, value: Any) -> Image:
         image = as_image(value)
+        if is_pil(image):  # Pillow pads by itself.
+            return crop(image, self._middle_of(image))
         height, width = size_of(image)
-        extra_rows, extra_columns = height - self.size[0], width - self.size[1]
-        if is_pil(image):  # Pillow pads by itself. An odd margin is split as ported code expects.
-            return crop(image, Box(round(extra_rows / 2), round(extra_columns / 2), *self.size))
-        rows, columns = max(-extra_rows, 0), max(-extra_columns, 0)
+        rows, columns = max(self.size[0] - height, 0), max(self.size[1] - width, 0)
         padding = Padding((columns + 1) // 2, (rows + 1) // 2, columns // 2, rows // 2)
         return crop(pad(image, padding, Border.CONSTANT, _BLACK), self.box_in(height, width))
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return self._middle_of(image).matrix_to(self.size)
+
+    def _middle_of(self, image: Image) -> Box:
+        """An odd margin is split as ported code expects of each kind of image."""
+        margins = (side - kept for side, kept in zip(size_of(image), self.size, strict=True))
+        top, left = (round(each / 2) if is_pil(image) else each // 2 for each in margins)
+        return Box(top, left, *self.size)
 
     def box_in(self, height: int, width: int) -> Box:
         """What it keeps of an array. Along a side that is too short, that is all and padding."""
@@ -78,7 +89,7 @@ class CenterCrop(FramewiseTransform):
 
 
 class FiveCrop(ImageTransform):
-    """Five crops of a PIL image: top left, top right, bottom left, bottom right and middle.
+    """Five crops of an image: top left, top right, bottom left, bottom right and middle.
 
     In a map they are five values, so the next function takes ``*crops``.
 
@@ -94,15 +105,16 @@ class FiveCrop(ImageTransform):
         self.size = arguments.height_and_width(size)
 
     def apply(self, value: Any) -> tuple[Image, ...]:
-        image = pil_image(value)
-        inside(size_of(image), Box(0, 0, *self.size))
-        rows, columns = image.height - self.size[0], image.width - self.size[1]
+        image = as_image(value)
+        height, width = size_of(image)
+        inside((height, width), Box(0, 0, *self.size))
+        rows, columns = height - self.size[0], width - self.size[1]
         middle = round(rows / 2), round(columns / 2)
         corners = (0, 0), (0, columns), (rows, 0), (rows, columns), middle
         return tuple(crop(image, Box(*corner, *self.size)) for corner in corners)
 
 
-class RandomCrop(JointTransform[tuple[Padding, Box]]):
+class RandomCrop(RandomRegionTransform[tuple[Padding, Box]]):
     """Cut out a square or (height, width) at a random place. Several columns get the same crop.
 
     Args:
@@ -140,6 +152,10 @@ class RandomCrop(JointTransform[tuple[Padding, Box]]):
     def apply_choice(self, image: Image, choice: tuple[Padding, Box]) -> Image:
         padding, box = choice
         return crop(pad(image, padding, self.padding_mode, self.fill_value), box)
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        padding, box = self.choose(*size_of(image))
+        return matrices.shift(padding.left - box.left, padding.top - box.top)
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         def crop_each(frames: Array) -> Array:
@@ -189,3 +205,6 @@ class Pad(FramewiseTransform):
 
     def apply(self, value: Any) -> Image:
         return contiguous(pad(as_image(value), self.padding, self.padding_mode, self.fill_value))
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return matrices.shift(self.padding.left, self.padding.top)

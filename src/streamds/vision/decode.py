@@ -1,12 +1,12 @@
 """Decode, and what it becomes when it is fused with the transforms after it."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Literal
 
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
-from streamds.formats.images import EncodedImage, decode_to_pil
+from streamds.formats.images import EncodedImage, decode_to_pil, decode_unchanged, unchanged_pixels
 from streamds.transforms.base import Transform
 from streamds.vision.base import ImageTransform
 from streamds.vision.crops import CenterCrop
@@ -25,6 +25,8 @@ class Decode(ImageTransform, Decoder):
 
     Args:
         to_pil: Give a PIL image.
+        mode: ``"unchanged"`` keeps the file's own channels and type, as a mask or a depth map
+            needs: a palette image gives its (H, W) indices, and 16-bit samples stay uint16.
         apply_exif: Turn the image upright by its EXIF orientation. By default it is as stored.
         scaled_decode: Let a JPEG be decoded at 1/2, 1/4 or 1/8 of its size, where that is no
             smaller than what the next transform makes of it. This is faster, and changes the
@@ -39,23 +41,38 @@ class Decode(ImageTransform, Decoder):
         (12, 16, 3)
     """
 
+    sees_whole_clips = True  # To refuse them: they are decoded already.
+
     def __init__(
-        self, to_pil: bool = False, *, apply_exif: bool = False, scaled_decode: bool = False
+        self,
+        to_pil: bool = False,
+        *,
+        mode: Literal["rgb", "unchanged"] = "rgb",
+        apply_exif: bool = False,
+        scaled_decode: bool = False,
     ) -> None:
         self.to_pil = checks.flag("to_pil", to_pil)
+        if not isinstance(mode, str) or mode not in ("rgb", "unchanged"):
+            raise checks.wrong_value("mode", '"rgb" or "unchanged"', mode)
+        self.mode = mode
         self.apply_exif = checks.flag("apply_exif", apply_exif)
         self.scaled_decode = checks.flag("scaled_decode", scaled_decode)
         if self.to_pil and self.scaled_decode:
             raise InputError("scaled_decode=True needs to_pil=False; put ToPIL() after the resize")
+        if self.mode != "rgb" and self.scaled_decode:
+            raise InputError('scaled_decode=True changes the pixels, so it needs mode="rgb"')
 
     def apply(self, value: Any) -> Image:
         self.check_unfused()
+        if self.mode == "unchanged":
+            decode = decode_unchanged if self.to_pil else unchanged_pixels
+            return decode(encoded_image(value), self.apply_exif)
         if self.to_pil:
             return decode_to_pil(encoded_image(value), self.apply_exif)
         return self._open(value).pixels()
 
     def fused_with(self, following: Transform) -> Transform | None:
-        if self.to_pil:
+        if self.to_pil or self.mode != "rgb":
             return None
         if isinstance(following, RandomResizedCrop):
             return _DecodeAndRandomCrop(self, following)
@@ -66,7 +83,7 @@ class Decode(ImageTransform, Decoder):
         return None
 
     def fused_with_both(self, second: Transform, third: Transform) -> Transform | None:
-        if self.to_pil or not isinstance(second, Resize):
+        if self.to_pil or self.mode != "rgb" or not isinstance(second, Resize):
             return None
         return _DecodeAndResize(self, second).fused_with(third)
 
@@ -91,6 +108,9 @@ class _DecodeAndRandomCrop(RandomCropDecodeResize):
 
 
 class _FusedDecode(ImageTransform):
+    moves_pixels = True
+    sees_whole_clips = True
+
     def __init__(self, decode: Decode, *following: Transform) -> None:
         self._decode = decode
         self.is_random = any(step.is_random for step in following)

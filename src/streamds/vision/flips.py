@@ -3,13 +3,16 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
+
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
+from streamds.vision import matrices
 from streamds.vision.base import FramewiseTransform, MultiImageTransform, as_frames
 from streamds.vision.geometry import flip_horizontally, flip_vertically
-from streamds.vision.image import Image, as_image, contiguous, image_array
+from streamds.vision.image import Image, as_image, contiguous, image_array, size_of
 
 
 class HorizontalFlip(FramewiseTransform):
@@ -23,6 +26,9 @@ class HorizontalFlip(FramewiseTransform):
     def apply(self, value: Any) -> Array:
         return flip_horizontally(image_array(value))
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        return matrices.mirror_horizontally(size_of(image))
+
 
 class VerticalFlip(FramewiseTransform):
     """Mirror top and bottom.
@@ -34,6 +40,9 @@ class VerticalFlip(FramewiseTransform):
 
     def apply(self, value: Any) -> Array:
         return flip_vertically(image_array(value))
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return matrices.mirror_vertically(size_of(image))
 
 
 class _RandomFlip(MultiImageTransform):
@@ -47,10 +56,16 @@ class _RandomFlip(MultiImageTransform):
     @abstractmethod
     def _flip(self, image: Image) -> Image: ...
 
+    @abstractmethod
+    def _mirror(self, size: tuple[int, int]) -> Array: ...
+
     def __call__(self, *values: Any) -> Any:
         images = tuple(map(as_image, values))
         change = self._flip if draws().chance(self.prob) else contiguous
         return as_result(tuple(map(change, images)))
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return self._mirror(size_of(image)) if draws().chance(self.prob) else np.eye(3)
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         chosen = random.chance(self.prob)
@@ -74,6 +89,9 @@ class RandomHorizontalFlip(_RandomFlip):
     def _flip(self, image: Image) -> Image:
         return flip_horizontally(image)
 
+    def _mirror(self, size: tuple[int, int]) -> Array:
+        return matrices.mirror_horizontally(size)
+
 
 class RandomVerticalFlip(_RandomFlip):
     """Mirror top and bottom with probability `prob`. Several columns are flipped together.
@@ -85,3 +103,6 @@ class RandomVerticalFlip(_RandomFlip):
 
     def _flip(self, image: Image) -> Image:
         return flip_vertically(image)
+
+    def _mirror(self, size: tuple[int, int]) -> Array:
+        return matrices.mirror_vertically(size)

@@ -8,6 +8,7 @@ import numpy as np
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import PIL, cv2
+from streamds.vision import matrices
 from streamds.vision.arguments import Color, Padding
 from streamds.vision.enums import Border, Inter
 from streamds.vision.image import (
@@ -33,6 +34,11 @@ class Box(NamedTuple):
     @property
     def window(self) -> tuple[slice, slice]:
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def matrix_to(self, size: tuple[int, int]) -> Array:
+        """The matrix of cutting it out and resizing it."""
+        stretch = matrices.stretch((self.height, self.width), size)
+        return stretch @ matrices.shift(-self.left, -self.top)
 
 
 def inside(size: tuple[int, int], box: Box) -> Box:

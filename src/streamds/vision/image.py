@@ -85,15 +85,6 @@ def single_image(value: Any, channels: tuple[int, ...] = (), *, uint8: bool = Fa
     return array
 
 
-def pil_image(value: Any) -> "PilImage":
-    if not is_pil(value):
-        raise TypeError(
-            f"expected a PIL image, got {type(value).__name__}; "
-            "put ToPIL() or Decode(to_pil=True) first"
-        )
-    return value
-
-
 def as_image(value: Any) -> Image:
     return value if is_pil(value) else image_array(value)
 

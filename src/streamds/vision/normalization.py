@@ -8,7 +8,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import NUMERIC_KINDS, Array, to_dtype
 from streamds.core.errors import InputError
-from streamds.vision.image import image_array, single_image
+from streamds.vision.image import image_array
 from streamds.vision.pointwise import Layout, Pointwise
 
 
@@ -70,7 +70,7 @@ class Normalize(Pointwise):
 
 
 class HWC2CHW(Pointwise):
-    """Move the channels first. An (H, W) image stays as it is.
+    """Move the channels first. An (H, W) image stays as it is, and a clip gives (T, C, H, W).
 
     Example:
         >>> vision.HWC2CHW()(np.zeros((4, 5, 3))).shape
@@ -80,7 +80,7 @@ class HWC2CHW(Pointwise):
     moves_channels_first = True
 
     def convert(self, rows: Array) -> Array:
-        return rows.copy() if _is_grey(rows) else rows.transpose(0, 3, 1, 2).copy()
+        return rows.copy() if _is_grey(rows) else np.moveaxis(rows, -1, -3).copy()
 
 
 class ToTensor(Pointwise):
@@ -99,11 +99,11 @@ class ToTensor(Pointwise):
             raise checks.wrong_type("output_type", "a number type", output_type)
 
     def convert(self, rows: Array) -> Array:
-        planes = rows[:, np.newaxis] if _is_grey(rows) else rows.transpose(0, 3, 1, 2)
+        planes = rows[:, np.newaxis] if _is_grey(rows) else np.moveaxis(rows, -1, -3)
         result = planes.astype(np.result_type(np.float32, self.output_type), order="C")
         result /= 255
         return result.astype(self.output_type, copy=False)
 
 
 def _is_grey(rows: Array) -> bool:
-    return single_image(rows[0, ...]).ndim == 2
+    return image_array(rows[0, ...]).ndim == 2

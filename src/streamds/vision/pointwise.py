@@ -1,6 +1,7 @@
 """Transforms that treat each sample by itself, and the lookup table that a run of them becomes."""
 
 import functools
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
@@ -25,6 +26,7 @@ class Pointwise(ImageTransform):
 
     has_stacked_form = True
     keeps_layout = True
+    sees_whole_clips = True
 
     @property
     def expects(self) -> Layout:
@@ -52,6 +54,7 @@ class PixelTable(ImageTransform):
     """
 
     has_stacked_form = True
+    sees_whole_clips = True
 
     def __init__(self, steps: Sequence[Pointwise]) -> None:
         self.steps = steps
@@ -91,14 +94,14 @@ class PixelTable(ImageTransform):
         return rows
 
     def _shape_for(self, image: Array) -> tuple[int, ...]:
-        height, width, channels = image.shape
-        return (channels, height, width) if self._channels_first else image.shape
+        *frames, height, width, channels = image.shape
+        return (*frames, channels, height, width) if self._channels_first else image.shape
 
     def _table_for(self, image: Array) -> Array | None:
         """(channels, 256) float32, or None if this image must take the plain path."""
-        if image.dtype != np.uint8 or image.ndim != 3 or not image.size:
+        if image.dtype != np.uint8 or image.ndim < 3 or not image.size:
             return None
-        channels = image.shape[2]
+        channels = image.shape[-1]
         if channels not in self._tables:
             self._tables[channels] = self._tabulate(channels)
         return self._tables[channels]
@@ -115,8 +118,8 @@ class PixelTable(ImageTransform):
         return np.ascontiguousarray(table) if table.dtype == np.float32 else None
 
     def _look_up(self, rows: Array, table: Array, result: Array) -> None:
-        # To OpenCV, each image is one line of a matrix.
-        count, channels = len(rows), len(table)
+        # To OpenCV, each image or frame is one line of a matrix.
+        count, channels = math.prod(rows.shape[:-3]), len(table)
         lines = rows.reshape(count, -1, channels)
         if channels == 1 or not self._channels_first:
             per_channel = np.ascontiguousarray(table.T).reshape(1, 256, channels)

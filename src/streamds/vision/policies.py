@@ -1,7 +1,7 @@
 """Transforms that draw which other transforms to apply."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,17 @@ class RandomSelectSubpolicy(MultiImageTransform):
         ]
 
     def __call__(self, *values: Any) -> Any:
-        random = draws()
         values = tuple(np.array(value) if is_pil(value) else contiguous(value) for value in values)
+        for step in self.draw_steps():
+            values = as_arguments(step(*values))
+        return as_result(values)
+
+    def draw_steps(self) -> Iterator[Step]:
+        """The steps for the row in hand. Each is drawn once the one before it has run."""
+        random = draws()
         for step, probability in self.policy[random.below(len(self.policy))]:
             if random.chance(probability):
-                values = as_arguments(step(*values))
-        return as_result(values)
+                yield step
 
 
 class RandAugment(ImageTransform):
@@ -59,6 +64,7 @@ class RandAugment(ImageTransform):
     """
 
     is_random = True
+    moves_pixels = True
 
     def __init__(
         self,

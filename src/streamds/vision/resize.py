@@ -9,7 +9,7 @@ from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.randomness import ChunkRandom, draws
 from streamds.transforms.base import as_result
-from streamds.vision import arguments
+from streamds.vision import arguments, matrices
 from streamds.vision.base import ImageTransform, MultiImageTransform, is_thumbnail
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import resize
@@ -29,6 +29,7 @@ class Resize(ImageTransform):
     """
 
     is_geometric = True
+    sees_whole_clips = True
 
     def __init__(self, size: int | Sequence[int], interpolation: Inter = Inter.LINEAR) -> None:
         self.size = arguments.size(size)
@@ -37,6 +38,9 @@ class Resize(ImageTransform):
 
     def apply(self, value: Any) -> Image:
         return _resized(as_image(value), self.size, self.interpolation)
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return matrices.stretch(size_of(image), size_of(result))
 
     def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
         """Still image by image, but the steps around it can then take whole chunks."""
@@ -64,6 +68,9 @@ class RandomResize(MultiImageTransform):
     def __call__(self, *values: Any) -> Any:
         chosen = self.choose()
         return as_result(tuple(_resized(image_array(v), self.size, chosen) for v in values))
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return matrices.stretch(size_of(image), size_of(result))
 
 
 def _resized(image: Image, size: int | tuple[int, int], interpolation: Inter) -> Image:

@@ -9,7 +9,7 @@ from streamds.core.cells import Array
 from streamds.core.randomness import draws
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
-from streamds.vision.base import ImageTransform, JointTransform, MultiImageTransform, common_size
+from streamds.vision.base import ImageTransform, MultiImageTransform, RandomRegionTransform, common_size
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, inside
 from streamds.vision.image import Image, image_array, size_of
@@ -25,6 +25,7 @@ class ResizedCrop(ImageTransform):
     """
 
     is_geometric = True
+    sees_whole_clips = True
 
     def __init__(
         self,
@@ -51,9 +52,14 @@ class ResizedCrop(ImageTransform):
     def choose(self, height: int, width: int) -> Box:
         return inside((height, width), Box(self.top, self.left, self.height, self.width))
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        return self.choose(*size_of(image)).matrix_to(self.size)
 
-class RandomResizedCrop(JointTransform[Box]):
+
+class RandomResizedCrop(RandomRegionTransform[Box]):
     """Cut out a random box and resize it to `size`. Several columns get the same box.
+
+    They are all resized as images, which would blend a mask's values. For a mask, use `Joint`.
 
     Args:
         scale: The range of the box's share of the image's area.
@@ -96,6 +102,9 @@ class RandomResizedCrop(JointTransform[Box]):
     def apply_choice(self, image: Image, choice: Box) -> Image:
         return crop_and_resize(image, choice, self.size, self.interpolation)
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        return self.choose(*size_of(image)).matrix_to(self.size)
+
 
 class RandomCropDecodeResize(MultiImageTransform, Decoder):
     """`Decode` then `RandomResizedCrop`, with the same pixels, decoding little but the box.
@@ -111,6 +120,7 @@ class RandomCropDecodeResize(MultiImageTransform, Decoder):
     """
 
     is_random = True
+    moves_pixels = True
 
     def __init__(
         self,

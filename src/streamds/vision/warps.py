@@ -10,7 +10,7 @@ import numpy as np
 
 from streamds.core.cells import Array
 from streamds.core.lazy import PIL, cv2
-from streamds.vision import arguments
+from streamds.vision import arguments, matrices
 from streamds.vision.arguments import Color
 from streamds.vision.enums import Inter
 from streamds.vision.image import (
@@ -21,6 +21,7 @@ from streamds.vision.image import (
     pil_color,
     pil_interpolation,
     single_image,
+    size_of,
     with_opencv,
 )
 
@@ -52,13 +53,34 @@ def rotate(
     if is_pil(image):
         resample = pil_interpolation(interpolation)
         return image.rotate(angle, resample, expand, center, fillcolor=pil_color(image, fill))
-    size = np.array(single_image(image).shape[1::-1], float)
+    matrix, size = _opencv_rotation(single_image(image), angle, center, expand)
+    return _warp(image, matrix, size, interpolation, fill)
+
+
+def rotation_matrix(
+    image: Image, result: Image, angle: float, center: Point | None, expand: bool
+) -> Array:
+    """Where `rotate` took the points of `image`."""
+    if not is_pil(image):
+        matrix, _ = _opencv_rotation(image, angle, center, expand)
+        return matrices.from_opencv(matrices.square(matrix))
+    size = np.array(image.size)
+    matrix = _about(_rotation(-angle), size / 2 if center is None else np.array(center))
+    matrix[:, 2] += (result.size - size) / 2
+    return matrices.square(matrix)
+
+
+def _opencv_rotation(
+    image: Array, angle: float, center: Point | None, expand: bool
+) -> tuple[Array, tuple[int, int]]:
+    """The 2 x 3 matrix, and the result's (width, height)."""
+    size = np.array(size_of(image)[::-1], float)
     matrix = _about(_rotation(-angle), (size - 1) / 2 if center is None else np.array(center))
     if expand:
         bounds = np.abs(matrix[:, :2]) @ size
         matrix[:, 2] += (bounds - size) / 2
         size = bounds
-    return _warp(image, matrix, (round(size[0]), round(size[1])), interpolation, fill)
+    return matrix, (round(size[0]), round(size[1]))
 
 
 def move(image: Image, motion: Motion, interpolation: Inter, fill: Color) -> Image:
@@ -71,12 +93,24 @@ def move(image: Image, motion: Motion, interpolation: Inter, fill: Color) -> Ima
             fillcolor=pil_color(image, fill) if any(fill) else None,  # None is transparent.
         )
     height, width = single_image(image).shape[:2]
+    return _warp(image, _opencv_motion(motion, height, width), (width, height), interpolation, fill)
+
+
+def motion_matrix(image: Image, motion: Motion) -> Array:
+    """Where `move` takes the points of `image`."""
+    if is_pil(image):
+        inverse = np.reshape(_pil_coefficients(motion, image.size), (2, 3))
+        return np.linalg.inv(matrices.square(inverse))
+    return matrices.from_opencv(matrices.square(_opencv_motion(motion, *size_of(image))))
+
+
+def _opencv_motion(motion: Motion, height: int, width: int) -> Array:
     slant_x, slant_y = np.tan(np.radians(motion.shear))
     shear = np.array([[1, 0], [-slant_y, 1]]) @ np.array([[1, -slant_x], [0, 1]])
     linear = motion.scale * _rotation(motion.angle) @ shear
     matrix = _about(linear, np.array([width - 1, height - 1]) / 2)
     matrix[:, 2] += motion.shift
-    return _warp(image, matrix, (width, height), interpolation, fill)
+    return matrix
 
 
 def _pil_coefficients(motion: Motion, size: tuple[int, int]) -> list[float]:
