@@ -5,7 +5,9 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import no_collector_pauses as no_collector_pauses
 
@@ -41,3 +43,11 @@ def test_an_example_runs(example, last_line, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [example, "photos"])
     runpy.run_path(str(ROOT / "examples" / example), run_name="__main__")
     assert capsys.readouterr().out.splitlines()[-1] == last_line
+
+
+def test_the_detection_example_draws_the_picture_in_the_manual(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["augment_detection.py", "drawn.png"])
+    runpy.run_path(str(ROOT / "examples/augment_detection.py"), run_name="__main__")
+    with Image.open("drawn.png") as drawn, Image.open(ROOT / "docs/detection.png") as shown:
+        # Releases of OpenCV and Pillow round edges differently.
+        assert np.abs(np.asarray(drawn, int) - np.asarray(shown, int)).mean() < 1

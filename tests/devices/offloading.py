@@ -26,6 +26,7 @@ CASES = {
     "one channel": ((6, 8, 1), [vision.Rescale(0.1, -1), vision.HWC2CHW()]),
     "six channels": ((6, 8, 6), [vision.Normalize(MEAN * 2, STD * 2), vision.HWC2CHW()]),
     "frames": ((2, 6, 8, 3), NORMALIZE[:1]),
+    "frames with channels first": ((2, 6, 8, 3), NORMALIZE),
     "a scalar": ((), [transforms.TypeCast("int32")]),
 }
 

@@ -7,7 +7,7 @@ import pytest
 from tests.oracle.compare import OURS, THEIRS, same, same_error
 from tests.oracle.test_vision_pixels import RGB, build
 
-CLASSES = [name for name in OURS.vision.__all__ if name[0].isupper()]
+CLASSES = [name for name in OURS.vision.__all__ if name[0].isupper() and name != "Joint"]
 ENUMS = ["Border", "ImageBatchFormat", "Inter"]
 
 BAD_ARGUMENTS = {
@@ -46,6 +46,7 @@ BAD_ARGUMENTS = {
     "RandomResizedCrop": "0 | 3, (1, 0.5) | 3, (-1, 1) | 3, 0.5 | 3, (1, 2, 3) | 3, ratio=(0, 1)"
     " | 3, max_attempts=0 | 3, max_attempts=1.0 | 3, interpolation=1",
     "RandomRotation": "-1 | 'a' | (1,) | (2, 1) | 1, 1 | 1, Inter.PILCUBIC | 1, expand=1"
+    " | 1, Inter.ANTIALIAS | (90, 90), Inter.ANTIALIAS"
     " | 1, center=(1,) | 1, center=3 | 1, fill_value=300",
     "RandomSelectSubpolicy": "[] | [[]] | 1 | [1] | [[1]] | [[(Invert(), 2)]] | [[(1, 1)]]"
     " | [[(Invert(), 'a')]] | [[(Invert(), 1, 1)]]",

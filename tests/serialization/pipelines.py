@@ -308,6 +308,21 @@ PIPELINES = {
     "five crops": lambda: on_files(vision.Decode(True))().map(
         [vision.ToPIL(), vision.FiveCrop(4)], "image", list("abcde")
     ),
+    "unchanged": on_files(vision.Decode(mode="unchanged")),
+    "joint": lambda: (
+        mnist()
+        .map(transforms.Duplicate(), "image", ["image", "mask"])
+        .map(
+            vision.Joint(
+                [vision.RandomRotation(30), jitter, transforms.RandomApply([vision.Pad(2)])],
+                ["image", "mask"],
+                mask_fill=255,
+                min_visibility=0.5,
+                flip_pairs=[(0, 1)],
+            ),
+            ["image", "mask"],
+        )
+    ),
     "decode and crop": on_files(vision.RandomCropDecodeResize(8, (0.5, 1))),
     "policy": on_images(
         vision.RandomSelectSubpolicy([[(vision.Invert(), 0.5)], [(vision.Resize(4), 1)]])

@@ -166,3 +166,14 @@ def test_conversions_keep_the_pixels_and_share_no_memory(channels, mode):
 def test_to_pil_says_what_to_do_with_float_colours():
     with pytest.raises(TypeError, match="cast to uint8"):
         vision.ToPIL()(picture() / 255)
+
+
+@pytest.mark.parametrize(
+    ("transform", "channels"),
+    [(vision.Grayscale(), 1), (vision.Grayscale(3), 3), (vision.RandomGrayscale(1.0), 3)],
+)
+def test_an_array_turns_grey_as_a_pil_image_does(transform, channels):
+    grey = transform(picture())
+    assert grey.shape == (48, 64, channels)
+    of_pil = np.atleast_3d(transform(vision.ToPIL()(picture())))
+    np.testing.assert_allclose(grey.astype(int), of_pil, atol=1)

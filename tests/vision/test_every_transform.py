@@ -9,6 +9,7 @@ from PIL import Image
 
 import streamds as ds
 from streamds import vision
+from streamds.core.randomness import draws
 from streamds.vision import Border, ImageBatchFormat, Inter, c_transforms, py_transforms
 from tests.support import picture, rows
 
@@ -17,6 +18,7 @@ FOR_BOTH = [
     vision.CenterCrop((5, 20)),
     vision.Equalize(),
     vision.Invert(),
+    vision.Joint([vision.RandomRotation(9), vision.RandomColor()], ["image"]),
     vision.Pad(0),
     vision.Pad((1, 2), (7, 8, 9)),
     vision.Pad(2, padding_mode=Border.REFLECT),
@@ -143,6 +145,34 @@ def test_whole_chunk_forms_find_the_axes_of_grey_images_and_of_frames(images):
     assert_all_equal(mapped(steps, images), mapped([*steps, lambda image: image], images))
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [*ON_ARRAYS, vision.Grayscale(), vision.RandomGrayscale(0.5), vision.FiveCrop(3)],
+    ids=name_of,
+)
+def test_each_frame_of_a_clip_gets_what_it_would_alone_with_the_same_draws(transform):
+    def with_next_draw(value, seed):
+        ds.config.set_seed(seed)
+        ds.row_rng().random()
+        return np.array(transform(value)), (ds.row_rng().random(), draws().uniform())
+
+    for seed in range(4):
+        clip, next_draw = with_next_draw(IMAGES[:6].reshape(2, 3, 12, 15, 3), seed)
+        frames = np.moveaxis(clip, (-5, -4), (0, 1))  # FiveCrop's five come first.
+        for frame, image in zip([*frames[0], *frames[1]], IMAGES, strict=False):
+            expected, expected_draw = with_next_draw(image, seed)
+            np.testing.assert_array_equal(frame, expected, strict=True)
+            assert next_draw == expected_draw
+
+
+def test_fused_steps_give_a_clip_its_channels_after_its_frames():
+    clips = IMAGES.reshape(6, 4, 12, 15, 3)
+    steps = [vision.ToTensor(), vision.Normalize([0.1, 0.2, 0.3], [1, 2, 3], is_hwc=False)]
+    expected = np.reshape(mapped(steps), (6, 4, 3, 12, 15))
+    assert_all_equal(mapped(steps, clips), expected)
+    assert_all_equal(mapped([lambda clip: clip, *steps], clips), expected)
+
+
 @pytest.mark.parametrize("transform", ON_ARRAYS + OTHERS, ids=name_of)
 def test_a_transform_can_be_rebuilt_from_its_attributes_or_pickled(transform):
     kind = type(transform)
@@ -187,7 +217,7 @@ def test_tiny_images_keep_their_channels(shape):
         (lambda: vision.RandomErasing(value="noise"), ValueError, '"random"'),
         (lambda: vision.RandomPosterize((4, 3)), ValueError, "bits .* in that order"),
         (lambda: vision.RandomRotation(float("nan")), ValueError, "degrees"),
-        (lambda: vision.RandomRotation(9, Inter.PILCUBIC), ValueError, "resample .*Inter.NEAREST"),
+        (lambda: vision.RandomAffine(9, resample=Inter.PILCUBIC), ValueError, "Inter.NEAREST"),
         (lambda: vision.RandomSelectSubpolicy([[]]), ValueError, "each list in policy"),
         (lambda: vision.RandomSelectSubpolicy([[(vision.Invert, 1)]]), TypeError, r"Invert\(...\)"),
         (lambda: vision.RandomSolarize((0.5, 1)), TypeError, "threshold"),

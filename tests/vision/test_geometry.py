@@ -80,8 +80,8 @@ def test_five_crop_gives_the_corners_and_then_the_middle():
     ]
     with pytest.raises(ValueError, match="does not fit"):
         vision.FiveCrop(5)(Image.fromarray(RAMP))
-    with pytest.raises(TypeError, match=r"put ToPIL\(\)"):
-        vision.FiveCrop(2)(RAMP)
+    for of_array, of_pil in zip(vision.FiveCrop((2, 3))(RAMP), crops, strict=True):
+        np.testing.assert_array_equal(of_array, of_pil)
 
 
 def test_vertical_flips_are_as_frequent_as_asked_and_shared_by_columns():
@@ -178,3 +178,25 @@ def test_two_shares_shift_a_pil_image_either_way_in_x_and_y():
     assert vision.RandomAffine(0, (0.2, 0.2, -0.4, -0.4))(dot).getbbox()[:2] == (3, 0)
     with pytest.raises(ValueError, match=r"pass \(-0.4, 0.4, -0.2, 0.2\)"):
         shift(np.array(dot))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int32", "int64"])
+def test_nearest_resizes_labels_of_any_type(dtype):
+    labels = np.eye(2, dtype=dtype)
+    resized = vision.Resize(4, vision.Inter.NEAREST)(labels)
+    np.testing.assert_array_equal(resized, labels.repeat(2, 0).repeat(2, 1), strict=True)
+
+
+def test_an_interpolation_that_pillow_lacks_makes_an_array_of_a_pil_image():
+    resize = vision.Resize(2, vision.Inter.AREA)
+    np.testing.assert_array_equal(resize(Image.fromarray(RAMP)), resize(RAMP), strict=True)
+
+
+def test_antialias_turns_a_pil_image_by_right_angles_only():
+    def turned(angle):
+        turn = vision.RandomRotation((angle, angle), vision.Inter.ANTIALIAS, expand=True)
+        return turn(Image.fromarray(RAMP))
+
+    np.testing.assert_array_equal(turned(90), np.rot90(RAMP))
+    with pytest.raises(ValueError, match=r"by 30 degrees; use Inter\.BICUBIC"):
+        turned(30)

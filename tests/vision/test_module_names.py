@@ -25,7 +25,8 @@ def test_every_spelling_leads_to_the_same_classes():
     assert (vision.c_transforms, vision.py_transforms) == (C, P)
     assert Resize is C.Resize is P.Resize is vision.Resize
     assert Inter is C.Inter is P.Inter is vision.Inter
-    assert vision.transforms.__all__ == [name for name in vision.__all__ if name[0].isupper()]
+    classes = [name for name in vision.__all__ if name[0].isupper() and name != "Joint"]
+    assert vision.transforms.__all__ == classes
 
 
 def test_old_scripts_of_either_kind_give_the_same_input_to_a_model(photos):

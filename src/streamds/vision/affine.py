@@ -10,7 +10,7 @@ from streamds.core.randomness import draws
 from streamds.vision import arguments, warps
 from streamds.vision.base import ImageTransform
 from streamds.vision.enums import Inter
-from streamds.vision.image import Image, as_image, is_pil, size_of
+from streamds.vision.image import Image, image_for, is_pil, size_of
 
 
 class RandomRotation(ImageTransform):
@@ -18,6 +18,8 @@ class RandomRotation(ImageTransform):
 
     Args:
         degrees: (min, max), or one number for (-degrees, degrees).
+        resample: ``Inter.ANTIALIAS`` serves only for right angles on a PIL image, and
+            ``Inter.PILCUBIC`` is an error once it meets an image.
         expand: Enlarge the result to hold the whole image, as if it turned about its middle.
         center: The (x, y) to turn about. By default, the middle.
         fill_value: A grey level or (red, green, blue), for what the image does not cover.
@@ -39,13 +41,13 @@ class RandomRotation(ImageTransform):
         fill_value: int | Sequence[int] = 0,
     ) -> None:
         self.degrees = arguments.spread("degrees", degrees)
-        self.resample = warps.checked_interpolation("resample", resample)
+        self.resample = checks.member("resample", resample, Inter)
         self.expand = checks.flag("expand", expand)
         self.center = None if center is None else _point("center", center)
         self.fill_value = arguments.fill_value(fill_value)
 
     def apply(self, value: Any) -> Image:
-        image, angle = as_image(value), draws().uniform(*self.degrees)
+        image, angle = image_for(self.resample, value), draws().uniform(*self.degrees)
         return warps.rotate(image, angle, self.resample, self.fill_value, self.center, self.expand)
 
     def matrix(self, image: Image, result: Image) -> Array:
@@ -93,7 +95,7 @@ class RandomAffine(ImageTransform):
         self.fill_value = arguments.fill_value(fill_value)
 
     def apply(self, value: Any) -> Image:
-        image = as_image(value)
+        image = image_for(self.resample, value)
         return warps.move(image, self._motion(image), self.resample, self.fill_value)
 
     def matrix(self, image: Image, result: Image) -> Array:

@@ -50,8 +50,8 @@ def checked_keypoints(value: Any) -> Array:
 
 def _coordinates(value: Any, empty: tuple[int, int]) -> Array:
     array = numeric_array(value)
-    array = array.reshape(empty) if array.shape == (0,) else array
-    return array if array.dtype.kind == "f" else array.astype(np.float32)
+    # One type for all, or a row of ints or an empty list would not batch with the others.
+    return (array.reshape(empty) if array.shape == (0,) else array).astype(np.float32)
 
 
 def move_boxes(boxes: Array, movement: Movement) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ def move_boxes(boxes: Array, movement: Movement) -> tuple[Array, Array]:
     sides, whole_sides = clipped[:, 1] - clipped[:, 0], whole[:, 1] - whole[:, 0]
     is_left = (sides >= _THINNEST_BOX).all(1)
     shares = np.divide(sides.prod(1), whole_sides.prod(1), np.zeros(len(boxes)), where=is_left)
-    return clipped.reshape(-1, 4).astype(boxes.dtype), shares
+    return clipped.reshape(-1, 4).astype(np.float32), shares
 
 
 def move_keypoints(points: Array, movement: Movement, flip_pairs: Sequence[Sequence[int]]) -> Array:

@@ -25,6 +25,10 @@ class WrongLength(TypeError, ValueError):
     """Both, because ported code catches one or the other, depending on the transform."""
 
 
+class UnfitInterpolation(TypeError, InputError):
+    """Ported code catches one or another, depending on the kind of image."""
+
+
 def items(name: str, value: Any, allowed: str, *lengths: int) -> list[Any]:
     """A list or tuple of one of these lengths."""
     if not isinstance(value, list | tuple) or len(value) not in lengths:
@@ -78,7 +82,7 @@ def spread(
 def interpolation(name: str, value: Any, *, but_not: Collection[Inter]) -> Inter:
     if checks.member(name, value, Inter) in but_not:
         allowed = ", ".join(f"Inter.{each.name}" for each in Inter if each not in but_not)
-        raise InputError(f"{name} must be one of {allowed}, got Inter.{value.name}")
+        raise UnfitInterpolation(f"{name} must be one of {allowed}, got Inter.{value.name}")
     return value
 
 

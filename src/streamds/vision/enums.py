@@ -4,7 +4,7 @@ from enum import Enum, IntEnum
 
 
 class Inter(IntEnum):
-    """How to interpolate. ANTIALIAS is for PIL images only; AREA and PILCUBIC are for arrays.
+    """How to interpolate. ANTIALIAS needs a PIL image. AREA and PILCUBIC make an array of one.
 
     Example:
         >>> vision.Resize(2, vision.Inter.NEAREST)(np.zeros((4, 4), np.uint8)).shape

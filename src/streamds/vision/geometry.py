@@ -81,6 +81,8 @@ def resize(image: Image, size: tuple[int, int], interpolation: Inter) -> Image:
         if image.dtype != np.uint8 or image.shape[2:] != (3,):
             raise InputError("Inter.PILCUBIC needs an (H, W, 3) uint8 image")
         return np.array(resize(PIL.Image.fromarray(image), size, Inter.BICUBIC))
+    if interpolation is Inter.NEAREST and image.dtype not in OPENCV_TYPES:  # A mask of labels.
+        return resize(image.astype(float), size, interpolation).astype(image.dtype)
     flag = opencv_interpolation(interpolation)
     return with_opencv(lambda part: cv2.resize(part, (width, height), interpolation=flag), image)
 

@@ -15,7 +15,7 @@ from streamds.core.errors import InputError
 from streamds.core.lazy import PIL, cv2
 from streamds.transforms.base import numeric_array
 from streamds.transforms.text import is_irregular
-from streamds.vision.arguments import Color
+from streamds.vision.arguments import Color, UnfitInterpolation
 from streamds.vision.enums import Inter
 
 if TYPE_CHECKING:
@@ -89,6 +89,11 @@ def as_image(value: Any) -> Image:
     return value if is_pil(value) else image_array(value)
 
 
+def image_for(interpolation: Inter, value: Any) -> Image:
+    """As `as_image`, but a PIL image becomes an array if Pillow lacks the interpolation."""
+    return as_image(value) if interpolation in _PIL_INTERPOLATIONS else image_array(value)
+
+
 def contiguous(image: Image) -> Image:
     return np.asarray(image, order="C") if isinstance(image, np.ndarray) else image
 
@@ -124,11 +129,15 @@ def with_opencv(function: Callable[[Array], Array], image: Array) -> Array:
 
 def opencv_interpolation(interpolation: Inter) -> int:
     if interpolation not in _OPENCV_INTERPOLATIONS:
-        raise TypeError(f"Inter.{interpolation.name} needs a PIL image, and this is an array")
+        raise UnfitInterpolation(
+            f"Inter.{interpolation.name} needs a PIL image, and this is an array"
+        )
     return getattr(cv2, _OPENCV_INTERPOLATIONS[interpolation])
 
 
 def pil_interpolation(interpolation: Inter) -> Any:
     if interpolation not in _PIL_INTERPOLATIONS:
-        raise TypeError(f"Inter.{interpolation.name} needs an array, and this is a PIL image")
+        raise UnfitInterpolation(
+            f"Inter.{interpolation.name} needs an array, and this is a PIL image"
+        )
     return PIL.Image.Resampling[_PIL_INTERPOLATIONS[interpolation]]

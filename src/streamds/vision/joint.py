@@ -1,7 +1,7 @@
 """Joint, which keeps masks, boxes and keypoints in step with their image."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from streamds.transforms.random_steps import RandomSteps
 from streamds.vision import annotations, arguments
 from streamds.vision.annotations import Movement
 from streamds.vision.base import ImageTransform, MultiImageTransform, common_size
-from streamds.vision.image import as_image, is_pil, size_of
+from streamds.vision.image import as_image, image_array, is_pil, size_of
 from streamds.vision.policies import RandomSelectSubpolicy
 
 _KINDS = ("image", "mask", "boxes", "keypoints", "labels")
@@ -112,8 +112,9 @@ class _Row:
         elif isinstance(step, ImageTransform) and step.moves_pixels:
             self._move(step)
         else:
-            drawn = isinstance(step, RandomSteps | RandomSelectSubpolicy)
-            for inner in step.draw_steps() if drawn else _inner_steps(step):
+            if isinstance(step, RandomSelectSubpolicy):  # It makes arrays of PIL images.
+                self._set("image", list(map(image_array, self._get("image"))))
+            for inner in _steps_for_this_row(step):
                 self.apply(inner)
 
     def _move(self, step: ImageTransform) -> None:
@@ -122,11 +123,13 @@ class _Row:
         replay = draws().copy()
         results = with_same_draws(step, images)
         with drawing_from(replay):
-            matrix = step.matrix(images[0], results[0])
+            # It may have made an array of a PIL image, and the two kinds are moved differently.
+            image = images[0] if is_pil(results[0]) else image_array(images[0])
+            matrix = step.matrix(image, results[0])
         self._size = size_of(results[0])
         movement = Movement(matrix, size, self._size, step.padding_mode)
         self._set("image", results)
-        frame_axes = 0 if is_pil(images[0]) else max(images[0].ndim - 3, 0)
+        frame_axes = 0 if is_pil(image) else max(image.ndim - 3, 0)
         for index in self._columns("boxes"):
             self.values[index], shares = annotations.move_boxes(self.values[index], movement)
             self._visibility = visibility = self._visibility * shares
@@ -186,6 +189,12 @@ def _inner_steps(step: Step) -> Sequence[Step]:
     if isinstance(step, RandomSelectSubpolicy):
         return [inner for subpolicy in step.policy for inner, _ in subpolicy]
     return step.transforms if isinstance(step, Compose | RandomSteps) else ()
+
+
+def _steps_for_this_row(step: Step) -> Iterable[Step]:
+    if isinstance(step, RandomSteps | RandomSelectSubpolicy):
+        return step.draw_steps()
+    return _inner_steps(step)
 
 
 def _nested_steps(step: Step) -> Iterator[Step]:

@@ -13,7 +13,7 @@ from streamds.vision import arguments, matrices
 from streamds.vision.base import ImageTransform, MultiImageTransform, is_thumbnail
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import resize
-from streamds.vision.image import Image, as_image, image_array, size_of
+from streamds.vision.image import Image, image_array, image_for, size_of
 
 _CHOICES = (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, Inter.AREA)
 
@@ -37,7 +37,7 @@ class Resize(ImageTransform):
         self.has_stacked_form = is_thumbnail(*arguments.height_and_width(self.size))
 
     def apply(self, value: Any) -> Image:
-        return _resized(as_image(value), self.size, self.interpolation)
+        return _resized(image_for(self.interpolation, value), self.size, self.interpolation)
 
     def matrix(self, image: Image, result: Image) -> Array:
         return matrices.stretch(size_of(image), size_of(result))

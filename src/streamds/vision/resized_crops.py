@@ -9,10 +9,15 @@ from streamds.core.cells import Array
 from streamds.core.randomness import draws
 from streamds.transforms.base import as_result
 from streamds.vision import arguments
-from streamds.vision.base import ImageTransform, MultiImageTransform, RandomRegionTransform, common_size
+from streamds.vision.base import (
+    ImageTransform,
+    MultiImageTransform,
+    RandomRegionTransform,
+    common_size,
+)
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, inside
-from streamds.vision.image import Image, image_array, size_of
+from streamds.vision.image import Image, image_array, image_for, size_of
 from streamds.vision.partial_decoding import Decoder, decode_resized_crop
 
 
@@ -100,7 +105,9 @@ class RandomResizedCrop(RandomRegionTransform[Box]):
         return Box((height - rows + 1) // 2, (width - columns + 1) // 2, rows, columns)
 
     def apply_choice(self, image: Image, choice: Box) -> Image:
-        return crop_and_resize(image, choice, self.size, self.interpolation)
+        return crop_and_resize(
+            image_for(self.interpolation, image), choice, self.size, self.interpolation
+        )
 
     def matrix(self, image: Image, result: Image) -> Array:
         return self.choose(*size_of(image)).matrix_to(self.size)

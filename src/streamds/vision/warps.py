@@ -50,6 +50,12 @@ def rotate(
     expand: bool = False,
 ) -> Image:
     """Turn counter-clockwise by `angle` degrees."""
+    is_exact = center is None and angle % 90 == 0
+    if interpolation is Inter.PILCUBIC or (interpolation is Inter.ANTIALIAS and not is_exact):
+        raise arguments.UnfitInterpolation(
+            f"Inter.{interpolation.name} cannot turn an image by {angle:g} degrees; "
+            "use Inter.BICUBIC"
+        )
     if is_pil(image):
         resample = pil_interpolation(interpolation)
         return image.rotate(angle, resample, expand, center, fillcolor=pil_color(image, fill))
