@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamds.core import checks
+from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.randomness import draws
 from streamds.vision import arguments, warps
 from streamds.vision.base import ImageTransform
 from streamds.vision.enums import Inter
-from streamds.vision.image import Image, as_image, is_pil, size_of
+from streamds.vision.image import Image, image_for, is_pil, size_of
 
 
 class RandomRotation(ImageTransform):
@@ -17,6 +18,8 @@ class RandomRotation(ImageTransform):
 
     Args:
         degrees: (min, max), or one number for (-degrees, degrees).
+        resample: ``Inter.ANTIALIAS`` serves only for right angles on a PIL image, and
+            ``Inter.PILCUBIC`` is an error once it meets an image.
         expand: Enlarge the result to hold the whole image, as if it turned about its middle.
         center: The (x, y) to turn about. By default, the middle.
         fill_value: A grey level or (red, green, blue), for what the image does not cover.
@@ -38,14 +41,18 @@ class RandomRotation(ImageTransform):
         fill_value: int | Sequence[int] = 0,
     ) -> None:
         self.degrees = arguments.spread("degrees", degrees)
-        self.resample = warps.checked_interpolation("resample", resample)
+        self.resample = checks.member("resample", resample, Inter)
         self.expand = checks.flag("expand", expand)
         self.center = None if center is None else _point("center", center)
         self.fill_value = arguments.fill_value(fill_value)
 
     def apply(self, value: Any) -> Image:
-        image, angle = as_image(value), draws().uniform(*self.degrees)
+        image, angle = image_for(self.resample, value), draws().uniform(*self.degrees)
         return warps.rotate(image, angle, self.resample, self.fill_value, self.center, self.expand)
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        angle = draws().uniform(*self.degrees)
+        return warps.rotation_matrix(image, result, angle, self.center, self.expand)
 
 
 class RandomAffine(ImageTransform):
@@ -88,14 +95,20 @@ class RandomAffine(ImageTransform):
         self.fill_value = arguments.fill_value(fill_value)
 
     def apply(self, value: Any) -> Image:
-        image, random = as_image(value), draws()
-        motion = warps.Motion(
+        image = image_for(self.resample, value)
+        return warps.move(image, self._motion(image), self.resample, self.fill_value)
+
+    def matrix(self, image: Image, result: Image) -> Array:
+        return warps.motion_matrix(image, self._motion(image))
+
+    def _motion(self, image: Image) -> warps.Motion:
+        random = draws()
+        return warps.Motion(
             angle=random.uniform(*self.degrees),
             shift=self._shift(image),
             scale=random.uniform(*self.scale),
             shear=(random.uniform(*self.shear[:2]), random.uniform(*self.shear[2:])),
         )
-        return warps.move(image, motion, self.resample, self.fill_value)
 
     def _shift(self, image: Image) -> warps.Point:
         first, second, *vertical = self.translate
