@@ -8,7 +8,7 @@ from tests.oracle.compare import OURS, THEIRS, same, same_error
 from tests.oracle.test_vision_pixels import RGB, build
 
 CLASSES = [name for name in OURS.vision.__all__ if name[0].isupper()]
-ENUMS = ["Border", "ImageBatchFormat", "Inter"]
+ENUMS = ["AutoAugmentPolicy", "Border", "ConvertMode", "ImageBatchFormat", "Inter", "SliceMode"]
 
 BAD_ARGUMENTS = {
     "AutoContrast": "50 | -1 | 'a' | 0, 256 | 0, (1, 300) | 0, 1.0 | 0, [1.0] | 0, 'a'",

@@ -305,6 +305,18 @@ PIPELINES = {
         vision.ToTensor(np.float64),
         vision.RandomErasing(0.9, value=[1, 2, 3]),
     ),
+    "fixed and learned": on_images(
+        vision.AdjustBrightness(1.1),
+        vision.AdjustContrast(0.9),
+        vision.AdjustSaturation(2),
+        vision.AdjustSharpness(0.5),
+        vision.AutoAugment(vision.AutoAugmentPolicy.SVHN, Inter.BILINEAR, 3),
+        vision.TrivialAugmentWide(7),
+        vision.Perspective([(0, 0), (9, 0), (9, 9), (0, 9)], [(1, 2), (8, 0), (9, 7), (0, 9)]),
+        vision.RandomPerspective(0.3, 0.9),
+        vision.ConvertColor(vision.ConvertMode.COLOR_RGB2BGR),
+        vision.SlicePatches(1, 1, vision.SliceMode.DROP),
+    ),
     "five crops": lambda: on_files(vision.Decode(True))().map(
         [vision.ToPIL(), vision.FiveCrop(4)], "image", list("abcde")
     ),

@@ -12,7 +12,11 @@ from streamds import vision
 from streamds.vision import Border, ImageBatchFormat, Inter, c_transforms, py_transforms
 from tests.support import picture, rows
 
+CORNERS = [(0, 0), (9, 0), (9, 9), (0, 9)], [(1, 2), (8, 0), (9, 7), (0, 9)]
 FOR_BOTH = [
+    vision.AdjustBrightness(1.2),
+    vision.AdjustContrast(1.2),
+    vision.AdjustSaturation(1.2),
     vision.AutoContrast(5, [0, 1]),
     vision.CenterCrop((5, 20)),
     vision.Equalize(),
@@ -20,12 +24,14 @@ FOR_BOTH = [
     vision.Pad(0),
     vision.Pad((1, 2), (7, 8, 9)),
     vision.Pad(2, padding_mode=Border.REFLECT),
+    vision.Perspective(*CORNERS),
     vision.RandomAffine(20, (0.1, 0.2), (0.8, 1.2), 10, Inter.BILINEAR, 7),
     vision.RandomColor(),
     vision.RandomColorAdjust(),
     vision.RandomColorAdjust(0.4, 0.4, 1.5, 0.1),
     vision.RandomCrop(8, 2),
     vision.RandomHorizontalFlip(),
+    vision.RandomPerspective(),
     vision.RandomResizedCrop(8),
     vision.RandomRotation(30, center=(2, 3)),
     vision.RandomSharpness(),
@@ -33,6 +39,9 @@ FOR_BOTH = [
     vision.Resize(6),
 ]
 GIVING_ARRAYS = [
+    vision.AdjustSharpness(2),
+    vision.AutoAugment(),
+    vision.ConvertColor(vision.ConvertMode.COLOR_RGB2BGR),
     vision.Crop((1, 2), 4),
     vision.CutOut(4, 2),
     vision.GaussianBlur((3, 5)),
@@ -46,9 +55,11 @@ GIVING_ARRAYS = [
     vision.RandomSolarize(),
     vision.Rescale(0.5, 1),
     vision.ResizedCrop(1, 2, 5, 6, 4),
+    vision.SlicePatches(),
     vision.ToNumpy(),
     vision.ToTensor(),
     vision.ToType(np.float32),
+    vision.TrivialAugmentWide(),
     vision.VerticalFlip(),
 ]
 ON_ARRAYS = [*FOR_BOTH, *GIVING_ARRAYS, vision.RandomErasing(value="random")]

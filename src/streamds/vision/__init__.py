@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from streamds.core.absent import explain_absence
 from streamds.vision import absent, c_transforms, py_transforms, transforms, utils
 from streamds.vision.affine import RandomAffine, RandomRotation
+from streamds.vision.auto_augment import AutoAugment, TrivialAugmentWide
+from streamds.vision.auto_augment_policies import AutoAugmentPolicy
 from streamds.vision.batch_mixing import CutMixBatch, MixUpBatch
 from streamds.vision.blur import GaussianBlur
 from streamds.vision.color import (
@@ -14,9 +16,16 @@ from streamds.vision.color import (
     RandomGrayscale,
     RandomSharpness,
 )
+from streamds.vision.color_conversion import ConvertColor, ConvertMode
 from streamds.vision.conversions import ToNumpy, ToPIL, ToType
 from streamds.vision.crops import CenterCrop, Crop, FiveCrop, Pad, RandomCrop
 from streamds.vision.decode import Decode
+from streamds.vision.enhancing import (
+    AdjustBrightness,
+    AdjustContrast,
+    AdjustSaturation,
+    AdjustSharpness,
+)
 from streamds.vision.enums import Border, ImageBatchFormat, Inter
 from streamds.vision.erasing import CutOut, RandomErasing
 from streamds.vision.flips import (
@@ -26,6 +35,8 @@ from streamds.vision.flips import (
     VerticalFlip,
 )
 from streamds.vision.normalization import HWC2CHW, Normalize, Rescale, ToTensor
+from streamds.vision.patches import SliceMode, SlicePatches
+from streamds.vision.perspective import Perspective, RandomPerspective
 from streamds.vision.policies import RandAugment, RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
@@ -33,9 +44,17 @@ from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosteriz
 
 __all__ = [
     "HWC2CHW",
+    "AdjustBrightness",
+    "AdjustContrast",
+    "AdjustSaturation",
+    "AdjustSharpness",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "AutoContrast",
     "Border",
     "CenterCrop",
+    "ConvertColor",
+    "ConvertMode",
     "Crop",
     "CutMixBatch",
     "CutOut",
@@ -51,6 +70,7 @@ __all__ = [
     "MixUpBatch",
     "Normalize",
     "Pad",
+    "Perspective",
     "RandAugment",
     "RandomAffine",
     "RandomColor",
@@ -60,6 +80,7 @@ __all__ = [
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomPerspective",
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
@@ -71,10 +92,13 @@ __all__ = [
     "Rescale",
     "Resize",
     "ResizedCrop",
+    "SliceMode",
+    "SlicePatches",
     "ToNumpy",
     "ToPIL",
     "ToTensor",
     "ToType",
+    "TrivialAugmentWide",
     "VerticalFlip",
     "c_transforms",
     "py_transforms",

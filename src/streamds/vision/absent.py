@@ -1,30 +1,30 @@
 """The names that MindSpore has in each of its vision modules, and streamds does not."""
 
 TRANSFORMS = """
-    AdjustBrightness AdjustContrast AdjustGamma AdjustHue AdjustSaturation AdjustSharpness Affine
-    AutoAugment BoundingBoxAugment ConvertColor DecodeVideo Erase HsvToRgb LinearTransformation
-    MixUp NormalizePad PadToSize Perspective Posterize RandomAdjustSharpness RandomAutoContrast
+    AdjustGamma AdjustHue Affine
+    BoundingBoxAugment DecodeVideo Erase HsvToRgb LinearTransformation
+    MixUp NormalizePad PadToSize Posterize RandomAdjustSharpness RandomAutoContrast
     RandomCropWithBBox RandomEqualize RandomHorizontalFlipWithBBox RandomInvert RandomLighting
-    RandomPerspective RandomResizeWithBBox RandomResizedCropWithBBox RandomVerticalFlipWithBBox
-    ResizeWithBBox RgbToHsv Rotate SlicePatches Solarize TenCrop TrivialAugmentWide UniformAugment
+    RandomResizeWithBBox RandomResizedCropWithBBox RandomVerticalFlipWithBBox
+    ResizeWithBBox RgbToHsv Rotate Solarize TenCrop UniformAugment
     not_random
 """
 
 UTILS = """
-    AutoAugmentPolicy ConvertMode ImageReadMode SliceMode VideoDecoder encode_jpeg encode_png
+    ImageReadMode VideoDecoder encode_jpeg encode_png
     get_image_num_channels get_image_size read_file read_image read_video read_video_timestamps
     write_file write_jpeg write_png
 """
 
 C_TRANSFORMS = """
-    AdjustGamma AutoAugment AutoAugmentPolicy BoundingBoxAugment ConvertColor ConvertMode
+    AdjustGamma BoundingBoxAugment
     NormalizePad RandomAdjustSharpness RandomAutoContrast RandomCropWithBBox RandomEqualize
     RandomHorizontalFlipWithBBox RandomInvert RandomLighting RandomResizeWithBBox
-    RandomResizedCropWithBBox RandomVerticalFlipWithBBox ResizeWithBBox RgbToBgr Rotate SliceMode
-    SlicePatches SoftDvppDecodeRandomCropResizeJpeg SoftDvppDecodeResizeJpeg UniformAugment
+    RandomResizedCropWithBBox RandomVerticalFlipWithBBox ResizeWithBBox RgbToBgr Rotate
+    SoftDvppDecodeRandomCropResizeJpeg SoftDvppDecodeResizeJpeg UniformAugment
 """
 
 PY_TRANSFORMS = """
-    AdjustGamma HsvToRgb LinearTransformation MixUp NormalizePad RandomLighting RandomPerspective
+    AdjustGamma HsvToRgb LinearTransformation MixUp NormalizePad RandomLighting
     RgbToBgr RgbToHsv TenCrop UniformAugment not_random
 """

@@ -7,9 +7,12 @@ from streamds.core.absent import explain_absence
 from streamds.core.errors import InputError
 from streamds.vision import absent, decode
 from streamds.vision.affine import RandomAffine, RandomRotation
+from streamds.vision.auto_augment import AutoAugment
+from streamds.vision.auto_augment_policies import AutoAugmentPolicy
 from streamds.vision.batch_mixing import CutMixBatch, MixUpBatch
 from streamds.vision.blur import GaussianBlur
 from streamds.vision.color import RandomColor, RandomColorAdjust, RandomSharpness
+from streamds.vision.color_conversion import ConvertColor, ConvertMode
 from streamds.vision.crops import CenterCrop, Crop, Pad, RandomCrop
 from streamds.vision.enums import Border, ImageBatchFormat, Inter
 from streamds.vision.erasing import CutOut
@@ -20,6 +23,7 @@ from streamds.vision.flips import (
     VerticalFlip,
 )
 from streamds.vision.normalization import HWC2CHW, Normalize, Rescale
+from streamds.vision.patches import SliceMode, SlicePatches
 from streamds.vision.policies import RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop
@@ -27,9 +31,13 @@ from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosteriz
 
 __all__ = [
     "HWC2CHW",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "AutoContrast",
     "Border",
     "CenterCrop",
+    "ConvertColor",
+    "ConvertMode",
     "Crop",
     "CutMixBatch",
     "CutOut",
@@ -59,6 +67,8 @@ __all__ = [
     "RandomVerticalFlip",
     "Rescale",
     "Resize",
+    "SliceMode",
+    "SlicePatches",
     "VerticalFlip",
 ]
 

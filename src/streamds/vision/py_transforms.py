@@ -22,6 +22,7 @@ from streamds.vision.enums import Border, Inter
 from streamds.vision.erasing import RandomErasing
 from streamds.vision.flips import RandomHorizontalFlip, RandomVerticalFlip
 from streamds.vision.normalization import HWC2CHW, ToTensor
+from streamds.vision.perspective import RandomPerspective
 from streamds.vision.resize import Resize
 from streamds.vision.resized_crops import RandomResizedCrop
 from streamds.vision.tones import AutoContrast, Equalize, Invert
@@ -47,6 +48,7 @@ __all__ = [
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomPerspective",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomSharpness",
