@@ -177,3 +177,25 @@ def test_policies_give_the_same_images(source):
     shares = (distances < 1) @ our_shares
     expected = [their_shares[np.abs(theirs - each).mean(axis=1) < 1].sum() for each in theirs]
     np.testing.assert_allclose(shares, expected, atol=0.025)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *[f"Adjust{each}(1.1)" for each in ("Brightness", "Contrast", "Saturation", "Sharpness")],
+        *[f"AutoAugment(AutoAugmentPolicy.{each})" for each in ("IMAGENET", "CIFAR10", "SVHN")],
+        "ConvertColor(ConvertMode.COLOR_RGB2GRAY)",
+        "DecodeVideo()",
+        f"Perspective({START}, {END}, Inter.NEAREST)",
+        "RandomPerspective(0.2)",
+        "SlicePatches(1, 1, SliceMode.DROP, 3)",
+        "TrivialAugmentWide(5)",
+    ],
+)
+def test_mindspores_json_loads(source, photos):
+    def saved(lib):
+        data = lib.ds.ImageFolderDataset(str(photos)).map(build(lib, source), "image")
+        return lib.ds.serialize(data)
+
+    loaded = OURS.ds.deserialize(input_dict=saved(THEIRS))
+    assert OURS.ds.serialize(loaded)["operations"] == saved(OURS)["operations"]

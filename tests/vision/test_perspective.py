@@ -44,3 +44,17 @@ def test_a_pil_image_and_an_array_get_the_same_draw():
         covered.append(np.asarray(vision.RandomPerspective(0.8, 1)(given)) > 100)
     assert covered[0].mean() < 0.7
     assert (covered[0] != covered[1]).mean() < 0.03
+
+
+@pytest.mark.parametrize("kind", [np.asarray, Image.fromarray])
+@pytest.mark.parametrize(
+    "transform", [vision.Perspective(START, END), vision.RandomPerspective(0.6, 1, Inter.BILINEAR)]
+)
+def test_the_matrix_takes_each_point_to_where_its_pixel_went(transform, kind):
+    for axis, ramp in enumerate(np.mgrid[:20, :30][::-1]):  # Each pixel holds its own x, or y.
+        image = kind(np.float32(ramp + 0.5))
+        ds.config.set_seed(2)
+        result = transform(image)
+        ds.config.set_seed(2)
+        source = np.linalg.solve(transform.matrix(image, result), [15.5, 10.5, 1])
+        assert np.asarray(result)[10, 15] == pytest.approx(source[axis] / source[2], abs=0.03)

@@ -24,17 +24,20 @@ from streamds.serialization.json_checks import (
 )
 from streamds.serialization.objects import parameters_by_key
 from streamds.serialization.vocabulary import Json
-from streamds.vision import Inter
+from streamds.vision import ConvertMode, Inter
 
 _TYPES = "? bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
 _CODES: dict[str, Sequence[str]] = {
+    "convert_mode": [mode.name for mode in ConvertMode],
     "dtype": _TYPES.split(),
     "image_batch_format": ("NHWC", "NCHW"),
     "interpolation": ("LINEAR", "NEAREST", "CUBIC", "AREA", "PILCUBIC"),
     "op": ("EQ", "NE", "LT", "LE", "GT", "GE"),
     "padding_mode": ("CONSTANT", "EDGE", "REFLECT", "SYMMETRIC"),
+    "slice_mode": ("PAD", "DROP"),
 }
 _CODES["resample"] = _CODES["interpolation"]
+_POLICIES = ("IMAGENET", "CIFAR10", "SVHN")
 _PYTHON_INTERPOLATIONS = [member.name for member in Inter]
 
 # Every Python transform has these attributes, whether or not they are its arguments.
@@ -67,9 +70,14 @@ def step(described: Any, functions: FunctionNames) -> Json:
         if name == "Slice" and given is None:
             raise InputError("MindSpore's JSON leaves out slices; build this map in Python")
         given = {} if given is None else dict(as_object(words.PARAMETERS, given))
+        if name == "AdjustContrast":
+            given.pop("device_target", None)  # MindSpore writes the factor there.
         drop_fixed(given, device_target="CPU", rgb=True)
         parameters = _from_python(name, given) if in_python else _from_cpp(name, given)
-        _translate_nested(parameters, functions)
+        if name == "AutoAugment":
+            parameters["policy"] = decoded("policy", given.get("policy"), _POLICIES)
+        else:
+            _translate_nested(parameters, functions)
     return {words.TRANSFORM: name, words.PARAMETERS: parameters}
 
 

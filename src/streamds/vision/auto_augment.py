@@ -1,7 +1,7 @@
 """AutoAugment and TrivialAugmentWide, which draw from the same operations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ class _Reach(NamedTuple):
 
 class _Augment(ImageTransform):
     is_random = True
+    moves_pixels = True
 
     def __init__(self, interpolation: Inter, fill_value: int | Sequence[int]) -> None:
         self.interpolation = warps.checked_interpolation("interpolation", interpolation)
@@ -44,7 +45,7 @@ class _Augment(ImageTransform):
         def move(motion: warps.Motion) -> Array:
             return warps.move(image, motion, self.interpolation, self.fill_value)
 
-        operations = {
+        operations: dict[str, Callable[[], Array]] = {
             "Identity": lambda: image,
             "ShearX": lambda: move(warps.Motion(shear=(shear, 0))),
             "ShearY": lambda: move(warps.Motion(shear=(0, shear))),

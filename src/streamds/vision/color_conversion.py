@@ -46,6 +46,7 @@ class ConvertColor(ImageTransform):
     """
 
     is_geometric = True
+    moves_pixels = False
 
     def __init__(self, convert_mode: ConvertMode) -> None:
         self.convert_mode = checks.member("convert_mode", convert_mode, ConvertMode)

@@ -63,6 +63,9 @@ class Perspective(ImageTransform):
     def apply(self, value: Any) -> Image:
         return warp(as_image(value), self.start_points, self.end_points, self.interpolation)
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        return _point_matrix(image, self.start_points, self.end_points)
+
 
 class RandomPerspective(ImageTransform):
     """With probability `prob`, move each corner of an image inward by a random amount.
@@ -92,6 +95,10 @@ class RandomPerspective(ImageTransform):
         corners = self.choose(*size_of(image))
         return contiguous(image) if corners is None else warp(image, *corners, self.interpolation)
 
+    def matrix(self, image: Image, result: Image) -> Array:
+        corners = self.choose(*size_of(image))
+        return np.eye(3) if corners is None else _point_matrix(image, *corners)
+
     def choose(self, height: int, width: int) -> tuple[Corners, Corners] | None:
         """The image's corners and where they go, or None to leave it as it is."""
         random = draws()
@@ -107,7 +114,13 @@ class RandomPerspective(ImageTransform):
         return None if _has_three_in_line(start) or _has_three_in_line(end) else (start, end)
 
 
-def homography(start: Corners, end: Corners) -> Array:
+def _point_matrix(image: Image, start: Corners, end: Corners) -> Array:
+    """Where `warp` takes each point, measured from the image's corner as Pillow does."""
+    offset = 0 if is_pil(image) else 0.5  # OpenCV measures from the middle of the first pixel.
+    return homography(np.add(start, offset), np.add(end, offset))
+
+
+def homography(start: Corners | Array, end: Corners | Array) -> Array:
     """The 3 x 3 matrix that takes each (x, y, 1) of `start` to a multiple of that of `end`."""
     return cv2.getPerspectiveTransform(np.array(start, np.float32), np.array(end, np.float32))
 
