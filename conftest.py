@@ -12,6 +12,7 @@ import pytest
 import streamds as ds
 from streamds.core import settings
 from tests.support import encode, picture, write_image_folder
+from tests.videos import video
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -66,6 +67,8 @@ def docstring_names(request):
             np=np,
             Path=Path,
             vision=ds.vision,
+            text=ds.text,
+            mp4_bytes=video(),
             transforms=ds.transforms,
             photos=request.getfixturevalue("photos"),
             jpeg_bytes=encode(picture()),

@@ -64,7 +64,7 @@ def test_a_save_that_fails_leaves_nothing(tmp_path, data, options, problem):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(ds, "CocoDataset"), (ds.text, "Vocab"), (ds.config, "load"), (numbers(1), "sync_wait")],
+    [(ds, "CocoDataset"), (ds.text, "GloVe"), (ds.config, "load"), (numbers(1), "sync_wait")],
 )
 def test_an_absent_mindspore_name_says_so(owner, name):
     with pytest.raises(AttributeError, match=f"{name} is absent: MindSpore has it"):

@@ -7,7 +7,7 @@ import pytest
 from tests.oracle.compare import OURS, THEIRS, same, same_error
 from tests.oracle.test_vision_pixels import RGB, build
 
-CLASSES = [name for name in OURS.vision.__all__ if name[0].isupper()]
+CLASSES = [name for name in OURS.vision.__all__ if name[0].isupper() and name != "DecodeClip"]
 ENUMS = ["AutoAugmentPolicy", "Border", "ConvertMode", "ImageBatchFormat", "Inter", "SliceMode"]
 
 BAD_ARGUMENTS = {

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow.parquet
 
 import streamds as ds
-from streamds import transforms, vision
+from streamds import text, transforms, vision
 from streamds.vision import Border, ImageBatchFormat, Inter, c_transforms, py_transforms
 from tests.labelled_files import write_cifar, write_mindrecord_set, write_mnist
 from tests.support import write_image_folder
 from tests.tfrecords import numbered
+from tests.videos import video
 
 NUMBERS = list(range(12))
 PADDING = [{"x": -1}]
@@ -65,7 +66,16 @@ def summed(rows):
     return {"x": np.array(sum(row["x"] for row in rows))}
 
 
+def filmed(x):
+    return video()
+
+
+def spelled(x):
+    return f"{x} {x}"
+
+
 SUPPLIED = {
+    **{f.__name__: f for f in (filmed, spelled, list)},
     **{f.__name__: f for f in (halves, summed, dict, iter)},
     **{f.__name__: f for f in (ragged, jitter, is_even, growing, reverse, twice, read, len)},
     "source": NUMBERS,
@@ -316,6 +326,18 @@ PIPELINES = {
         vision.RandomPerspective(0.3, 0.9),
         vision.ConvertColor(vision.ConvertMode.COLOR_RGB2BGR),
         vision.SlicePatches(1, 1, vision.SliceMode.DROP),
+    ),
+    "video": lambda: numbers(num_samples=2).map([filmed, vision.DecodeVideo()], "x", ["x", "y"]),
+    "clip": lambda: numbers().map([filmed, vision.DecodeClip(2, stride=3)]),
+    "words": lambda: numbers().map(
+        [
+            spelled,
+            text.WhitespaceTokenizer(),
+            text.PythonTokenizer(list),
+            text.Truncate(1),
+            text.AddToken("python_object", False),
+            text.Lookup(text.Vocab.from_list(["1", "python_object"], ["?"]), "?", "int64"),
+        ]
     ),
     "five crops": lambda: on_files(vision.Decode(True))().map(
         [vision.ToPIL(), vision.FiveCrop(4)], "image", list("abcde")

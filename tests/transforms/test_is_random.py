@@ -11,6 +11,7 @@ from streamds.core.randomness import RowRandom, drawing_from
 from streamds.serialization.vocabulary import TRANSFORMS
 from streamds.transforms.compose import fused
 from tests.support import picture
+from tests.videos import video
 from tests.vision.test_every_transform import ON_ARRAYS, OTHERS, name_of
 
 IMAGE = picture(12, 15)
@@ -28,6 +29,11 @@ ALL = [
     transforms.Compose([vision.Invert(), lambda image: image]),
     transforms.Compose([vision.Invert(), transforms.Compose([vision.RandomCrop(4)])]),
     *(fused([vision.Decode(scaled_decode=True), *steps])[0] for steps in AFTER_DECODE),
+    text.AddToken("a"),
+    text.Lookup(text.Vocab.from_list(["a"])),
+    text.PythonTokenizer(str.split),
+    text.Truncate(1),
+    text.WhitespaceTokenizer(),
     transforms.Concatenate(),
     transforms.Duplicate(),
     transforms.Fill(1),
@@ -45,6 +51,10 @@ ALL = [
 
 def input_for(transform):
     name = name_of(transform)
+    if type(transform).__module__.startswith("streamds.text"):
+        return [np.array("a" if "Tokenizer" in name else ["a", "a"])]
+    if name in ("DecodeClip", "DecodeVideo"):
+        return [video()]
     if "Decode" in name:
         Image.fromarray(IMAGE).save(file := io.BytesIO(), "JPEG")
         return [file.getvalue()]

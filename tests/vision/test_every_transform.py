@@ -66,6 +66,9 @@ ON_ARRAYS = [*FOR_BOTH, *GIVING_ARRAYS, vision.RandomErasing(value="random")]
 OTHERS = [
     vision.CutMixBatch(ImageBatchFormat.NCHW, 2, 0.5),
     vision.Decode(True, apply_exif=True),
+    vision.DecodeClip(2, stride=2),
+    vision.DecodeClip(2, sampling="center"),
+    vision.DecodeVideo(),
     vision.FiveCrop(3),
     vision.Grayscale(3),
     vision.MixUpBatch(0.3),

@@ -139,6 +139,7 @@ FORMS: dict[tuple[str, str], Form] = {
         "shuffle_mode", lambda shuffles: Shuffle.GLOBAL if shuffles else Shuffle.FALSE
     ),
     ("FlatMap", "names"): Form("output_columns", read=lambda n: checks.column_names("it", n)),
+    ("Lookup", "vocab"): Form("vocab", text.Vocab.vocab, text.Vocab.from_dict),
     ("Map", "callbacks"): Form("callback"),
     ("Mask", "operator"): Form("op"),
     ("RandomSelectSubpolicy", "policy"): Form("policy", _write_policy, _read_policy),

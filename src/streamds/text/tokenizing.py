@@ -16,6 +16,7 @@ from streamds.core.locks import unlocked_cached_property
 from streamds.core.ragged import Ragged
 from streamds.core.tensor import Tensor
 from streamds.text.encoders import Encoder, encoder_of
+from streamds.text.strings import decoded
 from streamds.text.tokenizer_files import TokenizerFiles
 from streamds.transforms.base import Transform
 
@@ -189,10 +190,7 @@ def _as_string(value: Any) -> str:
         is_many = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
         advice = "; tokenize before batching, or join the parts" if is_many else ""
         raise InputError(f"expected one text, got {kind_of(value)}{advice}")
-    try:
-        return value.decode()
-    except UnicodeDecodeError as error:
-        raise InputError(f"the text is not UTF-8: {error.reason} at byte {error.start}") from None
+    return decoded(value)
 
 
 def _digest(data: bytes) -> str:

@@ -24,6 +24,7 @@ class Transform(ABC):
     has_stacked_form = False
     has_column_form = False
     is_random = False  # Whether it draws. A user's function inside it may draw all the same.
+    calls_user_code = False
     uses_opencv = False
     moves_channels_first = False
     keeps_layout = False

@@ -2,7 +2,7 @@
 
 TRANSFORMS = """
     AdjustGamma AdjustHue Affine
-    BoundingBoxAugment DecodeVideo Erase HsvToRgb LinearTransformation
+    BoundingBoxAugment Erase HsvToRgb LinearTransformation
     MixUp NormalizePad PadToSize Posterize RandomAdjustSharpness RandomAutoContrast
     RandomCropWithBBox RandomEqualize RandomHorizontalFlipWithBBox RandomInvert RandomLighting
     RandomResizeWithBBox RandomResizedCropWithBBox RandomVerticalFlipWithBBox

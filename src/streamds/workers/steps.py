@@ -142,7 +142,8 @@ class Steps:
 
 def _is_python_code(step: Step) -> bool:
     """Whether it is the user's, or a transform that holds some of the user's."""
-    return not is_builtin(step) or any(map(_is_python_code, getattr(step, "transforms", ())))
+    inner = getattr(step, "transforms", ())
+    return not is_builtin(step) or step.calls_user_code or any(map(_is_python_code, inner))
 
 
 def _run(steps: Sequence[_Named], seconds: Seconds, *values: Any) -> tuple[Any, ...]:
