@@ -165,6 +165,12 @@ def test_a_damaged_file_is_a_bad_row():
         assert len(rows(skipping)) == 2
 
 
+def test_the_error_names_the_file(tmp_path):
+    (tmp_path / "cut.mp4").write_bytes(video()[:900])
+    with pytest.raises(ds.PipelineError, match=r"cut\.mp4"):
+        rows(ds.FileDataset(tmp_path).map(vision.DecodeClip(2), "data"))
+
+
 def test_a_playlist_does_not_open_the_file_that_it_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "other.mp4").write_bytes(video())

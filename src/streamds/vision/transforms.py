@@ -41,7 +41,7 @@ from streamds.vision.policies import RandAugment, RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
 from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosterize, RandomSolarize
-from streamds.vision.video import DecodeVideo
+from streamds.vision.video import DecodeClip, DecodeVideo
 
 __all__ = [
     "HWC2CHW",
@@ -60,6 +60,7 @@ __all__ = [
     "CutMixBatch",
     "CutOut",
     "Decode",
+    "DecodeClip",
     "DecodeVideo",
     "Equalize",
     "FiveCrop",
