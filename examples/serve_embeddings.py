@@ -1,8 +1,8 @@
 """Serve a sentence encoder over HTTP, with requests that arrive together sharing a batch.
 
-    pip install ".[http,torch]" transformers
-    python examples/serve_embeddings.py --port 8000
-    curl -d '{"text": "Hello"}' http://127.0.0.1:8000/embed
+pip install ".[http,torch]" transformers
+python examples/serve_embeddings.py --port 8000
+curl -d '{"text": "Hello"}' http://127.0.0.1:8000/embed
 """
 
 import argparse

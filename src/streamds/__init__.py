@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from streamds.service import Service
     from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
     from streamds.sources.csv import CSVDataset
+    from streamds.sources.file import FileDataset
     from streamds.sources.image_folder import ImageFolderDataset
     from streamds.sources.json_lines import JsonLinesDataset
     from streamds.sources.mindrecord import MindDataset
@@ -66,6 +67,7 @@ __all__ = [
     "DistributedSampler",
     "ErrorSamplesMode",
     "FashionMnistDataset",
+    "FileDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
     "JsonLinesDataset",
@@ -119,6 +121,7 @@ _HOMES = {
     "DatasetCache": "caching.dataset_cache",
     "DatasetHelper": "devices.helper",
     "FashionMnistDataset": "sources.mnist",
+    "FileDataset": "sources.file",
     "ImageFolderDataset": "sources.image_folder",
     "JsonLinesDataset": "sources.json_lines",
     "MindDataset": "sources.mindrecord",

@@ -17,6 +17,7 @@ MASK = np.zeros((41, 60), np.uint8)
 MASK[14:25, 22:37] = 15
 IMAGE = np.dstack([MASK * 17] * 3)
 ALL = ["image", "mask", "boxes", "keypoints"]
+CORNERS = [(0, 0), (59, 0), (59, 40), (0, 40)]
 LEFT_HALF = vision.Crop((0, 0), (41, 30))
 
 
@@ -64,6 +65,8 @@ SLANTED = [
     vision.RandomRotation((90, 90), expand=True),
     vision.RandomRotation(20, Inter.BILINEAR, True, (20, 15)),
     vision.RandomSelectSubpolicy([[(vision.RandomRotation(50, Inter.BILINEAR), 0.7)]]),
+    vision.Perspective(CORNERS, [(2, -1), (62, 1), (59, 42), (5, 44)]),
+    vision.RandomPerspective(0.2, 0.8, Inter.BILINEAR),
     Tilt(),
 ]
 
