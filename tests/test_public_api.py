@@ -59,7 +59,7 @@ def test_editors_and_the_interpreter_see_the_same_names():
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
     ]
     assert homes(for_editors) == ds._HOMES
-    helpers = {"TYPE_CHECKING", "explain_absence", "exports_on_use"}
+    helpers = {"TYPE_CHECKING", "exports_on_use", "import_paths", "register"}
     assert sorted([*homes(tree.body).keys() - helpers, *ds._HOMES]) == sorted(ds.__all__)
 
 

@@ -7,7 +7,8 @@ Every other module is private.
 from typing import TYPE_CHECKING
 
 from streamds import config, dtype
-from streamds.core.absent import explain_absence
+from streamds.compat import import_paths
+from streamds.core.aliases import register
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.errors import PipelineError
 from streamds.core.lazy import exports_on_use
@@ -144,19 +145,5 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-    _absent = explain_absence(
-        __name__,
-        """AGNewsDataset AmazonReviewDataset CLUEDataset CMUArcticDataset Caltech101Dataset
-        Caltech256Dataset CelebADataset CityscapesDataset CoNLL2000Dataset CocoDataset
-        DBpediaDataset DIV2KDataset EMnistDataset EnWik9Dataset
-        FakeImageDataset FlickrDataset Flowers102Dataset Food101Dataset GTZANDataset IMDBDataset
-        IWSLT2016Dataset IWSLT2017Dataset KITTIDataset KMnistDataset LFWDataset LJSpeechDataset
-        LSUNDataset LibriTTSDataset ManifestDataset Multi30kDataset OBSMindDataset OmniglotDataset
-        PennTreebankDataset PhotoTourDataset Places365Dataset QMnistDataset RandomDataset
-        RenderedSST2Dataset SBDataset SBUDataset SQuADDataset SST2Dataset STL10Dataset
-        SUN397Dataset SVHNDataset SemeionDataset SogouNewsDataset SpeechCommandsDataset
-        TedliumDataset UDPOSDataset USPSDataset VOCDataset WIDERFaceDataset WikiTextDataset
-        YahooAnswersDataset YelpReviewDataset YesNoDataset audio debug sync_wait_for_dataset
-        utils""",
-    )
-    __getattr__, __dir__ = exports_on_use(__name__, _HOMES, _absent)
+    register(import_paths.MODULES)
+    __getattr__, __dir__ = exports_on_use(__name__, _HOMES, import_paths.TOP_LEVEL.getter(__name__))

@@ -20,13 +20,17 @@ from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.inert_settings import (
     get_auto_num_workers,
     get_autotune_interval,
+    get_debug_mode,
     get_enable_autotune,
     get_fast_recovery,
+    get_iterator_mode,
     get_numa_enable,
     set_auto_num_workers,
     set_autotune_interval,
+    set_debug_mode,
     set_enable_autotune,
     set_fast_recovery,
+    set_iterator_mode,
     set_numa_enable,
 )
 
@@ -36,12 +40,14 @@ __all__ = [
     "get_auto_offload",
     "get_autotune_interval",
     "get_callback_timeout",
+    "get_debug_mode",
     "get_download_cache",
     "get_enable_autotune",
     "get_enable_shared_mem",
     "get_enable_watchdog",
     "get_error_samples_mode",
     "get_fast_recovery",
+    "get_iterator_mode",
     "get_memory_budget",
     "get_monitor_sampling_interval",
     "get_multiprocessing_start_method",
@@ -55,12 +61,14 @@ __all__ = [
     "set_auto_offload",
     "set_autotune_interval",
     "set_callback_timeout",
+    "set_debug_mode",
     "set_download_cache",
     "set_enable_autotune",
     "set_enable_shared_mem",
     "set_enable_watchdog",
     "set_error_samples_mode",
     "set_fast_recovery",
+    "set_iterator_mode",
     "set_memory_budget",
     "set_monitor_sampling_interval",
     "set_multiprocessing_start_method",
@@ -260,6 +268,6 @@ def get_enable_shared_mem() -> bool:
 if not TYPE_CHECKING:
     __getattr__ = explain_absence(
         __name__,
-        """get_debug_mode get_iterator_mode load set_debug_mode set_iterator_mode
-        set_sending_batches""",
+        """get_dynamic_shape get_video_backend load set_dynamic_shape set_sending_batches
+        set_video_backend""",
     )

@@ -276,13 +276,17 @@ class Dataset:
             num_parallel_workers: As for `map`, for either function below. A plain batch needs none.
             per_batch_map: A plain or async function. It gets a list of arrays for each of
                 `input_columns` (by default all) and a `BatchInfo`. It returns a tuple with, for
-                each of `output_columns`, a list to stack or a finished array or dict.
+                each of `output_columns`, a list to stack or a finished array or dict. Without
+                one, `output_columns` has no effect.
             collate_fn: A plain or async function, in place of stacking. It gets a list of plain
                 rows (see `map_rows`) and returns a mapping, whose values become the columns.
             executor, executor_options, python_multiprocessing: As for `map`, for either function.
             max_rowsize: No effect.
         """
         checks.max_rowsize(max_rowsize)
+        if per_batch_map is None and collate_fn is None:
+            checks.optional_column_names("output_columns", output_columns)
+            output_columns = None
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
         in_processes = checks.flag("python_multiprocessing", python_multiprocessing)
         has_function = per_batch_map is not None or collate_fn is not None
@@ -584,6 +588,7 @@ class Dataset:
         self,
         send_epoch_end: bool = True,
         create_data_info_queue: bool = False,
+        queue_name: str = "",
         *,
         device: Any = None,
         device_queue_depth: int | None = None,
@@ -591,7 +596,7 @@ class Dataset:
         """A queue that sends rows to a device once its ``send`` is called.
 
         Args:
-            send_epoch_end: No effect: rows flow on from one epoch to the next.
+            send_epoch_end, queue_name: No effect: rows flow on from one epoch to the next.
             create_data_info_queue: Whether the queue's ``get_data_info`` may be used.
             device, device_queue_depth: As for `create_dict_iterator`. With no device, rows are
                 Tensors.
@@ -600,7 +605,8 @@ class Dataset:
         if device is not None:
             device_for(device)  # A wrong one fails now, and not in send.
         iterate = functools.partial(self._sink_iterator, device, checked_depth(device_queue_depth))
-        return DeviceQueue(iterate, checks.flag("create_data_info_queue", create_data_info_queue))
+        has_data_info = checks.flag("create_data_info_queue", create_data_info_queue)
+        return DeviceQueue(self, iterate, has_data_info)
 
     to_device = device_que
 

@@ -13,6 +13,7 @@ from streamds.core import checks
 from streamds.core.callables import subclasses
 from streamds.core.errors import InputError
 from streamds.dataset import Dataset, checked_dataset, graph_of
+from streamds.devices.device_queue import DeviceQueue
 from streamds.graph.node import Node
 from streamds.serialization.comparing import same_graph
 from streamds.serialization.documents import read_document
@@ -21,13 +22,16 @@ from streamds.serialization.loading import Catalog, load_graph
 from streamds.sources.mindrecord import MindDataset, MindRecord
 
 
-def serialize(dataset: Dataset, json_filepath: str | os.PathLike[str] = "") -> dict[str, Any]:
+def serialize(
+    dataset: Dataset | DeviceQueue, json_filepath: str | os.PathLike[str] = ""
+) -> dict[str, Any]:
     """Describe a pipeline as JSON data: its last op, with that op's inputs under ``children``.
 
     Your own functions, objects and in-memory data are saved by name only, as ``python_object``.
     Different ones that share a name are numbered in the order that rows meet them: ``<lambda>``,
     ``<lambda>#2``. Paths are absolute. The configuration, seed and epoch are not saved.
     ``storage_options``, and URLs that have a user or a query, are saved by name only too.
+    A device queue is saved as the dataset that it sends.
 
     Args:
         json_filepath: A file to write it to as well.
@@ -37,7 +41,9 @@ def serialize(dataset: Dataset, json_filepath: str | os.PathLike[str] = "") -> d
         >>> saved["op_type"], saved["batch_size"], saved["children"][0]["op_type"]
         ('Batch', 4, 'ImageFolderDataset')
     """
-    return checked_dataset("dataset", dataset).to_json(checks.path("json_filepath", json_filepath))
+    if not isinstance(dataset, DeviceQueue):
+        checked_dataset("dataset", dataset)
+    return dataset.to_json(checks.path("json_filepath", json_filepath))
 
 
 def deserialize(
@@ -78,7 +84,7 @@ def deserialize(
     return Dataset(load_graph(input_dict, functions or {}, _catalog()))
 
 
-def show(dataset: Dataset, indentation: int | None = 2) -> None:
+def show(dataset: Dataset | DeviceQueue, indentation: int | None = 2) -> None:
     """Print what `serialize` gives, indented by so many spaces, or for None on one line.
 
     Example:

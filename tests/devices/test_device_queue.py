@@ -77,3 +77,10 @@ def test_wrong_arguments_are_named():
             numbers(1).device_que(**{name: 1.5})
     with pytest.raises(ValueError, match="num_epochs"):
         numbers(1).device_que().send(0)
+
+
+def test_it_describes_the_dataset_that_it_sends():
+    data = ds.NumpySlicesDataset({"x": [1, 2, 3]}).batch(2)
+    queue = data.device_que()
+    assert (queue.get_col_names(), queue.get_dataset_size()) == (["x"], 2)
+    assert ds.serialize(queue) == ds.serialize(data)

@@ -145,3 +145,14 @@ def test_a_users_source_starts_an_epoch_only_when_asked():
     with ds.GeneratorDataset(source, "x").create_tuple_iterator() as rows:
         for source.epoch in range(50):
             assert values(rows) == [source.epoch]
+
+
+def test_it_knows_its_columns_before_and_after_a_stop():
+    data = ds.GeneratorDataset([{"x": 1, "y": 2}])
+    iterator = data.create_tuple_iterator(["y"])
+    assert iterator.get_col_names() == ["y"]
+    next(iterator)
+    iterator.stop()
+    assert iterator.get_col_names() == ["y"]
+    with pytest.raises(RuntimeError, match="closed"):
+        next(iterator)

@@ -15,6 +15,7 @@ from tests.tfrecords import numbered
 
 NUMBERS = list(range(12))
 PADDING = [{"x": -1}]
+BATCHES = [[3, 1, 2], [0]]
 
 
 def ragged():
@@ -36,6 +37,10 @@ def growing(info):
 
 def reverse(column, info):
     return (column[::-1],)
+
+
+def first_two(column):
+    return column[:2]
 
 
 def twice(x):
@@ -71,6 +76,8 @@ SUPPLIED = {
     "source": NUMBERS,
     "data": NUMBERS,
     "padded_samples": PADDING,
+    "batch_sampler": BATCHES,
+    "first_two": first_two,
     "sampler": range(8, 2, -1),
     "Backwards": Backwards(),
     "Listener": Listener(),
@@ -186,6 +193,9 @@ PIPELINES = {
         "*.csv", ";", [0, float("nan")], ["a", "b", "c"], 4, 2, True, 2, 1, encoding="cp1252"
     ),
     "fashion": lambda: ds.FashionMnistDataset("mnist", "train", shuffle=False),
+    "batch sampler": lambda: ds.GeneratorDataset(
+        NUMBERS, "x", [None], batch_sampler=BATCHES, collate_fn=first_two
+    ),
     "generator": lambda: ds.GeneratorDataset(ragged, "x", [np.int64], num_samples=5),
     "image folder": lambda: ds.ImageFolderDataset(
         "photos", 2, 2, extensions=[".jpg"], class_indexing={"dog": 7}, decrypt=read

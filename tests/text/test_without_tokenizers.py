@@ -7,7 +7,7 @@ import pytest
 import streamds as ds
 
 
-@pytest.mark.parametrize("name", ["Lookup", "BertTokenizer", "Vocab", "transforms"])
+@pytest.mark.parametrize("name", ["Lookup", "BertTokenizer", "Vocab"])
 def test_mindspores_names_are_said_to_be_absent(name):
     with pytest.raises(AttributeError, match=f"streamds.text.{name} is absent"):
         getattr(ds.text, name)

@@ -28,6 +28,11 @@ _LEFT_OUT = {
 
 
 def from_mindspore(root: Json) -> Json:
+    if root.get(words.OP) == "Transfer":  # A device queue, which is no part of our pipelines.
+        children = as_list("Transfer: children", root.get("children"))
+        if len(children) != 1:
+            raise InputError(f"Transfer: children cannot have {len(children)} ops")
+        root = children[0]
     return _op(root, "a pipeline", FunctionNames())
 
 

@@ -3,21 +3,33 @@
 import opcode
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
+
+_absent: dict[str, frozenset[str]] = {}
 
 
-def explain_absence(module_name: str, names: str) -> Callable[[str], NoReturn]:
+def explain_absence(module_name: str, names: str) -> Callable[[str], Any]:
     """A module's ``__getattr__``. `names` lists, between spaces, what only MindSpore has."""
-    absent = frozenset(names.split())
+    absent = _absent[module_name] = frozenset(names.split())
 
-    def __getattr__(name: str) -> NoReturn:
-        if name in absent:
-            # `from ... import` would replace an AttributeError's message with its own.
-            error = ImportError if _is_asked_by_import() else AttributeError
-            raise error(absence_message(f"{module_name}.{name}"))
-        raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        # An alias among its submodules was there before it, and so is no attribute.
+        alias = sys.modules.get(f"{module_name}.{name}")
+        return alias or refuse(module_name, name, is_absent=name in absent)
 
     return __getattr__
+
+
+def absent_from(module_name: str) -> frozenset[str]:
+    return _absent.get(module_name, frozenset())
+
+
+def refuse(module_name: str, name: str, *, is_absent: bool) -> NoReturn:
+    if not is_absent:
+        raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
+    # `from ... import` would replace an AttributeError's message with its own.
+    error = ImportError if _is_asked_by_import() else AttributeError
+    raise error(absence_message(f"{module_name}.{name}"))
 
 
 def absence_message(name: str) -> str:

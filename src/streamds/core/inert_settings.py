@@ -27,9 +27,23 @@ def get_autotune_interval() -> int:
     return _values.get("autotune_interval", 0)
 
 
-def set_enable_autotune(enable: bool, filepath_prefix: None = None) -> None:
-    """No effect."""
-    checks.unsupported("filepath_prefix", filepath_prefix, "no tuned pipeline is saved")
+def set_debug_mode(debug_mode_flag: bool, debug_hook_list: None = None) -> None:
+    """No effect: an error always names its op and row, and has your function's traceback."""
+    if not isinstance(debug_hook_list, list | None):
+        raise checks.wrong_type("debug_hook_list", "None", debug_hook_list)
+    checks.unsupported("debug_hook_list", debug_hook_list or None, "add a function to the map")
+    _values["debug_mode"] = checks.flag("debug_mode_flag", debug_mode_flag)
+
+
+def get_debug_mode() -> bool:
+    """What was set."""
+    return _values.get("debug_mode", False)
+
+
+def set_enable_autotune(enable: bool, filepath_prefix: str | None = None) -> None:
+    """No effect: the tuner is always on, and saves no file."""
+    if filepath_prefix is not None:
+        checks.path("filepath_prefix", filepath_prefix)
     _values["enable_autotune"] = checks.flag("enable", enable)
 
 
@@ -46,6 +60,19 @@ def set_fast_recovery(fast_recovery: bool) -> None:
 def get_fast_recovery() -> bool:
     """What was set."""
     return _values.get("fast_recovery", True)
+
+
+def set_iterator_mode(do_copy: bool = False, parallel_convert: bool = False) -> None:
+    """No effect: rows are safe to keep or change as they are, and cost nothing to convert."""
+    _values["iterator_mode"] = {
+        "do_copy": checks.flag("do_copy", do_copy),
+        "parallel_convert": checks.flag("parallel_convert", parallel_convert),
+    }
+
+
+def get_iterator_mode() -> dict[str, bool]:
+    """What was set."""
+    return {"do_copy": False, "parallel_convert": False} | _values.get("iterator_mode", {})
 
 
 def set_numa_enable(numa_enable: bool) -> None:

@@ -1,12 +1,21 @@
 """What ``device_que`` returns."""
 
+import os
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from streamds.core import checks
 from streamds.devices.channel import Channel
 from streamds.devices.device_iterator import DataInfo, DeviceIterator, data_info
 from streamds.iterators.iterator import DatasetIterator
+
+
+class _Queued(Protocol):
+    """What a queue asks of its dataset, whose class is in the layer above."""
+
+    def get_col_names(self) -> list[str]: ...
+    def get_dataset_size(self) -> int: ...
+    def to_json(self, filename: str | os.PathLike[str]) -> dict[str, Any]: ...
 
 
 class DeviceQueue:
@@ -24,8 +33,12 @@ class DeviceQueue:
     """
 
     def __init__(
-        self, iterate: Callable[[int, Channel], DatasetIterator[list[Any]]], has_data_info: bool
+        self,
+        dataset: _Queued,
+        iterate: Callable[[int, Channel], DatasetIterator[list[Any]]],
+        has_data_info: bool,
     ) -> None:
+        self._dataset = dataset
         self._iterate = iterate
         self._has_data_info = has_data_info
         self._feed: DeviceIterator | None = None
@@ -59,6 +72,18 @@ class DeviceQueue:
         if not self._has_data_info:
             raise RuntimeError("get_data_info needs device_que(create_data_info_queue=True)")
         return data_info(self._sending().next_receipt())
+
+    def get_col_names(self) -> list[str]:
+        """The columns' names, in order."""
+        return self._dataset.get_col_names()
+
+    def get_dataset_size(self) -> int:
+        """The rows in an epoch."""
+        return self._dataset.get_dataset_size()
+
+    def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
+        """The JSON of the dataset that it sends. The queue itself is no part of that."""
+        return self._dataset.to_json(filename)
 
     def __iter__(self) -> NoReturn:
         raise RuntimeError(

@@ -39,7 +39,8 @@ def first_source(root: Node) -> Source:
 
 def batch_size(root: Node) -> int:
     """That of the latest batch op: 1 if there is none, and -1 if it varies."""
-    return next((m.inputs_per_row or -1 for m in _main_line(root) if isinstance(m, Groups)), 1)
+    sizes = (m.inputs_per_row or -1 for m in _main_line(root) if isinstance(m, Groups))
+    return next(sizes, -1 if first_source(root).gives_batches else 1)
 
 
 def repeat_count(root: Node) -> int:

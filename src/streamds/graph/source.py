@@ -15,6 +15,8 @@ class Source(Node):
 
     names: Names = ()
     """Its columns, if they are known without opening a file."""
+    gives_batches = False
+    """Whether each of its rows is a batch already."""
 
     @property
     def op_type(self) -> str:

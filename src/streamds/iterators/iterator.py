@@ -19,7 +19,7 @@ from streamds.graph.node import Node
 from streamds.iterators.epochs import EpochClock
 from streamds.iterators.progress import Progress
 from streamds.iterators.rows import RowFormat
-from streamds.runtime import counting
+from streamds.runtime import counting, queries
 from streamds.runtime.pass_log import PassLog
 from streamds.runtime.run import Run, announce
 from streamds.runtime.stage import Stage
@@ -169,6 +169,12 @@ class DatasetIterator(Generic[RowT]):
         taken_over = self._takeover.skipped if self._takeover else self._skipped_in_takeover
         return taken_over + self._progress.bad_rows()
 
+    def get_col_names(self) -> list[str]:
+        """The names of its rows' columns, in order."""
+        root = self._run.root.node
+        on_host = root.inputs[0] if root.role == "transfer" else root
+        return list(self._run.columns or queries.column_names(on_host, self._position().epoch))
+
     def state_dict(self) -> dict[str, Any]:
         """Where the iterator stands, as JSON data. Rows that are only prefetched do not count.
 
@@ -201,6 +207,8 @@ class DatasetIterator(Generic[RowT]):
             each.close()
         if self._stop():
             self._run.join()
+
+    stop = release = close
 
     async def aclose(self) -> None:
         """Stop the pipeline and wait for it to clean up."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.samplers.base import BuiltinSampler, Sampler, checked_num_samples
@@ -22,7 +24,10 @@ def checked_shard(num_shards: Any, shard_id: Any) -> tuple[int, ...]:
 def checked_sampler(name: str, sampler: Any, num_samples: int | None = None) -> Sampler:
     if isinstance(sampler, BuiltinSampler):
         return sampler
-    if not isinstance(sampler, Iterable) or isinstance(sampler, str | bytes):
+    if checks.is_integer(sampler):
+        sampler = [sampler]
+    is_indexable = hasattr(type(sampler), "__getitem__") and not isinstance(sampler, np.generic)
+    if not (isinstance(sampler, Iterable) or is_indexable) or isinstance(sampler, str | bytes):
         raise checks.wrong_type(name, "a Sampler with __iter__, or an iterable of indices", sampler)
     return sampler if isinstance(sampler, Sampler) else IterableSampler(sampler, num_samples)
 

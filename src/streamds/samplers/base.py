@@ -1,7 +1,7 @@
 """The base classes of samplers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -53,7 +53,8 @@ class Sampler:
     """The base of your own samplers: define ``__iter__`` to yield indices.
 
     It is called for each pass, once the consumer asks for that epoch, with `dataset_size` set to
-    the number of items to choose from. Define ``__len__`` too, and the size is known without it.
+    the number of items to choose from. Define ``__len__`` too, and the size is known without it;
+    a pass then ends at that length, unless `num_samples` is given.
 
     Attributes:
         dataset_size: How many items there are to choose from.
@@ -91,8 +92,9 @@ class Sampler:
         return self.child_sampler
 
     def get_num_samples(self) -> int | None:
-        """The smallest `num_samples` of this sampler and its children, if any has one."""
-        return min((s.num_samples for s in chain_of(self) if s.num_samples), default=None)
+        """The smallest `num_samples`, or else ``len``, of this sampler and its children, if any."""
+        limits = (s.num_samples or (len(s) if isinstance(s, Sized) else 0) for s in chain_of(self))
+        return min(filter(None, limits), default=None)
 
     def reset(self) -> None:
         """Called after each complete pass over your own sampler."""

@@ -22,6 +22,8 @@ from streamds.samplers.user import FIRST_INDICES, UserPicker
 
 
 class SamplerChain(RunState):
+    picker = UserPicker
+
     def __init__(self, samplers: Sequence[Sampler]) -> None:
         self._links: list[Picker] = []
         self._users: list[UserPicker] = []
@@ -30,7 +32,7 @@ class SamplerChain(RunState):
             if isinstance(sampler, BuiltinSampler) and not hasattr(sampler, "__iter__"):
                 self._links.append(sampler)
             else:
-                self._users.append(UserPicker(sampler, len(self._users)))
+                self._users.append(self.picker(sampler, len(self._users)))
                 self._links.append(self._users[-1])
         self.shard = tuple(number for link in self._links for number in link.shard)
         self.leaves_out_at_random = not all(map(_gives_a_fixed_set, self._links))

@@ -78,10 +78,11 @@ class UserPicker:
             position, indices = self._by_state(self.state, current, can_seek)
         else:
             position, indices = 0, self._by_replay(self.state, current)
-        limit = sampler.num_samples or None
-        return position, self._then_reset(
-            itertools.islice(indices, limit and limit - position), keys
-        )
+        if sampler.num_samples:
+            indices = itertools.islice(indices, sampler.num_samples - position)
+        elif isinstance(self._owner, Sized) and not isinstance(self.state, UserState):
+            indices = _up_to_length(indices, self._owner, current)
+        return position, self._then_reset(indices, keys)
 
     def _by_state(
         self, state: UserState, current: Pass, can_seek: bool
@@ -120,7 +121,10 @@ class UserPicker:
 
     def _first_of(self, indices: Iterator[Any], position: int) -> Array:
         limit = self.sampler.num_samples or position + FIRST_INDICES
-        return index_array(itertools.islice(indices, min(FIRST_INDICES, limit - position)))
+        return self._as_array(itertools.islice(indices, min(FIRST_INDICES, limit - position)))
+
+    def _as_array(self, indices: Iterable[Any]) -> Array:
+        return index_array(indices)
 
     def _agrees(self, current: Pass, first: Array) -> bool:
         return current.log.agrees(self._number, digest_of([first]))
@@ -129,3 +133,14 @@ class UserPicker:
         yield from indices
         if keys.current is not None and not keys.current.request.is_query:
             self.sampler.reset()
+
+
+def _up_to_length(indices: Iterator[Any], sampler: Sized, current: Pass | None) -> Iterator[Any]:
+    """A sampler's ``len`` ends its pass. It is asked late, as ``__iter__`` may change it."""
+    first = list(itertools.islice(indices, 1))
+    length, indices = len(sampler), itertools.chain(first, indices)
+    yield from itertools.islice(indices, length or None)
+    # Asking once more also lets a generator run to its end.
+    if list(itertools.islice(indices, 1)) and current is not None:
+        message = f"its sampler has more indices than its len() of {length}, which are not used"
+        current.stage.warn_once("sampler", message)

@@ -59,7 +59,7 @@ SAVED_IF_TRUE = frozenset({"scaled_decode"})
 
 
 def _public_transforms() -> dict[str, type]:
-    """A class that only a 1.x module has is named with that module."""
+    """A class that only a 1.x module has is named with that module, which is an alias."""
     names: dict[type, str] = {vision.HWC2CHW: "HwcToChw"}
     for prefix, module in (
         ("", vision),

@@ -6,16 +6,16 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from streamds import storage
 from streamds.core import checks
 from streamds.core.arguments import arguments_of
-from streamds.core.cells import Array
+from streamds.core.cells import Array, unboxed
 from streamds.core.chunk import Chunk, Origin
-from streamds.core.conversion import text_array
+from streamds.core.conversion import text_array, to_cell
 from streamds.core.error_policy import ErrorPolicy
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
@@ -26,8 +26,10 @@ from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord import DamagedRow, MindRecords, Opener, opener
 from streamds.formats.mindrecord_header import Header, read_header
 from streamds.formats.stamps import CHANGED, has_changed
+from streamds.graph import facts
 from streamds.graph.node import Chunks, Names, require_columns
 from streamds.graph.parts import WorkerSpec
+from streamds.graph.request import Epoch
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
 from streamds.samplers.base import Sampler
@@ -112,6 +114,11 @@ class MindDataset(Dataset):
             )
         )
         self._use_cache(cache)
+
+    def __getitem__(self, index: int) -> list[Any]:
+        """That row's arrays, read from its file. A shuffled order is drawn once."""
+        source = cast(MindRecord, facts.first_source(self._node))
+        return source.row_at(index, self._next_epoch())
 
 
 @dataclass(frozen=True)
@@ -245,6 +252,17 @@ class MindRecord(IndexedSource):
                 if stamps:
                     await current.call(check_unchanged, chunk)
                 yield chunk
+
+    def row_at(self, index: int, epoch: Epoch) -> list[Any]:
+        if checks.is_integer(index) and index < 0:
+            raise checks.wrong_value("index", "0 or more", index)
+        contents, items = self._refreshed(), np.array([self.item_at(index, epoch)])
+        try:
+            with opener() as open_file:
+                (row,) = self._rows(contents.records, items, open_file)
+        except Fault as fault:
+            raise InputError(f"row {index}, in {self.files(items)[0]}: {fault.cause}") from None
+        return [unboxed(to_cell(row[name])) for name in contents.names]
 
     def _rows(
         self, records: MindRecords, items: Array, open_file: Opener

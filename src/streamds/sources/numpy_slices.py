@@ -1,7 +1,7 @@
 """NumpySlicesDataset: rows sliced from arrays in memory."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streamds.core.conversion import as_array
 from streamds.core.digests import sample_digest
 from streamds.dataset import Columns, Dataset
 from streamds.graph.node import Chunks, Names
+from streamds.graph.request import Epoch
 from streamds.runtime.passes import Pass
 from streamds.samplers.arguments import Sampling
 from streamds.sources.shared.indexed import IndexedSource, items_of
@@ -54,6 +55,10 @@ class NumpySlicesDataset(Dataset):
         names, columns = _named_columns(data, column_names)
         super().__init__(Slices(names, columns, sampling, checks.workers(num_parallel_workers)))
 
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        """That row's slice of each column. A shuffled order is drawn once."""
+        return cast(Slices, self._node).row_at(index, self._next_epoch())
+
 
 class _Cells(RowRule):
     """In data that is written out, None is a value like any other."""
@@ -88,6 +93,10 @@ class Slices(IndexedSource):
 
     def count(self) -> int:
         return len(self._columns[0])
+
+    def row_at(self, index: int, epoch: Epoch) -> tuple[Any, ...]:
+        item = self.item_at(index, epoch)
+        return tuple(column[item] for column in self._columns)
 
     def read(self, current: Pass, pieces: Chunks) -> Chunks:
         return OrderedWork(current, self._slice, Outputs(self.names, rule=_Cells())).over(pieces)

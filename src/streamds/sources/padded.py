@@ -1,7 +1,7 @@
 """PaddedDataset: a few rows written out by hand."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from streamds.core import checks
 from streamds.core.arguments import Supplied
@@ -31,6 +31,10 @@ class PaddedDataset(Dataset):
             raise checks.wrong_value("padded_samples", allowed, padded_samples)
         names = checks.column_names("the keys of padded_samples", list(samples[0]))
         super().__init__(Padded(names, samples))
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        """That row's values."""
+        return cast(Slices, self._node).row_at(index, self._next_epoch())
 
 
 class Padded(Slices):

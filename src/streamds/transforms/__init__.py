@@ -49,9 +49,6 @@ _HOMES = {
     "Relational": "elementwise",
     "Slice": "slicing",
     "TypeCast": "type_cast",
-    "c_transforms": "c_transforms",
-    "py_transforms": "py_transforms",
-    "transforms": "transforms",
 }
 
 if not TYPE_CHECKING:

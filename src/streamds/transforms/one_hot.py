@@ -38,33 +38,11 @@ class OneHot(Transform):
         if sum(length != 1 for length in rows.shape[1:]) > 1:
             raise InputError(f"expected a label or a vector of them, got shape {rows.shape[1:]}")
         dtype = np.dtype(np.float64) if self.smoothing_rate else rows.dtype
-        hot = _one_hot(rows, self.num_classes, self.smoothing_rate, dtype)
+        hot = one_hot(rows, self.num_classes, self.smoothing_rate, dtype)
         return hot.reshape(len(rows), *(length for length in hot.shape[1:] if length != 1))
 
 
-class OneHotOp(Transform):
-    """The older `OneHot`: it adds an axis to labels of any shape, and always gives float64.
-
-    Example:
-        >>> transforms.py_transforms.OneHotOp(3)(np.array([1]))
-        array([[0., 1., 0.]])
-    """
-
-    has_stacked_form = True
-
-    def __init__(self, num_classes: int, smoothing_rate: float = 0.0) -> None:
-        self.num_classes = checks.integer("num_classes", num_classes, 1)
-        self.smoothing_rate = checks.number("smoothing_rate", smoothing_rate, 0, 1)
-
-    def apply(self, value: Any) -> Array:
-        labels = numeric_array(value)
-        return _one_hot(labels, self.num_classes, self.smoothing_rate, np.dtype(np.float64))
-
-    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
-        return self.apply(rows)
-
-
-def _one_hot(labels: Array, num_classes: int, smoothing_rate: float, dtype: DType) -> Array:
+def one_hot(labels: Array, num_classes: int, smoothing_rate: float, dtype: DType) -> Array:
     if labels.dtype.kind not in "iu":
         raise InputError(f"labels must be integers, got {labels.dtype}")
     flat = labels.reshape(-1)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from streamds.core.absent import explain_absence
-from streamds.vision import absent, c_transforms, py_transforms, transforms, utils
+from streamds.vision import absent
 from streamds.vision.affine import RandomAffine, RandomRotation
 from streamds.vision.batch_mixing import CutMixBatch, MixUpBatch
 from streamds.vision.blur import GaussianBlur
@@ -30,6 +30,9 @@ from streamds.vision.policies import RandAugment, RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
 from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosterize, RandomSolarize
+
+if TYPE_CHECKING:  # compat/import_paths.py makes these.
+    from streamds.vision import c_transforms, py_transforms, transforms, utils
 
 __all__ = [
     "HWC2CHW",

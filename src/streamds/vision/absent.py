@@ -15,16 +15,3 @@ UTILS = """
     get_image_num_channels get_image_size read_file read_image read_video read_video_timestamps
     write_file write_jpeg write_png
 """
-
-C_TRANSFORMS = """
-    AdjustGamma AutoAugment AutoAugmentPolicy BoundingBoxAugment ConvertColor ConvertMode
-    NormalizePad RandomAdjustSharpness RandomAutoContrast RandomCropWithBBox RandomEqualize
-    RandomHorizontalFlipWithBBox RandomInvert RandomLighting RandomResizeWithBBox
-    RandomResizedCropWithBBox RandomVerticalFlipWithBBox ResizeWithBBox RgbToBgr Rotate SliceMode
-    SlicePatches SoftDvppDecodeRandomCropResizeJpeg SoftDvppDecodeResizeJpeg UniformAugment
-"""
-
-PY_TRANSFORMS = """
-    AdjustGamma HsvToRgb LinearTransformation MixUp NormalizePad RandomLighting RandomPerspective
-    RgbToBgr RgbToHsv TenCrop UniformAugment not_random
-"""

@@ -1,5 +1,6 @@
 """A user's object with ``__getitem__`` and ``__len__``, as a source."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -83,11 +84,13 @@ class UserIndexable(IndexedSource):
         return settings.error_policy()
 
     def read(self, current: Pass, pieces: Chunks) -> Chunks:
-        def guard() -> AbstractContextManager[Any]:
-            return self._one_at_a_time if current.stage.workers.concurrency == 1 else nullcontext()
-
+        guard = self._guard(current)
         calls = Calls(self._steps, self.spec, _indices, self.shape.outputs(), guard=guard)
         return self.shape.columns(current, calls.over(current, pieces))
+
+    def _guard(self, current: Pass) -> Callable[[], AbstractContextManager[Any]]:
+        stage = current.stage
+        return lambda: self._one_at_a_time if stage.workers.concurrency == 1 else nullcontext()
 
     @property
     def _steps(self) -> Steps:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from streamds.core.arguments import Supplied
-from streamds.core.cells import DType, dtype_name, kind_of, unboxed
+from streamds.core.cells import Cell, DType, dtype_name, kind_of, unboxed
 from streamds.core.chunk import Chunk
 from streamds.core.columns import cells_of
-from streamds.core.conversion import type_name
+from streamds.core.conversion import to_cell, type_name
 from streamds.core.errors import InputError
 from streamds.graph.node import Chunks, Names
 from streamds.runtime.naming import WHOLE_ROW, into_columns
@@ -29,7 +29,7 @@ class RowShape:
 
     def arguments(self, source: Any) -> dict[str, Any]:
         """What both kinds of GeneratorDataset save."""
-        types = [self.types[name] for name in self.names] if self.types else None
+        types = [self.types.get(name) for name in self.names] if self.types else None
         saved = {
             "source": Supplied(source),
             "column_names": self.names or None,
@@ -39,6 +39,14 @@ class RowShape:
 
     def outputs(self) -> Outputs:
         return Outputs(self.names or (WHOLE_ROW,), rule=SourceRule(self.as_is, not self.names))
+
+    def cells(self, row: Any) -> list[Cell]:
+        """One row, converted and checked."""
+        cells = list(map(to_cell, SourceRule(self.as_is).values(row, self.names)))
+        for name, cell in zip(self.names, cells, strict=True):
+            if name in self.types and (fault := _fault(name, cell, self.types[name])):
+                raise InputError(fault)
+        return cells
 
     def columns(self, current: Pass, chunks: Chunks) -> Chunks:
         """From chunks with the columns of `outputs`."""
@@ -64,8 +72,12 @@ def _first_fault(chunk: Chunk, name: str, declared: DType) -> tuple[int, str] | 
     for index, cell in enumerate(
         cells_of(column[:1] if isinstance(column, np.ndarray) else column)
     ):
-        value = unboxed(cell)
-        found = type_name(value) if isinstance(value, np.ndarray) else kind_of(cell)
-        if found != dtype_name(declared):
-            return index, f"column {name!r} is {found}, but was declared {dtype_name(declared)}"
+        if fault := _fault(name, cell, declared):
+            return index, fault
     return None
+
+
+def _fault(name: str, cell: Cell, declared: DType) -> str | None:
+    value, wanted = unboxed(cell), dtype_name(declared)
+    found = type_name(value) if isinstance(value, np.ndarray) else kind_of(cell)
+    return None if found == wanted else f"column {name!r} is {found}, but was declared {wanted}"

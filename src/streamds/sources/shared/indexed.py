@@ -9,19 +9,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from streamds.caching.hits import around_hits
+from streamds.core import checks, settings
 from streamds.core.arguments import arguments_of
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk
 from streamds.core.errors import InputError
 from streamds.core.members import Members
+from streamds.core.order import Order
 from streamds.core.settings import Settings
 from streamds.graph.node import Chunks, Names
 from streamds.graph.parts import Sampled, Shardable, WorkerSpec
-from streamds.graph.request import Epoch
+from streamds.graph.request import Epoch, Request
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime import chunk_sizer
 from streamds.runtime.passes import Pass
+from streamds.runtime.plan import plan
+from streamds.runtime.stage_info import StageInfo
 from streamds.samplers.arguments import Sampling, checked_sampler
 from streamds.samplers.base import Keys, Sampler, chain_of
 from streamds.samplers.chain import SamplerChain
@@ -30,6 +34,10 @@ from streamds.samplers.subset import SubsetSampler
 from streamds.samplers.uniform import RandomSampler, SequentialSampler, with_shard
 
 _PIECES_AT_ONCE = 4
+
+
+class OutOfRange(IndexError, RuntimeError):
+    """Also a RuntimeError, because ported code catches that for the same fault."""
 
 
 class IndexedSource(Source, Sampled, Shardable):
@@ -44,6 +52,7 @@ class IndexedSource(Source, Sampled, Shardable):
     replaced_by_sampler: tuple[str, ...] = ("shuffle", "num_samples", "num_shards")
     piece_rows: ClassVar[int | None] = None
     """How many items to hand `read` at a time, if fewer than a chunk may hold."""
+    _indexed: tuple[tuple[Sampler, ...], Order] | None = None
 
     def __init__(self, names: Names, sampling: Sampling) -> None:
         super().__init__()
@@ -82,6 +91,21 @@ class IndexedSource(Source, Sampled, Shardable):
         """Take back the two `saved_arguments` that no public class accepts as they are."""
         self.samplers = tuple(samplers)
         self.subset = None if subset is None else SubsetSampler(subset)
+
+    def item_at(self, index: Any, epoch: Epoch) -> int:
+        """The item for ``dataset[index]``. The order is that of the first `epoch` asked about."""
+        if not checks.is_integer(index):
+            raise checks.wrong_type("index", "an int", index)
+        if self._indexed is None or self._indexed[0] is not self.samplers:
+            keys = self._keys_for(plan(self, settings.current()).info, Request(epoch))
+            self._indexed = self.samplers, self.run_state().order(self.count(), keys)
+        order = self._indexed[1]
+        if not 0 <= index < order.length:
+            raise OutOfRange(f"index {index} is outside the dataset's {order.length} rows")
+        return int(order.at(np.array([index]))[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_indexed": None}  # An order cannot be pickled.
 
     def use_sampler(self, sampler: Any, *, keep_current: bool) -> None:
         kept = self.samplers if keep_current else ()
@@ -138,14 +162,7 @@ class IndexedSource(Source, Sampled, Shardable):
 
     async def _pieces(self, current: Pass) -> Chunks:
         stage, request = current.stage, current.request
-        keys = Keys(
-            stage.info.order_key(request),
-            stage.info.order_key(request, agreed=True),
-            stage.info.order_epoch(request)[1] != current.request.epoch.agreed_number,
-            self._required_labels,
-            request.dealt,
-            current,
-        )
+        keys = self._keys_for(stage.info, request, current)
         chain: SamplerChain = stage.state
         factor = 1 if chain.starts_on_demand else chunk_sizer.WHOLE_CHUNK_FACTOR
         step = self.piece_rows or chunk_sizer.MAX_ROWS * factor
@@ -174,6 +191,16 @@ class IndexedSource(Source, Sampled, Shardable):
 
     def _keys(self, key: int) -> Keys:
         return Keys(key, key, False, self._required_labels)
+
+    def _keys_for(self, info: StageInfo, request: Request, current: Pass | None = None) -> Keys:
+        return Keys(
+            info.order_key(request),
+            info.order_key(request, agreed=True),
+            info.order_epoch(request)[1] != request.epoch.agreed_number,
+            self._required_labels,
+            request.dealt,
+            current,
+        )
 
     def _required_labels(self, column: str) -> Array:
         labels = self.labels(column)

@@ -1,61 +1,18 @@
-"""The PIL transforms of MindSpore 1.x. Those not defined here are those of `streamds.vision`."""
+"""The Python transforms that had another form in MindSpore 1.x."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from streamds.core import checks
-from streamds.core.absent import explain_absence
-from streamds.core.cells import to_dtype
-from streamds.core.randomness import draws
-from streamds.vision import absent, conversions, decode, erasing, normalization
-from streamds.vision.affine import RandomAffine, RandomRotation
-from streamds.vision.color import (
-    Grayscale,
-    RandomColor,
-    RandomColorAdjust,
-    RandomGrayscale,
-    RandomSharpness,
-)
-from streamds.vision.conversions import ToPIL
-from streamds.vision.crops import CenterCrop, FiveCrop, Pad, RandomCrop
-from streamds.vision.enums import Border, Inter
-from streamds.vision.erasing import RandomErasing
-from streamds.vision.flips import RandomHorizontalFlip, RandomVerticalFlip
-from streamds.vision.normalization import HWC2CHW, ToTensor
-from streamds.vision.resize import Resize
-from streamds.vision.resized_crops import RandomResizedCrop
-from streamds.vision.tones import AutoContrast, Equalize, Invert
+from streamds.core.cells import Array, to_dtype
+from streamds.core.randomness import ChunkRandom, draws
+from streamds.transforms.base import Transform, numeric_array
+from streamds.transforms.one_hot import one_hot
+from streamds.vision import conversions, decode, erasing, normalization
 
-__all__ = [
-    "HWC2CHW",
-    "AutoContrast",
-    "Border",
-    "CenterCrop",
-    "Cutout",
-    "Decode",
-    "Equalize",
-    "FiveCrop",
-    "Grayscale",
-    "Inter",
-    "Invert",
-    "Normalize",
-    "Pad",
-    "RandomAffine",
-    "RandomColor",
-    "RandomColorAdjust",
-    "RandomCrop",
-    "RandomErasing",
-    "RandomGrayscale",
-    "RandomHorizontalFlip",
-    "RandomResizedCrop",
-    "RandomRotation",
-    "RandomSharpness",
-    "RandomVerticalFlip",
-    "Resize",
-    "ToPIL",
-    "ToTensor",
-    "ToType",
-]
+__all__ = ["Cutout", "Decode", "Normalize", "OneHotOp", "ToType"]
 
 
 class Decode(decode.Decode):
@@ -113,5 +70,23 @@ class ToType(conversions.ToType):
         super().__init__(self.output_type)
 
 
-if not TYPE_CHECKING:
-    __getattr__ = explain_absence(__name__, absent.PY_TRANSFORMS)
+class OneHotOp(Transform):
+    """The older `OneHot`: it adds an axis to labels of any shape, and always gives float64.
+
+    Example:
+        >>> transforms.py_transforms.OneHotOp(3)(np.array([1]))
+        array([[0., 1., 0.]])
+    """
+
+    has_stacked_form = True
+
+    def __init__(self, num_classes: int, smoothing_rate: float = 0.0) -> None:
+        self.num_classes = checks.integer("num_classes", num_classes, 1)
+        self.smoothing_rate = checks.number("smoothing_rate", smoothing_rate, 0, 1)
+
+    def apply(self, value: Any) -> Array:
+        labels = numeric_array(value)
+        return one_hot(labels, self.num_classes, self.smoothing_rate, np.dtype(np.float64))
+
+    def apply_stacked(self, rows: Array, random: ChunkRandom) -> Array:
+        return self.apply(rows)

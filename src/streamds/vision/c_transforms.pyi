@@ -1,0 +1,3 @@
+# For editors. compat/import_paths.py makes the module.
+from streamds.compat.c_transforms import *
+from streamds.vision import *  # type: ignore[assignment]

@@ -1,0 +1,2 @@
+# For editors. compat/import_paths.py makes the module.
+from streamds.vision import *
