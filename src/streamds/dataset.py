@@ -58,7 +58,8 @@ if TYPE_CHECKING:
 
 Columns = str | Sequence[str]
 
-_ABSENT = "build_sentencepiece_vocab build_vocab recv send sync_update sync_wait"
+_ABSENT = """build_sentencepiece_vocab build_vocab is_sharded is_shuffled recv send sync_update
+    sync_wait"""
 
 
 class Dataset:
@@ -286,13 +287,15 @@ class Dataset:
         checks.max_rowsize(max_rowsize)
         if per_batch_map is None and collate_fn is None:
             checks.optional_column_names("output_columns", output_columns)
+            if input_columns is not None:
+                raise ValueError("input_columns needs a per_batch_map")
             output_columns = None
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
-        in_processes = checks.flag("python_multiprocessing", python_multiprocessing)
+        in_processes = checks.optional_flag("python_multiprocessing", python_multiprocessing)
         has_function = per_batch_map is not None or collate_fn is not None
         if not has_function and (executor, executor_options) != (None, None):
             raise ValueError("an executor needs a per_batch_map or a collate_fn to run")
-        if callable(batch_size) or has_function or columns != (None, None):
+        if callable(batch_size) or has_function:
             return self._then(
                 CustomBatch(
                     self._node,
@@ -895,7 +898,9 @@ def graph_of(dataset: Any) -> Node:
 
 def _row_format(as_dict: bool, output_numpy: bool, do_copy: bool) -> RowFormat:
     return RowFormat(
-        as_dict, checks.flag("output_numpy", output_numpy), checks.flag("do_copy", do_copy)
+        as_dict,
+        checks.optional_flag("output_numpy", output_numpy),
+        checks.optional_flag("do_copy", do_copy),
     )
 
 

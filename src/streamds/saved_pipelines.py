@@ -124,7 +124,10 @@ def _source_classes() -> dict[str, type]:
     for module in pkgutil.walk_packages(sources.__path__, "streamds.sources."):
         importlib.import_module(module.name)  # Most are imported only on use.
     renamed: dict[type, str] = {MindDataset: MindRecord.op_type}
-    return {renamed.get(k, k.__name__): k for k in _subclasses(Dataset, "streamds.sources.")}
+    public = [
+        k for k in _subclasses(Dataset, "streamds.sources.") if ".shared." not in k.__module__
+    ]
+    return {renamed.get(kind, kind.__name__): kind for kind in public}
 
 
 def operator_classes() -> list[type[Node]]:

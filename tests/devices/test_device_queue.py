@@ -82,5 +82,6 @@ def test_wrong_arguments_are_named():
 def test_it_describes_the_dataset_that_it_sends():
     data = ds.NumpySlicesDataset({"x": [1, 2, 3]}).batch(2)
     queue = data.device_que()
-    assert (queue.get_col_names(), queue.get_dataset_size()) == (["x"], 2)
+    assert queue.get_col_names() == ["x"]
+    assert (queue.get_dataset_size(), queue.get_batch_size()) == (2, 2)
     assert ds.serialize(queue) == ds.serialize(data)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.oracle.compare import same, same_error
+from tests.oracle.compare import THEIRS, same, same_error
 
 
 def numbers(lib, count=5, name="a", **options):
@@ -60,6 +60,33 @@ def every_other_backwards(lib, *arguments):
     return Backwards(*arguments)
 
 
+def sized(length, count):
+    class Sized:
+        def __len__(self):
+            return length
+
+        def __iter__(self):
+            return iter(range(count))
+
+    return Sized()
+
+
+class OnlyIndexable:
+    def __getitem__(self, index):
+        return [3, 1, 2][index]
+
+
+def in_batches(lib, batches, **options):
+    rows = [(number, [number] * 2) for number in range(6)]
+    return lib.ds.GeneratorDataset(rows, ["a", "b"], batch_sampler=batches, **options)
+
+
+def stopped(iterator):
+    next(iterator)
+    iterator.stop()
+    return iterator
+
+
 def buckets(lib, boundaries, **options):
     return ragged(lib).bucket_batch_by_length(["a"], boundaries, [2, 2, 3], **options)
 
@@ -67,6 +94,8 @@ def buckets(lib, boundaries, **options):
 def batch_mapped(lib, function, inputs=None, outputs=None):
     return abc(lib).batch(2, per_batch_map=function, input_columns=inputs, output_columns=outputs)
 
+
+KINDS = "Batch Concat Map Mappable PaddedBatch Repeat Skip Source Take"
 
 SAME_ROWS = [
     # Sources in memory.
@@ -82,6 +111,13 @@ SAME_ROWS = [
     lambda lib: lib.ds.NumpySlicesDataset({"z": [1, 2], "a": ["x", "yy"]}, shuffle=False),
     lambda lib: lib.ds.NumpySlicesDataset([[1, 2], [3]], ["x"], shuffle=False),
     lambda lib: lib.ds.PaddedDataset([{"a": np.zeros(1), "b": 1}, {"b": 2, "a": np.ones(1)}]),
+    lambda lib: lib.ds.GeneratorDataset([(1, 2.5)], ["a", "b"], [None, lib.dtype.float64]),
+    lambda lib: lib.ds.GeneratorDataset(
+        zip([1, 2], np.arange(2), strict=True), ["a", "b"], shuffle=False
+    ).repeat(2),
+    lambda lib: lib.ds.GeneratorDataset(abc(lib), list("xyz"), sampler=[2, 0]),
+    lambda lib: [abc(lib)[1], abc(lib).column_names, abc(lib).source],
+    lambda lib: numbers(lib, 10, num_shards=3, shard_id=2)[1],
     # Columns.
     lambda lib: abc(lib).map(lambda a: a * 2),
     lambda lib: abc(lib).map(lambda c, a: (c, a), ["c", "a"], ["o", "p"]),
@@ -117,6 +153,13 @@ SAME_ROWS = [
     ),
     # Batches.
     lambda lib: numbers(lib).batch(2, True),
+    lambda lib: abc(lib).batch(2, output_columns=["x"], per_batch_map=None),
+    lambda lib: in_batches(lib, [[0, 1], (4,), [5, 2, -1]]).repeat(2),
+    lambda lib: in_batches(lib, [[0, 1], [4]], collate_fn=lambda a, b: (a, np.array(b) * 2)),
+    lambda lib: [
+        (data.get_dataset_size(), data.get_batch_size(), data.output_shapes())
+        for data in [in_batches(lib, [[0, 1], [4]])]
+    ],
     lambda lib: listed(lib, ["a", "bbb", "cc"]).batch(2),
     lambda lib: listed(lib, [{"x": 1}, {"x": 2}]).batch(2),
     lambda lib: numbers(lib, 7).batch(lambda info: info.get_batch_num() + 1, True).repeat(2),
@@ -153,6 +196,10 @@ SAME_ROWS = [
     lambda lib: numbers(lib, 6, sampler=[3, 1, 2], num_samples=2),
     lambda lib: numbers(lib, 6, sampler=every_other_backwards(lib)),
     lambda lib: numbers(lib, 6, sampler=every_other_backwards(lib, 2)),
+    lambda lib: numbers(lib, 6, sampler=sized(2, 4)),
+    lambda lib: numbers(lib, 6, sampler=sized(2, 4), num_samples=3),
+    lambda lib: numbers(lib, 6, sampler=OnlyIndexable()),
+    lambda lib: [lib.ds.SubsetSampler([1, 2, 3], n).get_num_samples() for n in (None, 2, 5)],
     *(
         lambda lib, rank=rank, offset=offset: numbers(
             lib, 10, sampler=lib.ds.DistributedSampler(3, rank, False, offset=offset)
@@ -172,6 +219,24 @@ SAME_ROWS = [
         numbers(lib, 3).map(lambda a: -a) + numbers(lib, 5), lib.ds.DistributedSampler(3, 1, False)
     ),
     # Queries.
+    lambda lib: stopped(abc(lib).create_tuple_iterator(["c", "a"])).get_col_names(),
+    lambda lib: abc(lib).create_dict_iterator().get_col_names(),
+    lambda lib: abc(lib).device_que().get_col_names(),
+    lambda lib: lib.ds.deserialize(
+        THEIRS.ds.serialize(THEIRS.ds.TextFileDataset(__file__).device_que())
+    ).get_col_names(),
+    lambda lib: [
+        [isinstance(data, getattr(lib.ds, f"{kind}Dataset")) for kind in KINDS.split()]
+        for data in (
+            numbers(lib),
+            numbers(lib).repeat(2).batch(2),
+            numbers(lib).padded_batch(2, pad_info={}),
+            numbers(lib).batch(2).repeat(2),
+            numbers(lib).map(abs),
+            numbers(lib) + numbers(lib),
+            numbers(lib).take(1),
+        )
+    ],
     lambda lib: abc(lib).map(lambda b: (b, b), "b", ["o", "p"]).get_col_names(),
     lambda lib: abc(lib).batch(2).output_shapes(),
     lambda lib: ragged(lib).output_shapes(estimate=True),
@@ -214,6 +279,16 @@ SAME_ERRORS = [
     lambda lib: numbers(lib, num_shards=3),
     lambda lib: numbers(lib, num_shards=3, shard_id=3),
     lambda lib: numbers(lib, num_samples=-1),
+    lambda lib: numbers(lib, 3)[3],
+    lambda lib: numbers(lib, 3)[-1],
+    lambda lib: numbers(lib, 3)[:1],
+    lambda lib: lib.ds.GeneratorDataset(generator, ["a"])[0],
+    lambda lib: in_batches(lib, [[0]])[0],
+    lambda lib: in_batches(lib, [0, 1]),
+    lambda lib: in_batches(lib, [[0], []]),
+    lambda lib: in_batches(lib, [[9]]),
+    lambda lib: in_batches(lib, lib.ds.SequentialSampler()),
+    lambda lib: in_batches(lib, [[0]], collate_fn=lambda a, b: (a,)),
     lambda lib: lib.ds.NumpySlicesDataset([]),
     lambda lib: lib.ds.NumpySlicesDataset(([1, 2], [3])),
     lambda lib: lib.ds.NumpySlicesDataset(5),
@@ -278,7 +353,6 @@ SAME_ERRORS = [
     lambda lib: buckets(lib, [3]),
     lambda lib: buckets(lib, [3, 5], pad_info={"a": ([None], -1)}, pad_to_bucket_boundary=True),
     lambda lib: abc(lib).bucket_batch_by_length(["a", "b"], [3], [2, 2]),
-    lambda lib: numbers(lib, sampler=3),
     lambda lib: numbers(lib, sampler=lib.ds.SequentialSampler(9)),
     lambda lib: numbers(lib, sampler=lib.ds.SequentialSampler(), shuffle=True),
     lambda lib: numbers(lib, sampler=lib.ds.SequentialSampler(), num_samples=2),

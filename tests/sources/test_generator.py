@@ -162,3 +162,16 @@ def test_list_does_not_run_a_generator_twice():
     calls = []
     assert len(list(ds.GeneratorDataset(lambda: calls.append(1) or generator(), "x"))) == 3
     assert calls == [1]
+
+
+def test_a_zip_of_lists_serves_every_epoch_and_can_be_sharded():
+    def pairs(**options):
+        return ds.GeneratorDataset(zip([1, 2], np.arange(2), strict=True), ["a", "b"], **options)
+
+    data = pairs()
+    assert (data.get_dataset_size(), values(data), values(data)) == (2, [1, 2], [1, 2])
+    assert values(pairs(shuffle=False, num_shards=2, shard_id=1)) == [2]
+    lazy = ds.GeneratorDataset(zip(map(abs, [1, 2]), strict=True), "a")
+    assert values(lazy) == [1, 2]
+    with pytest.raises(ds.PipelineError, match="can be read only once"):
+        values(lazy)

@@ -77,6 +77,13 @@ def test_packed_integers_come_back_exactly(tmp_path_factory, arrays, group_rows)
     assert values(in_order(path)) == arrays
 
 
+def test_a_row_can_be_indexed(mixed):
+    data = ds.MindDataset(mixed, ["name", "ids"], shuffle=False, num_shards=2, shard_id=1)
+    assert [cell.tolist() for cell in data[2]] == ["é5", [5, -300]]
+    with pytest.raises(IndexError, match="outside the dataset's 5 rows"):
+        data[5]
+
+
 def test_rows_may_be_changed_in_place(mixed):
     data = in_order(mixed, ["data"], padded_sample={"data": b"\1"}, num_padded=2)
     for row in rows(data):

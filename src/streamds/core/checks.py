@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from streamds.core.errors import InputError
+
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
 
@@ -38,6 +40,14 @@ def integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int:
 
 def optional_integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int | None:
     return None if value is None else integer(name, value, low, high)
+
+
+def sampling_integer(name: str, value: Any, low: int, high: int = INT32_MAX) -> int:
+    """As `integer`, for the arguments whose range MindSpore checks with a RuntimeError."""
+    try:
+        return integer(name, value, low, high)
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def count_or_all(name: str, value: Any) -> int | None:
@@ -82,6 +92,10 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise wrong_type(name, "True or False", value)
     return bool(value)
+
+
+def optional_flag(name: str, value: Any) -> bool:
+    return value is not None and flag(name, value)
 
 
 def member(name: str, value: Any, kind: type[_Member]) -> _Member:

@@ -15,6 +15,7 @@ class _Queued(Protocol):
 
     def get_col_names(self) -> list[str]: ...
     def get_dataset_size(self) -> int: ...
+    def get_batch_size(self) -> int: ...
     def to_json(self, filename: str | os.PathLike[str]) -> dict[str, Any]: ...
 
 
@@ -80,6 +81,10 @@ class DeviceQueue:
     def get_dataset_size(self) -> int:
         """The rows in an epoch."""
         return self._dataset.get_dataset_size()
+
+    def get_batch_size(self) -> int:
+        """As `Dataset.get_batch_size`."""
+        return self._dataset.get_batch_size()
 
     def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
         """The JSON of the dataset that it sends. The queue itself is no part of that."""

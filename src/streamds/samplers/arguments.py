@@ -8,6 +8,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.samplers.base import BuiltinSampler, Sampler, checked_num_samples
+from streamds.samplers.indices import index_array
 from streamds.samplers.uniform import DistributedSampler, RandomSampler, SequentialSampler
 from streamds.samplers.user import IterableSampler
 
@@ -15,10 +16,13 @@ from streamds.samplers.user import IterableSampler
 def checked_shard(num_shards: Any, shard_id: Any) -> tuple[int, ...]:
     if num_shards is None and shard_id is None:
         return ()
+    for name, value in ("num_shards", num_shards), ("shard_id", shard_id):
+        if value is not None and not checks.is_integer(value):
+            raise checks.wrong_type(name, "an int", value)
     if num_shards is None or shard_id is None:
         raise InputError("num_shards and shard_id must be given together")
     count = checks.integer("num_shards", num_shards, 1)
-    return count, checks.integer("shard_id", shard_id, 0, count - 1)
+    return count, checks.sampling_integer("shard_id", shard_id, 0, count - 1)
 
 
 def checked_sampler(name: str, sampler: Any, num_samples: int | None = None) -> Sampler:
@@ -29,6 +33,8 @@ def checked_sampler(name: str, sampler: Any, num_samples: int | None = None) -> 
     is_indexable = hasattr(type(sampler), "__getitem__") and not isinstance(sampler, np.generic)
     if not (isinstance(sampler, Iterable) or is_indexable) or isinstance(sampler, str | bytes):
         raise checks.wrong_type(name, "a Sampler with __iter__, or an iterable of indices", sampler)
+    if isinstance(sampler, list | tuple):
+        index_array(sampler[:1])  # So that the wrong kind of list fails now.
     return sampler if isinstance(sampler, Sampler) else IterableSampler(sampler, num_samples)
 
 

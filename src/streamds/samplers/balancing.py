@@ -75,7 +75,7 @@ class PKSampler(BuiltinSampler):
         super().__init__(num_samples)
         if num_class is not None:
             raise NotImplementedError("num_class is not supported and must be None")
-        self.num_val = checks.integer("num_val", num_val, 1)
+        self.num_val = checks.sampling_integer("num_val", num_val, 1)
         self.shuffle = checks.flag("shuffle", shuffle)
         if not isinstance(class_column, str):
             raise checks.wrong_type("class_column", "a column name", class_column)

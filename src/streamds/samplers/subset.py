@@ -20,7 +20,7 @@ class SubsetSampler(BuiltinSampler):
     def __init__(self, indices: Iterable[int] | int, num_samples: int | None = None) -> None:
         super().__init__(num_samples)
         listed: Any = [indices] if checks.is_integer(indices) else indices
-        if not isinstance(listed, Iterable):
+        if not isinstance(listed, Iterable) or isinstance(listed, str):
             raise checks.wrong_type("indices", "a list of ints", indices)
         self.indices = index_array(listed)
 
@@ -29,6 +29,9 @@ class SubsetSampler(BuiltinSampler):
 
     def order(self, count: int, keys: Keys) -> Order:
         return self._all(count).first(self.num_samples)
+
+    def get_num_samples(self) -> int:
+        return min(super().get_num_samples() or len(self.indices), len(self.indices))
 
     def items(self) -> Order:
         return Order.of(self.indices)

@@ -22,8 +22,8 @@ class SequentialSampler(BuiltinSampler):
 
     def __init__(self, start_index: int | None = None, num_samples: int | None = None) -> None:
         super().__init__(num_samples)
-        start = checks.optional_integer("start_index", start_index, 0, checks.INT64_MAX)
-        self.start_index = start or 0
+        start = 0 if start_index is None else start_index
+        self.start_index = checks.sampling_integer("start_index", start, 0, checks.INT64_MAX)
 
     def size(self, count: int) -> int:
         if self.start_index and self.start_index >= count:
@@ -89,10 +89,10 @@ class DistributedSampler(BuiltinSampler):
         offset: int = -1,
     ) -> None:
         super().__init__(num_samples)
-        self.num_shards = _shard_number("num_shards", num_shards, 1, checks.INT32_MAX)
-        self.shard_id = _shard_number("shard_id", shard_id, 0, self.num_shards - 1)
+        self.num_shards = checks.sampling_integer("num_shards", num_shards, 1)
+        self.shard_id = checks.sampling_integer("shard_id", shard_id, 0, self.num_shards - 1)
         self.shuffle = _shuffles(shuffle)
-        self.offset = _shard_number("offset", offset, -1, self.num_shards)
+        self.offset = checks.sampling_integer("offset", offset, -1, self.num_shards)
 
     @property
     def shard(self) -> tuple[int, ...]:
@@ -133,12 +133,7 @@ def with_shard(sampler: Any, shard: tuple[int, ...]) -> Any:
 def _shuffles(shuffle: Any) -> bool:
     mode = checked_shuffle_mode(shuffle)
     if mode in (Shuffle.FILES, Shuffle.INFILE):
-        raise checks.wrong_value("shuffle", "True or False, since a sampler sees no files", shuffle)
+        raise InputError(
+            f"shuffle must be True or False, since a sampler sees no files, got {mode}"
+        )
     return mode is Shuffle.GLOBAL
-
-
-def _shard_number(name: str, value: Any, low: int, high: int) -> int:
-    try:
-        return checks.integer(name, value, low, high)
-    except ValueError as error:
-        raise InputError(str(error)) from None

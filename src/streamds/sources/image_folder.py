@@ -122,7 +122,7 @@ class ImageFolder(IndexedSource):
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.extensions = _checked_extensions(extensions)
         self.class_indexing = _checked_class_indexing(class_indexing)
-        self.decode = checks.flag("decode", decode)
+        self.decode = checks.optional_flag("decode", decode)
         self.decrypt = None if decrypt is None else checks.function("decrypt", decrypt)
         self._index: ImageIndex | None = None
         self._listing = CopyableLock()

@@ -153,7 +153,9 @@ class MindRecord(IndexedSource):
         self.columns_list = checks.optional_column_names("columns_list", columns_list)
         self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.shuffle = None if shuffle is None else checked_shuffle_mode(shuffle)
-        self.num_padded = checks.optional_integer("num_padded", num_padded, 0)
+        self.num_padded = (
+            None if num_padded is None else checks.sampling_integer("num_padded", num_padded, 0)
+        )
         self.padded_sample = _checked_padding(padded_sample, self.num_padded, self.columns_list)
         by_file = self.shuffle in (Shuffle.FILES, Shuffle.INFILE)
         shuffles = None if shuffle is None else self.shuffle is Shuffle.GLOBAL

@@ -1,23 +1,43 @@
 """MnistDataset and FashionMnistDataset."""
 
 import os
-from typing import TYPE_CHECKING, Any
 
-from streamds import storage
 from streamds.core.cells import Array
-from streamds.dataset import Dataset
 from streamds.formats.errors import FormatError
 from streamds.formats.fixed_records import RecordFile
 from streamds.formats.mnist import IMAGE_SHAPE, find_pairs, open_idx
-from streamds.samplers.arguments import Sampling
 from streamds.sources.shared.file_stream import blaming
-from streamds.sources.shared.labelled_records import LabelledRecords
-
-if TYPE_CHECKING:
-    from streamds.caching.dataset_cache import DatasetCache
+from streamds.sources.shared.labelled_records import LabelledRecords, LabelledRecordsDataset
 
 
-class MnistDataset(Dataset):
+class Mnist(LabelledRecords):
+    name = "Mnist"
+    label_names = ("label",)
+
+    def open_files(self) -> tuple[list[RecordFile], list[RecordFile]]:
+        images, labels = [], []
+        for images_path, labels_path in find_pairs(self.dataset_dir, self.usage):
+            with blaming(images_path):
+                images.append(open_idx(images_path, IMAGE_SHAPE))
+            with blaming(labels_path):
+                labels.append(open_idx(labels_path, ()))
+                if labels[-1].count != images[-1].count:
+                    raise FormatError(
+                        f"it has {labels[-1].count} labels for the {images[-1].count} images "
+                        f"in {os.path.basename(images_path)}",
+                        offset=4,
+                    )
+        return images, labels
+
+    def images(self, records: Array) -> Array:
+        return records.reshape(-1, *IMAGE_SHAPE, 1)
+
+
+class FashionMnist(Mnist):
+    name = "FashionMnist"
+
+
+class MnistDataset(LabelledRecordsDataset):
     """Handwritten digits, as ``image`` (28, 28, 1) uint8 and ``label`` uint32.
 
     The files are ``train-images-idx3-ubyte``, ``train-labels-idx1-ubyte`` and the same with
@@ -47,27 +67,10 @@ class MnistDataset(Dataset):
         [((28, 28, 1), 7)]
     """
 
-    def __init__(
-        self,
-        dataset_dir: str | os.PathLike[str],
-        usage: str | None = None,
-        num_samples: int | None = None,
-        num_parallel_workers: int | None = None,
-        shuffle: bool | None = None,
-        sampler: Any = None,
-        num_shards: int | None = None,
-        shard_id: int | None = None,
-        cache: "DatasetCache | None" = None,
-        *,
-        storage_options: dict[str, Any] | None = None,
-    ) -> None:
-        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
-        super().__init__(Mnist(folder, usage, sampling, num_parallel_workers))
-        self._use_cache(cache)
+    _source_class = Mnist
 
 
-class FashionMnistDataset(Dataset):
+class FashionMnistDataset(LabelledRecordsDataset):
     """Pictures of clothes, with the files, columns and arguments of `MnistDataset`.
 
     Example:
@@ -79,48 +82,4 @@ class FashionMnistDataset(Dataset):
         1
     """
 
-    def __init__(
-        self,
-        dataset_dir: str | os.PathLike[str],
-        usage: str | None = None,
-        num_samples: int | None = None,
-        num_parallel_workers: int | None = None,
-        shuffle: bool | None = None,
-        sampler: Any = None,
-        num_shards: int | None = None,
-        shard_id: int | None = None,
-        cache: "DatasetCache | None" = None,
-        *,
-        storage_options: dict[str, Any] | None = None,
-    ) -> None:
-        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
-        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
-        super().__init__(FashionMnist(folder, usage, sampling, num_parallel_workers))
-        self._use_cache(cache)
-
-
-class Mnist(LabelledRecords):
-    name = "Mnist"
-    label_names = ("label",)
-
-    def open_files(self) -> tuple[list[RecordFile], list[RecordFile]]:
-        images, labels = [], []
-        for images_path, labels_path in find_pairs(self.dataset_dir, self.usage):
-            with blaming(images_path):
-                images.append(open_idx(images_path, IMAGE_SHAPE))
-            with blaming(labels_path):
-                labels.append(open_idx(labels_path, ()))
-                if labels[-1].count != images[-1].count:
-                    raise FormatError(
-                        f"it has {labels[-1].count} labels for the {images[-1].count} images "
-                        f"in {os.path.basename(images_path)}",
-                        offset=4,
-                    )
-        return images, labels
-
-    def images(self, records: Array) -> Array:
-        return records.reshape(-1, *IMAGE_SHAPE, 1)
-
-
-class FashionMnist(Mnist):
-    name = "FashionMnist"
+    _source_class = FashionMnist

@@ -1,5 +1,6 @@
 """GeneratorDataset: rows from your own Python code."""
 
+import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -54,7 +55,7 @@ class GeneratorDataset(Dataset):
             column, and returns a tuple with, for each, a list to stack or a finished array.
 
     Attributes:
-        source: What was given.
+        source, column_names: What was given.
 
     Example:
         >>> def squares():
@@ -86,7 +87,7 @@ class GeneratorDataset(Dataset):
         as_is: bool = False,
     ) -> None:
         checks.max_rowsize(max_rowsize)
-        checks.flag("python_multiprocessing", python_multiprocessing)
+        in_processes = checks.optional_flag("python_multiprocessing", python_multiprocessing)
         names, types = _declared_columns(column_names, column_types, schema)
         if checks.flag("as_is", as_is) and types:
             raise ValueError("column_types and schema check arrays, which as_is does not make")
@@ -100,9 +101,12 @@ class GeneratorDataset(Dataset):
         _check_batching(batch_sampler, collate_fn, names, num_samples, shuffle, sampler, num_shards)
         is_sampled = bool(sampling.shard) or sampler is not None or batch_sampler is not None
 
+        if is_sampled and isinstance(source, zip):
+            source = list(source)
+
         node: Node
         if _is_indexable(source, is_sampled):
-            where = executor, executor_options, python_multiprocessing
+            where = executor, executor_options, in_processes
             spec = ExecutorSpec.checked(Steps(source.__getitem__), *where)
             if batch_sampler is None:
                 node = UserIndexable(source, shape, sampling, workers, spec)
@@ -123,7 +127,8 @@ class GeneratorDataset(Dataset):
         else:
             node = UserStream(source, shape, sampling.num_samples)
         super().__init__(node)
-        vars(self).setdefault("source", source)  # A subclass may have its own.
+        for name, given in ("source", source), ("column_names", list(names)):
+            vars(self).setdefault(name, given)  # A subclass may have its own.
 
     def __getitem__(self, index: int) -> Any:
         """What an indexable source itself gives for that row. A shuffled order is drawn once."""
@@ -155,7 +160,7 @@ def _is_indexable(source: Any, is_sampled: bool) -> bool:
     # The IterableDataset of torch, and others like it, inherit a __getitem__ that gives no rows.
     if any(base.__name__ == "IterableDataset" for base in kind.__mro__):
         return False
-    if isinstance(source, str | bytes):
+    if isinstance(source, str | bytes | numbers.Number | None):
         raise checks.wrong_type("source", "a function, an iterable or an indexable of rows", source)
     return hasattr(kind, "__getitem__") and hasattr(kind, "__len__")
 
@@ -177,9 +182,9 @@ def _declared_columns(names: Any, types: Any, schema: Any) -> tuple[Names, dict[
 
 
 def _checked_types(column_types: Any, names: Names) -> dict[str, DType]:
-    if column_types is None:
-        return {}
     listed = column_types if isinstance(column_types, list | tuple) else [column_types]
+    if column_types is None or not listed:
+        return {}
     if len(listed) != len(names):
         raise checks.wrong_value("column_types", f"{len(names)} type(s), one a column", listed)
     pairs = zip(names, listed, strict=True)

@@ -5,7 +5,9 @@ import inspect
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
+
+import numpy as np
 
 from streamds.core import checks
 from streamds.core.chunk import Chunk
@@ -31,6 +33,7 @@ _READ_TWICE_AT_ONCE = (
     "before starting the next, or have __iter__ return a new iterator"
 )
 _END = object()
+_SEQUENCE_ITERATORS = {type(iter(each)) for each in ([0], (0,), range(1), np.empty(1))}
 
 
 class UserStream(Source, HoldsState):
@@ -74,7 +77,7 @@ class UserStream(Source, HoldsState):
         return Size(min(length, self.num_samples or length), exact=False)
 
     def check_rereadable(self) -> None:
-        if _cannot_rewind(self.source):
+        if _cannot_rewind(self.source) and _zipped_again(self.source) is None:
             raise InputError(f"counting its rows would use them up: {_READ_ONCE}")
 
     def chunks(self, current: Pass) -> Chunks:
@@ -127,7 +130,7 @@ class UserStream(Source, HoldsState):
 
     async def _open(self, current: Pass) -> tuple[object, Iterator[Any] | AsyncIterator[Any]]:
         """The source's iterator for a new pass, and what to read it through."""
-        rows = self.source
+        rows: Any = _zipped_again(self.source) or self.source
         if not _is_iterable(rows):
             rows = await current.call(rows)
             if inspect.isawaitable(rows):
@@ -208,6 +211,15 @@ class _Turns:
     def _check(self, turn: int) -> None:
         if turn != self._latest:
             raise InputError(_READ_TWICE_AT_ONCE)
+
+
+def _zipped_again(source: Any) -> Iterator[Any] | None:
+    """For a ``zip`` of lists or arrays, a copy to read, so that it serves every epoch."""
+    if type(source) is not zip:
+        return None
+    _, parts, *strict = cast(Any, source).__reduce__()
+    is_copyable = set(map(type, parts)) <= _SEQUENCE_ITERATORS
+    return zip(*map(copy.copy, parts), strict=any(strict)) if is_copyable else None
 
 
 def _is_iterable(source: Any) -> bool:

@@ -89,7 +89,7 @@ class FileSelection:
             checked_shuffle_mode(shuffle),
             checked_num_samples(num_samples),
             checked_shard(num_shards, shard_id),
-            checks.flag("shard_equal_rows", shard_equal_rows),
+            checks.optional_flag("shard_equal_rows", shard_equal_rows),
             options,
         )
 

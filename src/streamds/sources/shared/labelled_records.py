@@ -1,18 +1,21 @@
 """What MNIST and CIFAR share: a folder of files with equally long records, read by the chunk."""
 
 import functools
+import os
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from streamds import storage
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.chunk import Chunk, Origin
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
 from streamds.core.locks import CopyableLock
+from streamds.dataset import Dataset
 from streamds.formats.fixed_records import RecordChain, RecordFile
 from streamds.formats.stamps import CHANGED, has_changed
 from streamds.graph.node import Chunks, Names
@@ -23,7 +26,35 @@ from streamds.sources.shared.locations import saved_location
 from streamds.workers.on_threads import OrderedWork
 from streamds.workers.row_buffer import Outputs, RowBuffer
 
+if TYPE_CHECKING:
+    from streamds.caching.dataset_cache import DatasetCache
+
 USAGES = ("train", "test", "all")
+
+
+class LabelledRecordsDataset(Dataset):
+    """The arguments that these datasets all take."""
+
+    _source_class: ClassVar[type["LabelledRecords"]]
+
+    def __init__(
+        self,
+        dataset_dir: str | os.PathLike[str],
+        usage: str | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: "DatasetCache | None" = None,
+        *,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        sampling = Sampling(shuffle, num_samples, num_shards, shard_id, sampler)
+        folder = storage.checked_folder("dataset_dir", dataset_dir, storage_options)
+        super().__init__(self._source_class(folder, usage, sampling, num_parallel_workers))
+        self._use_cache(cache)
 
 
 class LabelledRecords(IndexedSource):
