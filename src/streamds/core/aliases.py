@@ -2,17 +2,15 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamds.core.absent import absent_from, refuse
 
 
-@dataclass(frozen=True)
-class Alias:
+class Alias(NamedTuple):
     """What one such module shows.
 
     Attributes:
