@@ -60,7 +60,8 @@ if TYPE_CHECKING:
 Columns = str | Sequence[str]
 RetryOn = type[Exception] | Sequence[type[Exception]] | Callable[[Any], bool | float | None] | None
 
-_ABSENT = "build_sentencepiece_vocab build_vocab recv send sync_update sync_wait"
+_ABSENT = """build_sentencepiece_vocab build_vocab is_sharded is_shuffled recv send sync_update
+    sync_wait"""
 
 
 class Dataset:
@@ -306,7 +307,8 @@ class Dataset:
             num_parallel_workers: As for `map`, for either function below. A plain batch needs none.
             per_batch_map: A plain or async function. It gets a list of arrays for each of
                 `input_columns` (by default all) and a `BatchInfo`. It returns a tuple with, for
-                each of `output_columns`, a list to stack or a finished array or dict.
+                each of `output_columns`, a list to stack or a finished array or dict. Without
+                one, `output_columns` has no effect.
             collate_fn: A plain or async function, in place of stacking. It gets a list of plain
                 rows (see `map_rows`) and returns a mapping, whose values become the columns.
             executor, executor_options, python_multiprocessing: As for `map`, for either function.
@@ -315,12 +317,17 @@ class Dataset:
                 batch goes on as it is, so the number of batches is not known beforehand.
         """
         checks.max_rowsize(max_rowsize)
+        if per_batch_map is None and collate_fn is None:
+            checks.optional_column_names("output_columns", output_columns)
+            if input_columns is not None:
+                raise ValueError("input_columns needs a per_batch_map")
+            output_columns = None
         workers, columns = checks.workers(num_parallel_workers), (input_columns, output_columns)
-        in_processes = checks.flag("python_multiprocessing", python_multiprocessing)
+        in_processes = checks.optional_flag("python_multiprocessing", python_multiprocessing)
         has_function = per_batch_map is not None or collate_fn is not None
         if not has_function and (executor, executor_options) != (None, None):
             raise ValueError("an executor needs a per_batch_map or a collate_fn to run")
-        if callable(batch_size) or has_function or columns != (None, None) or timeout is not None:
+        if callable(batch_size) or has_function or timeout is not None:
             return self._then(
                 CustomBatch(
                     self._node,
@@ -617,6 +624,7 @@ class Dataset:
         self,
         send_epoch_end: bool = True,
         create_data_info_queue: bool = False,
+        queue_name: str = "",
         *,
         device: Any = None,
         device_queue_depth: int | None = None,
@@ -624,7 +632,7 @@ class Dataset:
         """A queue that sends rows to a device once its ``send`` is called.
 
         Args:
-            send_epoch_end: No effect: rows flow on from one epoch to the next.
+            send_epoch_end, queue_name: No effect: rows flow on from one epoch to the next.
             create_data_info_queue: Whether the queue's ``get_data_info`` may be used.
             device, device_queue_depth: As for `create_dict_iterator`. With no device, rows are
                 Tensors.
@@ -633,7 +641,8 @@ class Dataset:
         if device is not None:
             device_for(device)  # A wrong one fails now, and not in send.
         iterate = functools.partial(self._sink_iterator, device, checked_depth(device_queue_depth))
-        return DeviceQueue(iterate, checks.flag("create_data_info_queue", create_data_info_queue))
+        has_data_info = checks.flag("create_data_info_queue", create_data_info_queue)
+        return DeviceQueue(self, iterate, has_data_info)
 
     to_device = device_que
 
@@ -957,7 +966,9 @@ def graph_of(dataset: Any) -> Node:
 
 def _row_format(as_dict: bool, output_numpy: bool, do_copy: bool) -> RowFormat:
     return RowFormat(
-        as_dict, checks.flag("output_numpy", output_numpy), checks.flag("do_copy", do_copy)
+        as_dict,
+        checks.optional_flag("output_numpy", output_numpy),
+        checks.optional_flag("do_copy", do_copy),
     )
 
 

@@ -16,6 +16,7 @@ from tests.videos import video
 
 NUMBERS = list(range(12))
 PADDING = [{"x": -1}]
+BATCHES = [[3, 1, 2], [0]]
 
 
 def ragged():
@@ -37,6 +38,10 @@ def growing(info):
 
 def reverse(column, info):
     return (column[::-1],)
+
+
+def first_two(column):
+    return column[:2]
 
 
 def twice(x):
@@ -81,6 +86,8 @@ SUPPLIED = {
     "source": NUMBERS,
     "data": NUMBERS,
     "padded_samples": PADDING,
+    "batch_sampler": BATCHES,
+    "first_two": first_two,
     "sampler": range(8, 2, -1),
     "Backwards": Backwards(),
     "Listener": Listener(),
@@ -197,6 +204,9 @@ PIPELINES = {
     ),
     "fashion": lambda: ds.FashionMnistDataset("mnist", "train", shuffle=False),
     "files": lambda: ds.FileDataset("photos", 5, 2, True, num_shards=2, shard_id=1),
+    "batch sampler": lambda: ds.GeneratorDataset(
+        NUMBERS, "x", [None], batch_sampler=BATCHES, collate_fn=first_two
+    ),
     "generator": lambda: ds.GeneratorDataset(ragged, "x", [np.int64], num_samples=5),
     "image folder": lambda: ds.ImageFolderDataset(
         "photos", 2, 2, extensions=[".jpg"], class_indexing={"dog": 7}, decrypt=read

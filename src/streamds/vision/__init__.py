@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from streamds.core.absent import explain_absence
-from streamds.vision import absent, c_transforms, py_transforms, transforms, utils
+from streamds.vision import absent
 from streamds.vision.affine import RandomAffine, RandomRotation
 from streamds.vision.auto_augment import AutoAugment, TrivialAugmentWide
 from streamds.vision.auto_augment_policies import AutoAugmentPolicy
@@ -43,6 +43,9 @@ from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
 from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosterize, RandomSolarize
 from streamds.vision.video import DecodeClip, DecodeVideo
+
+if TYPE_CHECKING:  # compat/import_paths.py makes these.
+    from streamds.vision import c_transforms, py_transforms, transforms, utils
 
 __all__ = [
     "HWC2CHW",
