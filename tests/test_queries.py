@@ -51,7 +51,9 @@ def test_save_writes_what_reads_back_whole(tmp_path):
 @pytest.mark.parametrize(
     ("data", "options", "problem"),
     [
-        (numbers(1), {}, "MindRecord"),
+        (numbers(1), {"file_type": "csv"}, "mindrecord"),
+        (numbers(1).repeat(), {}, "endless"),
+        (numbers(9).map(lambda x: 1 // int(x - 5)), {}, "ZeroDivision"),
         (numbers(1).repeat(), {"file_type": "tfrecord"}, "endless"),
         (numbers(9).map(lambda x: 1 // int(x - 5)), {"file_type": "tfrecord"}, "ZeroDivision"),
     ],

@@ -27,7 +27,7 @@ from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
-    from streamds import testing, text, transforms, vision
+    from streamds import mindrecord, testing, text, transforms, vision
     from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.compat.to_torch import to_torch
@@ -95,6 +95,7 @@ __all__ = [
     "connect_network_with_dataset",
     "deserialize",
     "dtype",
+    "mindrecord",
     "mix",
     "row_rng",
     "serialize",
@@ -132,6 +133,7 @@ _HOMES = {
     "compare": "saved_pipelines",
     "connect_network_with_dataset": "devices.network",
     "deserialize": "saved_pipelines",
+    "mindrecord": "mindrecord",
     "serialize": "saved_pipelines",
     "show": "saved_pipelines",
     "testing": "testing",

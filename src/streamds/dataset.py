@@ -646,26 +646,30 @@ class Dataset:
     def save(
         self, file_name: str | os.PathLike[str], num_files: int = 1, file_type: str = "mindrecord"
     ) -> None:
-        """Write one epoch as TFRecord files, which appear only once every row is written.
+        """Write one epoch to files, which appear only once every row is written.
 
-        ``<file_name>.schema.json`` is written too. With that as its schema, `TFRecordDataset`
-        gives back the columns' order, types and shapes. A value that no array holds exactly, such
-        as None, a dict or a ragged nested list, is an error that names its row and column.
+        A value that no array holds exactly, such as None, a dict or a ragged nested list, is an
+        error that names its row and column.
 
         Args:
-            num_files: Several are named ``<file_name>-00000-of-00003`` and take rows in turn.
-                What an earlier save of this name left with another number is then removed.
-            file_type: Must be given as ``"tfrecord"``: MindRecord cannot be written.
+            num_files: Several files take rows in turn. MindRecord's are named ``<file_name>0`` and
+                so on, and TFRecord's ``<file_name>-00000-of-00003``.
+            file_type: ``"mindrecord"``, for `MindDataset`, widens numbers to at least 32 bits, and
+                replaces no file. ``"tfrecord"`` replaces an earlier save of this name, and writes
+                ``<file_name>.schema.json`` too. With that as its schema, `TFRecordDataset` gives
+                back the columns' order, types and shapes.
         """
+        from streamds.formats.mindrecord.saving import write_mindrecords
         from streamds.formats.tfrecord.writer import write_tfrecords
 
-        if file_type != "tfrecord":
-            allowed = '"tfrecord", since writing MindRecord is not supported'
-            raise checks.wrong_value("file_type", allowed, file_type)
+        if file_type not in ("mindrecord", "tfrecord"):
+            check = checks.wrong_value if isinstance(file_type, str) else checks.wrong_type
+            raise check("file_type", '"mindrecord" or "tfrecord"', file_type)
         if facts.is_endless(self._node):
             raise InputError("an endless dataset cannot be saved; use take")
+        write = write_mindrecords if file_type == "mindrecord" else write_tfrecords
         with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
-            write_tfrecords(file_name, rows, num_files)
+            write(file_name, rows, num_files)
 
     def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
         """The pipeline as JSON data, also written to `filename` if given. See `serialize`."""

@@ -15,7 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import streamds as ds
-from streamds.formats.tfrecord import writer
+from streamds.formats import saved_rows
 from tests.labelled_files import write_mindrecord
 from tests.support import rows, values
 
@@ -148,7 +148,7 @@ def test_an_array_of_objects_is_saved_as_its_items(tmp_path, items):
 
 
 def test_only_so_many_rows_wait_for_a_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "LOOK_AHEAD_BYTES", 200)
+    monkeypatch.setattr(saved_rows, "LOOK_AHEAD_BYTES", 200)
     with pytest.raises(ValueError, match="row 5: column 'x' is int64"):
         saved(tmp_path / "a", source([[]] * 5 + [[1]], as_is=True))
 

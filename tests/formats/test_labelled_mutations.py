@@ -7,8 +7,8 @@ import pytest
 
 from streamds.core.errors import InputError
 from streamds.formats.cifar import CIFAR_10, interleave
-from streamds.formats.mindrecord import MindRecords, opener
-from streamds.formats.mindrecord_header import read_header
+from streamds.formats.mindrecord.header import read_header
+from streamds.formats.mindrecord.reader import MindRecords, opener
 from streamds.formats.mnist import IMAGE_SHAPE, open_idx
 from tests.labelled_files import edit_mindrecord_header, write_cifar, write_mindrecord, write_mnist
 

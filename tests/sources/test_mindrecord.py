@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds.formats.errors import FormatError
-from streamds.formats.mindrecord import MAX_OPEN_FILES, opener
+from streamds.formats.mindrecord.reader import MAX_OPEN_FILES, opener
 from tests.labelled_files import edit_mindrecord_header, write_mindrecord, write_mindrecord_set
 from tests.support import rows, rows_then_error, values
 

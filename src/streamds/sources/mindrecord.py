@@ -23,8 +23,8 @@ from streamds.core.locks import CopyableLock
 from streamds.core.settings import Settings
 from streamds.dataset import Columns, Dataset
 from streamds.formats.errors import FormatError
-from streamds.formats.mindrecord import DamagedRow, MindRecords, Opener, opener
-from streamds.formats.mindrecord_header import Header, read_header
+from streamds.formats.mindrecord.header import Header, read_header
+from streamds.formats.mindrecord.reader import DamagedRow, MindRecords, Opener, opener
 from streamds.formats.stamps import CHANGED, has_changed
 from streamds.graph.node import Chunks, Names, require_columns
 from streamds.graph.parts import WorkerSpec
@@ -269,7 +269,7 @@ class MindRecord(IndexedSource):
     def _contents(self) -> _Contents:
         with self._loading:
             if self._loaded is None:
-                headers = _read_headers(self.dataset_files)
+                headers = read_headers(self.dataset_files)
                 fields = headers[0].fields.by_name
                 names = self.columns_list or tuple(fields)
                 require_columns(names, tuple(fields))
@@ -286,7 +286,7 @@ class MindRecord(IndexedSource):
         contents = self._contents()
         if not any(has_changed(header.path, header.stamp) for header in contents.headers):
             return contents
-        headers = _read_headers([header.path for header in contents.headers])
+        headers = read_headers([header.path for header in contents.headers])
         for old, new in zip(contents.headers, headers, strict=True):
             is_resized = old.stamp and new.stamp and old.stamp.size != new.stamp.size
             if is_resized or (old.fields, old.groups) != (new.fields, new.groups):
@@ -296,7 +296,7 @@ class MindRecord(IndexedSource):
         return self._loaded
 
 
-def _read_headers(dataset_files: str | list[str]) -> list[Header]:
+def read_headers(dataset_files: str | list[str]) -> list[Header]:
     named = None
     if isinstance(dataset_files, str):
         with blaming(dataset_files):

@@ -1,10 +1,8 @@
 """From rows to TFRecord files, and the schema that restores their types and shapes."""
 
-import itertools
 import os
 import re
-import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -12,18 +10,17 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streamds.core import checks
-from streamds.core.cells import Array, cells_bytes, dtype_name
-from streamds.core.conversion import as_array, is_text, type_name
+from streamds.core.cells import Array, dtype_name
+from streamds.core.conversion import type_name
 from streamds.core.errors import InputError
 from streamds.core.files import write_atomically
+from streamds.formats.saved_rows import as_arrays, row_failure
 from streamds.formats.schema import MAX_RANK, TYPES, Field, Layout
 from streamds.formats.tfrecord.example import Kind, encode_example, encode_feature
 from streamds.formats.tfrecord.framing import frame
 
 SCHEMA_SUFFIX = ".schema.json"
 MAX_FILES = 1000
-LOOK_AHEAD_BYTES = 64 * 2**20
-"""How many rows may wait for a column that starts with empty lists to show its type."""
 
 
 def write_tfrecords(
@@ -97,7 +94,7 @@ def _check_targets(file_name: str, paths: list[str]) -> None:
 
 def _write_rows(rows: Iterable[Mapping[str, Any]], files: Sequence[BinaryIO]) -> tuple[Field, ...]:
     fields: dict[str, Field] = {}
-    for number, row in enumerate(_with_typed_empties(_as_arrays(rows))):
+    for number, row in enumerate(as_arrays(rows)):
         try:
             if number and row.keys() != fields.keys():
                 raise InputError(f"its columns are {list(row)}, after rows with {list(fields)}")
@@ -105,73 +102,11 @@ def _write_rows(rows: Iterable[Mapping[str, Any]], files: Sequence[BinaryIO]) ->
             features = {name: _feature(fields[name], cell) for name, cell in row.items()}
             record = frame(encode_example(features))
         except InputError as error:
-            raise _failure(number, error) from None
+            raise row_failure(number, error) from None
         files[number % len(files)].write(record)
     if not fields:
         raise InputError("there are no rows to save")
     return tuple(fields.values())
-
-
-def _failure(row: int, error: InputError) -> InputError:
-    return InputError(f"save failed on row {row}: {error}")
-
-
-def _as_arrays(rows: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Array]]:
-    for number, row in enumerate(rows):
-        try:
-            arrays = {name: _as_array(name, value) for name, value in row.items()}
-        except InputError as error:
-            raise _failure(number, error) from None
-        yield arrays
-
-
-def _as_array(name: str, value: Any) -> Array:
-    if type(value) is np.ndarray and (not value.dtype.hasobject or is_text(value)):
-        return value
-    if type(value) is np.ndarray:
-        value = value.tolist()
-    is_array = hasattr(value, "__array__") or isinstance(value, bytearray)
-    array = None if np.ma.is_masked(value) else as_array(value, only_plain=not is_array)
-    if array is not None:
-        return array
-    if value is None:
-        problem, remedy = "None", "replace it, or filter such rows out"
-    elif isinstance(value, Mapping):
-        problem, remedy = "a dict", "map its values to columns of their own first"
-    else:
-        problem = f"a {type(value).__name__}, {reprlib.repr(value)}"
-        remedy = "map it to such an array or to text first, as json.dumps or str does"
-    raise InputError(
-        f"column {name!r} is {problem}, and a feature can only hold a rectangular array of "
-        f"numbers or text of one type; {remedy}"
-    )
-
-
-def _with_typed_empties(rows: Iterator[dict[str, Array]]) -> Iterator[dict[str, Array]]:
-    """Give each empty list the type, and the later axes, of its column's first other value."""
-    firsts: dict[str, Array] = {}
-    held, nbytes = [], 0
-    for row in rows:
-        held.append(row)
-        nbytes += cells_bytes(row.values())
-        firsts = {name: cell for name, cell in row.items() if not _is_untyped(cell)} | firsts
-        if len(firsts) >= len(row) or nbytes > LOOK_AHEAD_BYTES:
-            break
-    empties = {
-        name: np.empty((0, *cell.shape[1:]), TYPES[type_name(cell)])
-        for name, cell in firsts.items()
-        if cell.ndim and type_name(cell) in TYPES
-    }
-    for row in itertools.chain(held, rows):
-        yield {
-            name: empties.get(name, cell) if _is_untyped(cell) else cell
-            for name, cell in row.items()
-        }
-
-
-def _is_untyped(cell: Array) -> bool:
-    """Whether it is what NumPy makes of ``[]``."""
-    return cell.shape == (0,) and cell.dtype == np.float64
 
 
 def _field_for(name: str, cell: Array, earlier: Field | None) -> Field:

@@ -3,6 +3,7 @@
 import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -12,8 +13,8 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.locks import CopyableLock
 from streamds.formats.errors import FormatError
-from streamds.formats.mindrecord_fields import Field
-from streamds.formats.mindrecord_header import LENGTH_BYTES, Header, RowGroup, Span
+from streamds.formats.mindrecord.fields import Field
+from streamds.formats.mindrecord.header import LENGTH_BYTES, Header, RowGroup, Span
 from streamds.formats.stamps import CHANGED
 
 MAX_OPEN_FILES = 16
@@ -98,11 +99,11 @@ class MindFile:
     def _find_offsets(self, file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
         with self._finding.setdefault(span, CopyableLock()):  # It may take a download of the span.
             if (span, rows) not in self._offsets:
-                self._offsets[span, rows] = _find_rows(file, span, rows)
+                self._offsets[span, rows] = find_rows(file, span, rows)
             return self._offsets[span, rows]
 
 
-def _find_rows(file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
+def find_rows(file: BinaryIO, span: Span, rows: int) -> Sequence[int]:
     """The offsets in a span that part its rows, as far as the rows are whole."""
     size = span.stop - span.start
     available = min(size, storage.size_of(file) - span.start)
@@ -140,3 +141,24 @@ class MindRecords:
         rows = items - self._starts[numbers]
         for number, row in zip(numbers.tolist(), rows.tolist(), strict=True):
             yield *self._groups[number], row
+
+
+def plain_rows(header: Header, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """A file's rows as the writer was given them: Python's scalars and bytes, and arrays."""
+    # A float32 scalar is stored with all the digits that it was given.
+    fields = {
+        name: replace(field, type="float64") if field == Field(name, "float32", None) else field
+        for name, field in header.fields.by_name.items()
+    }
+    reader = MindFile(replace(header, fields=replace(header.fields, by_name=fields)), names)
+    with storage.open_file(header.path) as file:
+        for group in header.groups:
+            for row in range(group.rows):
+                values = reader.read(file, group, row)
+                yield {name: _plain(fields[name], value) for name, value in values.items()}
+
+
+def _plain(field: Field, value: Any) -> Any:
+    if field.type == "bytes":
+        return value.tobytes()
+    return value.item() if isinstance(value, np.generic) else value

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 from streamds import storage
 from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
-from streamds.formats.mindrecord_fields import TYPES, Field, Fields
+from streamds.formats.mindrecord.fields import TYPES, Field, Fields
 from streamds.formats.stamps import Stamp, stamp_of
 
 LENGTH_BYTES = 8
 # The largest that MindSpore's writer allows.
 MAX_HEADER_BYTES = 2**27
 MAX_PAGE_BYTES = 2**28
-_MAX_RANK = 31
+MAX_RANK = 31
 _PACKS_INTEGERS = {"2.0": False, "3.0": True}
 
 _Value = TypeVar("_Value")
@@ -100,6 +100,26 @@ def read_header(path: str) -> Header:
     return Header(path, fields, _groups(header), names, place, stamp)
 
 
+class Options(NamedTuple):
+    """What a file's writer was told, besides its fields. Reading rows needs none of it."""
+
+    indexed: list[str]
+    description: str
+    header_size: int
+    page_size: int
+
+
+def read_options(path: str) -> Options:
+    header = _read_json(path)
+    indexes = _list(header, "index_fields", dict) if header.get("index_fields") else []
+    return Options(
+        [_get(index, "index_field", str) for index in indexes],
+        str(_list(header, "schema", dict)[0].get("desc", "")),
+        _number(header, "header_size", MAX_HEADER_BYTES),
+        _number(header, "page_size", MAX_PAGE_BYTES),
+    )
+
+
 def _read_json(path: str) -> dict[str, Any]:
     with storage.open_file(path) as file:
         start = file.read(LENGTH_BYTES + 1)
@@ -137,7 +157,7 @@ def _field(name: str, described: dict[str, Any]) -> Field:
     kind = _get(described, "type", str)
     shape = tuple(_list(described, "shape", int)) if "shape" in described else None
     lengths = shape or ()
-    is_sound = len(lengths) <= _MAX_RANK and all(-1 <= n <= MAX_PAGE_BYTES for n in lengths)
+    is_sound = len(lengths) <= MAX_RANK and all(-1 <= n <= MAX_PAGE_BYTES for n in lengths)
     if kind not in TYPES or not is_sound or lengths.count(-1) > 1:
         raise _damaged(f"the field {name!r} is {reprlib.repr(described)}")
     return Field(name, kind, shape)

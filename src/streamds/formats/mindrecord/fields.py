@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +20,12 @@ TYPES: dict[str, DType] = {
     "string": np.dtype(np.str_),
     "bytes": np.dtype(np.uint8),
 }
+NOT_IN_A_NAME = r"[^0-9a-zA-Z_]"
+FIELD_LENGTH_BYTES = 8
+COUNT_BYTES = 4
 
 _SCALAR_TYPES = {"i": (int,), "f": (int, float), "U": (str,)}
 _FLOAT32_MAX = 3.4028235e38
-_FIELD_LENGTH_BYTES = 8
-_COUNT_BYTES = 4
 # For each byte of a packed array's table, the widths of the four integers that it describes.
 _WIDTHS = 1 << (np.arange(256)[:, np.newaxis] >> np.array([6, 4, 2, 0]) & 3)
 
@@ -101,8 +102,20 @@ class Fields:
     blob_names: tuple[str, ...]
     packs_integers: bool
 
+    @classmethod
+    def of(cls, fields: Iterable[Field]) -> "Fields":
+        """As the writer lays them out."""
+        by_name = {field.name: field for field in sorted(fields, key=lambda field: field.name)}
+        return cls(by_name, tuple(name for name in by_name if by_name[name].is_blob), True)
+
     def __str__(self) -> str:
         return ", ".join(map(str, self.by_name.values()))
+
+    def schema(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: ({} if field.shape is None else {"shape": [*field.shape]}) | {"type": field.type}
+            for name, field in self.by_name.items()
+        }
 
     def read_scalars(self, raw: memoryview, wanted: list[Field]) -> dict[str, Any]:
         import msgpack
@@ -124,7 +137,7 @@ class Fields:
             return {self.blob_names[0]: blob}
         parts, end = {}, 0
         for name in self.blob_names:
-            start = end + _FIELD_LENGTH_BYTES
+            start = end + FIELD_LENGTH_BYTES
             end = start + int.from_bytes(blob[end:start], "big")
             parts[name] = blob[start:end]
         if end != len(blob):
@@ -139,11 +152,11 @@ class Fields:
 
 def _unpack_integers(field: Field, data: memoryview) -> Array:
     """A count, a table of two bits per integer, then each integer in 1, 2, 4 or 8 bytes."""
-    count = int.from_bytes(data[:_COUNT_BYTES], "big")
-    table_end = _COUNT_BYTES + -(-count // 4)
+    count = int.from_bytes(data[:COUNT_BYTES], "big")
+    table_end = COUNT_BYTES + -(-count // 4)
     if table_end + count > len(data):
         raise InputError(f"the field {field} claims {count} integers in {len(data)} bytes")
-    table = np.frombuffer(data[_COUNT_BYTES:table_end], np.uint8)
+    table = np.frombuffer(data[COUNT_BYTES:table_end], np.uint8)
     widths = _WIDTHS.take(table, 0).reshape(-1)[:count]
     ends = widths.cumsum()
     if table_end + (ends[-1] if count else 0) != len(data):
