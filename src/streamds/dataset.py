@@ -74,6 +74,7 @@ class Dataset:
         self._node = node
         self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
         self._declared: shapes.Declared = {}
+        self._children = tuple(parents)
 
     def map(
         self,
@@ -705,6 +706,11 @@ class Dataset:
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def children(self) -> list["Dataset"]:
+        """The datasets that the last operator was applied to. A source has none."""
+        return list(self._children)
 
     def get_col_names(self) -> list[str]:
         """The columns' names, in order. Where a row's keys decide them, the first row is read."""

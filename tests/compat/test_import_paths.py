@@ -79,6 +79,23 @@ def test_isinstance_looks_at_the_last_op():
     assert not isinstance(stream(1), ds.MappableDataset)
 
 
+def test_only_image_and_text_sources_belong_to_one_domain(photos):
+    kinds = ds.VisionBaseDataset, ds.TextBaseDataset, ds.AudioBaseDataset, ds.UnionBaseDataset
+    images, lines = ds.ImageFolderDataset(photos), ds.TextFileDataset(__file__)
+    found = [
+        [kind for kind in kinds if isinstance(d, kind)] for d in (images, lines, lines.take(1))
+    ]
+    assert found == [[ds.VisionBaseDataset], [ds.TextBaseDataset], list(kinds)]
+
+
+def test_children_lead_back_to_a_generators_source():
+    source, other = ds.GeneratorDataset(items := [1, 2], "x"), numbers(1)
+    (joined,) = (source + other).batch(2).children
+    assert joined.children == [source, other]
+    assert (source.children, hasattr(joined, "source")) == ([], False)
+    assert joined.children[0].source is items
+
+
 def test_an_operators_class_builds_it():
     assert values(ds.BatchDataset(ds.ConcatDataset([numbers(1), numbers(2)]), 2)) == [[0, 0], [1]]
     with pytest.raises(TypeError, match="SourceDataset cannot be built"):

@@ -15,6 +15,7 @@ from streamds.samplers.base import Sampler as BuiltinSampler
 from streamds.samplers.user import IterableSampler
 
 __all__ = [
+    "AudioBaseDataset",
     "BatchDataset",
     "BucketBatchByLengthDataset",
     "BuiltinSampler",
@@ -33,7 +34,10 @@ __all__ = [
     "SkipDataset",
     "SourceDataset",
     "TakeDataset",
+    "TextBaseDataset",
     "TransferDataset",
+    "UnionBaseDataset",
+    "VisionBaseDataset",
     "ZipDataset",
 ]
 
@@ -114,4 +118,14 @@ ZipDataset = _kind("ZipDataset", lambda node: node.name == "Zip", zip_datasets)
 SourceDataset = _kind("SourceDataset", lambda node: not node.inputs)
 MappableDataset = _kind(
     "MappableDataset", lambda node: not node.inputs and isinstance(node, Sampled)
+)
+
+# Every other source, and every operator, belongs to all four of these kinds.
+_IMAGE_SOURCES = {"Cifar10", "Cifar100", "FashionMnist", "ImageFolder", "Mnist"}
+_TEXT_SOURCES = {"TextFile"}
+VisionBaseDataset = _kind("VisionBaseDataset", lambda node: node.name not in _TEXT_SOURCES)
+TextBaseDataset = _kind("TextBaseDataset", lambda node: node.name not in _IMAGE_SOURCES)
+AudioBaseDataset, UnionBaseDataset = (
+    _kind(name, lambda node: node.name not in _IMAGE_SOURCES | _TEXT_SOURCES)
+    for name in ("AudioBaseDataset", "UnionBaseDataset")
 )
