@@ -37,8 +37,9 @@ test-mindspore: $(ORACLE_VENV)/.installed-oracle
 	$(ORACLE_VENV)/bin/python -m pytest -q -W default -p tests.no_skips \
 		tests/integration/test_mindspore*.py tests/oracle/test_sink.py
 
-test-oracle: $(ORACLE_VENV)/.installed-oracle
-	$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
+test-oracle: $(ORACLE_VENV)/.installed-projects
+	STREAMDS_TEST_PROJECTS=$(ORACLE_VENV)/projects \
+		$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
 
 test-lowest: $(LOWEST_VENV)/.installed-lowest
 	$(LOWEST_VENV)/bin/python -m pytest -q
@@ -110,7 +111,16 @@ $(VISION_VENV)/.installed-torchvision: pyproject.toml Makefile
 $(ORACLE_VENV)/.installed-oracle: pyproject.toml
 	$(PYTHON) -m venv $(ORACLE_VENV)
 	$(ORACLE_VENV)/bin/python -m pip install -q -e ".[test]" mindspore==2.10.0 \
-		"numpy==1.26.*" "opencv-python-headless<4.12" "pyarrow<21"
+		"numpy==1.26.*" "opencv-python-headless<4.12" "pyarrow<21" "pytest>=9"
+	touch $@
+
+# In a folder of their own, so that what they need changes nothing for the other tests.
+$(ORACLE_VENV)/.installed-projects: $(ORACLE_VENV)/.installed-oracle $(wildcard tests/oracle/projects/*.txt)
+	rm -rf $(ORACLE_VENV)/projects
+	$(ORACLE_VENV)/bin/python -m pip install -q --target $(ORACLE_VENV)/projects \
+		-r tests/oracle/projects/imports.txt
+	$(ORACLE_VENV)/bin/python -m pip install -q --target $(ORACLE_VENV)/projects \
+		--no-deps -r tests/oracle/projects/requirements.txt
 	touch $@
 
 $(LOWEST_VENV)/.installed-lowest: pyproject.toml tools/lowest.py

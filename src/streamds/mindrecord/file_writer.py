@@ -79,7 +79,8 @@ class FileWriter:
     def open_for_append(cls, file_name: str | os.PathLike[str]) -> Self:
         """A writer that adds rows to the set of this file, and already has its schema.
 
-        The set is copied, so that it stays as it was until `commit`.
+        The set is copied, so that it stays as it was until `commit`. It keeps its index, less any
+        fields of floats, which `add_index` can name again.
         """
         writer = cls(file_name, overwrite=True)
         writer._earlier = headers = headers_of(writer._paths[0])
