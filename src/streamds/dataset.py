@@ -51,7 +51,7 @@ from streamds.operators.unbatch import Unbatch
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
-from streamds.runtime.trio_callers import on_asyncio
+from streamds.runtime.trio_callers import on_asyncio, without_trio
 from streamds.workers.executor import ExecutorChoice
 
 if TYPE_CHECKING:
@@ -77,6 +77,7 @@ class Dataset:
         self._node = node
         self._clock: EpochClock = EpochClock([parent._clock for parent in parents])
         self._declared: shapes.Declared = {}
+        self._children = tuple(parents)
 
     def map(
         self,
@@ -688,26 +689,30 @@ class Dataset:
     def save(
         self, file_name: str | os.PathLike[str], num_files: int = 1, file_type: str = "mindrecord"
     ) -> None:
-        """Write one epoch as TFRecord files, which appear only once every row is written.
+        """Write one epoch to files, which appear only once every row is written.
 
-        ``<file_name>.schema.json`` is written too. With that as its schema, `TFRecordDataset`
-        gives back the columns' order, types and shapes. A value that no array holds exactly, such
-        as None, a dict or a ragged nested list, is an error that names its row and column.
+        A value that no array holds exactly, such as None, a dict or a ragged nested list, is an
+        error that names its row and column.
 
         Args:
-            num_files: Several are named ``<file_name>-00000-of-00003`` and take rows in turn.
-                What an earlier save of this name left with another number is then removed.
-            file_type: Must be given as ``"tfrecord"``: MindRecord cannot be written.
+            num_files: Several files take rows in turn. MindRecord's are named ``<file_name>0`` and
+                so on, and TFRecord's ``<file_name>-00000-of-00003``.
+            file_type: ``"mindrecord"``, for `MindDataset`, widens numbers to at least 32 bits, and
+                replaces no file. ``"tfrecord"`` replaces an earlier save of this name, and writes
+                ``<file_name>.schema.json`` too. With that as its schema, `TFRecordDataset` gives
+                back the columns' order, types and shapes.
         """
+        from streamds.formats.mindrecord.saving import write_mindrecords
         from streamds.formats.tfrecord.writer import write_tfrecords
 
-        if file_type != "tfrecord":
-            allowed = '"tfrecord", since writing MindRecord is not supported'
-            raise checks.wrong_value("file_type", allowed, file_type)
+        if file_type not in ("mindrecord", "tfrecord"):
+            check = checks.wrong_value if isinstance(file_type, str) else checks.wrong_type
+            raise check("file_type", '"mindrecord" or "tfrecord"', file_type)
         if facts.is_endless(self._node):
             raise InputError("an endless dataset cannot be saved; use take")
+        write = write_mindrecords if file_type == "mindrecord" else write_tfrecords
         with self.create_dict_iterator(num_epochs=1, output_numpy=True) as rows:
-            write_tfrecords(file_name, rows, num_files)
+            write(file_name, rows, num_files)
 
     def write(
         self, folder: str | os.PathLike[str], *, format: str, rows_per_file: int = 10_000
@@ -733,7 +738,9 @@ class Dataset:
         """
         from streamds.writing.threads import run_blocking
 
-        return run_blocking(lambda: self.awrite(folder, format=format, rows_per_file=rows_per_file))
+        work = functools.partial(self.awrite, folder, format=format, rows_per_file=rows_per_file)
+        with without_trio():
+            return run_blocking(work)
 
     async def awrite(
         self, folder: str | os.PathLike[str], *, format: str, rows_per_file: int = 10_000
@@ -741,7 +748,10 @@ class Dataset:
         """`write`, on the caller's event loop and without blocking it."""
         from streamds.writing.writer import write
 
-        iterate = functools.partial(self.create_dict_iterator, num_epochs=1, output_numpy=True)
+        current = replace(settings.current(), resumes_afresh=True)
+        iterate = functools.partial(
+            self._iterator, _row_format(True, True, False), 1, current=current
+        )
         return await on_asyncio(write, self._node, iterate, folder, format, rows_per_file)
 
     def to_json(self, filename: str | os.PathLike[str] = "") -> dict[str, Any]:
@@ -772,6 +782,11 @@ class Dataset:
 
     def __bool__(self) -> bool:
         return True
+
+    @property
+    def children(self) -> list["Dataset"]:
+        """The datasets that the last operator was applied to. A source has none."""
+        return list(self._children)
 
     def get_col_names(self) -> list[str]:
         """The columns' names, in order. Where a row's keys decide them, the first row is read."""

@@ -203,6 +203,12 @@ PIPELINES = {
         "*.csv", ";", [0, float("nan")], ["a", "b", "c"], 4, 2, True, 2, 1, encoding="cp1252"
     ),
     "fashion": lambda: ds.FashionMnistDataset("mnist", "train", shuffle=False),
+    "flaky calls": lambda: (
+        ds.NumpySlicesDataset(NUMBERS, "x", shuffle=False)
+        .map(abs, retries=1, retry_on=(OSError, KeyError), rate_limit=1e6, on_error=print)
+        .map_rows(dict, batch_size=2, batch_timeout=60, ordered=False, num_parallel_workers=1)
+        .batch(2, timeout=60)
+    ),
     "files": lambda: ds.FileDataset("photos", 5, 2, True, num_shards=2, shard_id=1),
     "batch sampler": lambda: ds.GeneratorDataset(
         NUMBERS, "x", [None], batch_sampler=BATCHES, collate_fn=first_two

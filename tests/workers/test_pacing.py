@@ -189,3 +189,23 @@ def test_a_row_that_was_only_prefetched_is_tried_afresh_after_a_resume():
     with iter(data) as rows:
         rows.load_state_dict(state)
         assert values(rows) == [1, 2, 3, 4, 5, 6, 8]
+
+
+@pytest.mark.filterwarnings("ignore:.*bad rows")
+def test_a_write_that_carries_on_has_no_stand_in_for_a_row_that_fails_only_now(tmp_path):
+    bad, seen = set(), set()
+
+    def function(x):
+        seen.add(int(x))
+        return int(x) // (int(x) not in bad)
+
+    def stop_once(x):
+        eventually(lambda: len(seen) == 9)
+        return int(x) // (bool(bad) or int(x) != 4)
+
+    data = numbers(9).map(function, error_samples_mode=ds.ErrorSamplesMode.SKIP).map(stop_once)
+    with pytest.raises(ds.PipelineError):
+        data.write(tmp_path, format="jsonl", rows_per_file=3)
+    bad = {7}
+    data.write(tmp_path, format="jsonl", rows_per_file=3)
+    assert sorted(values(ds.JsonLinesDataset(tmp_path))) == [0, 1, 2, 3, 4, 5, 6, 8]

@@ -57,7 +57,9 @@ def test_a_row_fails_once_its_retries_are_used_up(mapped):
 
 
 def test_pauses_double_up_to_a_limit():
-    pauses = [Retries(99, 1.0)._pause_after(tries, OSError(), None) for tries in (1, 2, 3, 90)]
+    pauses = [
+        Retries(99, 1.0)._pause_after(None, tries, OSError(), None) for tries in (1, 2, 3, 90)
+    ]
     assert [1 <= p / base <= 1.25 for p, base in zip(pauses, (1, 2, 4, 30), strict=True)] == [
         True
     ] * 4

@@ -22,11 +22,17 @@ class ErrorSamplesMode(IntEnum):
 
 
 class ErrorPolicy(NamedTuple):
-    """A mode other than RETURN, and the most bad rows that one pass may have."""
+    """A mode other than RETURN, and the most bad rows that one pass may have.
+
+    Attributes:
+        resumes_afresh: Whether a state leaves out what became of rows that were only prefetched.
+            A flaky call may go otherwise the next time.
+    """
 
     mode: ErrorSamplesMode
     budget: int | None
     warns: bool = True
+    resumes_afresh: bool = False
 
 
 class BadRow(NamedTuple):

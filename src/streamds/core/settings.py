@@ -28,6 +28,7 @@ class Settings:
     stall_timeout: float = 300
     auto_offload: bool = False
     start_method: str = "spawn"
+    resumes_afresh: bool = False  # See `ErrorPolicy`.
     ignores_timing: bool = False  # For a run whose rows other ranks must make in the same order.
 
     @property
@@ -44,7 +45,9 @@ class Settings:
         """The one in force for an op that may have a mode and a budget of its own."""
         mode = self.error_samples_mode if mode is None else mode
         budget = self.error_budget if budget is None else budget
-        return None if mode is ErrorSamplesMode.RETURN else ErrorPolicy(mode, budget)
+        if mode is ErrorSamplesMode.RETURN:
+            return None
+        return ErrorPolicy(mode, budget, resumes_afresh=self.resumes_afresh)
 
 
 _current = Settings()

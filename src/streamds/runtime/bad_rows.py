@@ -29,7 +29,7 @@ class BadRows:
         assert stage.error_policy is not None
         self._stage = stage
         self._request = request
-        self._mode, self._budget, self._warns = stage.error_policy
+        self._mode, self._budget, self._warns, _ = stage.error_policy
         self._log = log
         self._known = log.bad_rows
         # The rows that had their places when the state was saved must keep them.

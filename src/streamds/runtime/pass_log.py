@@ -118,10 +118,12 @@ class PassLog:
     settled: int | None = None
     row_map: RowMap | None = None
     _mends_rows: bool = False
+    _resumes_afresh: bool = False
 
     def begin(self, stage: Stage, *, leaves_gaps: bool) -> None:
         self.bad_rows.leaves_gaps = leaves_gaps
         self._mends_rows = stage.error_policy is not None
+        self._resumes_afresh = stage.error_policy is not None and stage.error_policy.resumes_afresh
         self.row_map = stage.info.row_map
 
     def of(self, key: PassKey) -> "PassLog":
@@ -231,8 +233,7 @@ class PassLog:
         for point, position in needs.points:
             kept.note(point.nearest(position))
         kept.bad_rows = self.bad_rows.since(needs.first)
-        if may_shrink and self._mends_rows and used is not None and used < kept.reached:
-            # Rows that were only prefetched are tried afresh, and may go otherwise.
+        if may_shrink and self._resumes_afresh and used is not None and used < kept.reached:
             kept.ended, kept.reached = False, used
             kept.bad_rows.forget_from(self.bad_rows.input_of(used))
         kept.choices = self._choices_from(needs.earliest)  # After the bad rows, to cover them all.

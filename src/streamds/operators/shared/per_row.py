@@ -123,8 +123,12 @@ class Forgiving(PerRow):
         mode = self.error_samples_mode
         if mode is None and self.on_error is not None:
             mode = settings.error_samples_mode or ErrorSamplesMode.SKIP
-        policy = settings.error_policy(mode, self.error_budget)
-        return policy and policy._replace(warns=self.on_error is None)
+        if (policy := settings.error_policy(mode, self.error_budget)) is None:
+            return None
+        is_flaky = bool(self.on_error or self.retry_on or self.rate_limit or not self.ordered)
+        return policy._replace(
+            warns=self.on_error is None, resumes_afresh=policy.resumes_afresh or is_flaky
+        )
 
     def is_unordered(self, current: Pass) -> bool:
         return current.request.is_service or not (self.ordered or current.has_fixed_order)
