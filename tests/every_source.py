@@ -17,6 +17,7 @@ from tests.support import rows, write_image_folder
 SOURCES = {
     "ImageFolder": lambda root, **more: ds.ImageFolderDataset(f"{root}/photos", **more),
     "decoded": lambda root, **more: ds.ImageFolderDataset(f"{root}/photos/", decode=True, **more),
+    "File": lambda root, **more: ds.FileDataset(f"{root}/photos", **more).project("data"),
     "Mnist": lambda root, **more: ds.MnistDataset(f"{root}/mnist", **more),
     "FashionMnist": lambda root, **more: ds.FashionMnistDataset(f"{root}/mnist", "test", **more),
     "Cifar10": lambda root, **more: ds.Cifar10Dataset(f"{root}/cifar10", **more),

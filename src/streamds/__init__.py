@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from streamds.saved_pipelines import compare, deserialize, serialize, show
     from streamds.sources.cifar import Cifar10Dataset, Cifar100Dataset
     from streamds.sources.csv import CSVDataset
+    from streamds.sources.file import FileDataset
     from streamds.sources.image_folder import ImageFolderDataset
     from streamds.sources.json_lines import JsonLinesDataset
     from streamds.sources.mindrecord import MindDataset
@@ -65,6 +66,7 @@ __all__ = [
     "DistributedSampler",
     "ErrorSamplesMode",
     "FashionMnistDataset",
+    "FileDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
     "JsonLinesDataset",
@@ -117,6 +119,7 @@ _HOMES = {
     "DatasetCache": "caching.dataset_cache",
     "DatasetHelper": "devices.helper",
     "FashionMnistDataset": "sources.mnist",
+    "FileDataset": "sources.file",
     "ImageFolderDataset": "sources.image_folder",
     "JsonLinesDataset": "sources.json_lines",
     "MindDataset": "sources.mindrecord",

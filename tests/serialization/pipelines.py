@@ -186,6 +186,7 @@ PIPELINES = {
         "*.csv", ";", [0, float("nan")], ["a", "b", "c"], 4, 2, True, 2, 1, encoding="cp1252"
     ),
     "fashion": lambda: ds.FashionMnistDataset("mnist", "train", shuffle=False),
+    "files": lambda: ds.FileDataset("photos", 5, 2, True, num_shards=2, shard_id=1),
     "generator": lambda: ds.GeneratorDataset(ragged, "x", [np.int64], num_samples=5),
     "image folder": lambda: ds.ImageFolderDataset(
         "photos", 2, 2, extensions=[".jpg"], class_indexing={"dog": 7}, decrypt=read

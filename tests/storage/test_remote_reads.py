@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import streamds as ds
 from streamds import storage
-from streamds.sources.image_folder import REQUESTS_IN_FLIGHT
+from streamds.sources.shared.whole_files import REQUESTS_IN_FLIGHT
 from streamds.storage import clients, remote_file, retries, sessions
 from tests.every_source import SOURCES, write_every_source
 from tests.support import (

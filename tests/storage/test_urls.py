@@ -52,8 +52,9 @@ def test_a_file_url_is_the_local_path(name, local):
 @pytest.mark.parametrize("name", SOURCES)
 def test_data_files_can_be_opened_and_show_no_credentials(name, local, web):
     web.root = local
-    files = SOURCES[name](web.url.replace("//", f"//me:{SECRET}@"))._node.data_files()
-    expected = SOURCES[name](local)._node.data_files()
+    build = SOURCES[name] if name != "File" else lambda root: ds.FileDataset(f"{root}/photos")
+    files = build(web.url.replace("//", f"//me:{SECRET}@"))._node.data_files()
+    expected = build(local)._node.data_files()
     assert [str(f).removeprefix(web.url) for f in files] == [
         path.removeprefix(str(local)) for path in expected
     ]

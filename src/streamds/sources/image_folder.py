@@ -1,43 +1,25 @@
 """ImageFolderDataset: images in one subfolder per class."""
 
-import errno
-import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from streamds import storage
 from streamds.core import checks
-from streamds.core.cells import Array, Unread
-from streamds.core.chunk import Chunk, Origin
-from streamds.core.error_policy import ErrorPolicy
+from streamds.core.cells import Array
+from streamds.core.chunk import Chunk
+from streamds.core.columns import Column
 from streamds.core.locks import CopyableLock
-from streamds.core.settings import Settings
 from streamds.dataset import Dataset
 from streamds.formats.image_folder import ImageIndex, list_images
 from streamds.formats.images import EncodedImage, file_bytes
-from streamds.graph.node import Chunks
-from streamds.graph.parts import WorkerSpec
-from streamds.runtime.counters import Cost
-from streamds.runtime.passes import Pass
-from streamds.runtime.stage import Stage
-from streamds.runtime.workers import charge_other_op
 from streamds.samplers.arguments import Sampling
-from streamds.sources.shared.indexed import IndexedSource, items_of
+from streamds.sources.shared.indexed import items_of
 from streamds.sources.shared.locations import saved_location
-from streamds.workers.on_tasks import AwaitedWork
-from streamds.workers.on_threads import OrderedWork, call_per_row
-from streamds.workers.row_buffer import Outputs, RowBuffer
+from streamds.sources.shared.whole_files import WholeFiles
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
-
-# Enough for 2,000 files a second at 30 ms each. The tuner adds more where that helps.
-REQUESTS_IN_FLIGHT = 64
-_FAULTS_OF_ONE_FILE = (errno.ENOENT, errno.EISDIR, errno.ESTALE)
-_BESIDE_LABEL = Outputs(("image",), kept=("label",))
 
 
 class ImageFolderDataset(Dataset):
@@ -103,9 +85,10 @@ class ImageFolderDataset(Dataset):
         self._use_cache(cache)
 
 
-class ImageFolder(IndexedSource):
+class ImageFolder(WholeFiles):
     name = "ImageFolder"
-    piece_rows = 256  # Unread cells are made on the loop, which must not be held for long.
+    names = ("image", "label")
+    content_column = "image"
 
     def __init__(
         self,
@@ -117,9 +100,8 @@ class ImageFolder(IndexedSource):
         decode: Any,
         decrypt: Any,
     ) -> None:
-        super().__init__(("image", "label"), sampling)
+        super().__init__(sampling, num_parallel_workers)
         self.dataset_dir = dataset_dir
-        self.num_parallel_workers = checks.workers(num_parallel_workers)
         self.extensions = _checked_extensions(extensions)
         self.class_indexing = _checked_class_indexing(class_indexing)
         self.decode = checks.flag("decode", decode)
@@ -151,89 +133,28 @@ class ImageFolder(IndexedSource):
     def files(self, items: Array) -> list[str]:
         return self.index().paths(items)
 
-    def data_files(self) -> Sequence[str]:
-        return self.index().locations(np.arange(self.count()))
+    def locations(self, items: Array) -> list[str]:
+        return self.index().locations(items)
 
-    def workers(self, settings: Settings) -> WorkerSpec:
-        asked = self.num_parallel_workers
-        spec = WorkerSpec(is_parallel=True, is_tunable=asked is None and self.decrypt is None)
-        if not self._is_fetched:
-            return spec._replace(threads=asked or settings.threads)
-        calls = asked or max(REQUESTS_IN_FLIGHT, settings.async_calls)
-        return spec._replace(threads=settings.threads, calls=calls)
-
-    def error_policy(self, settings: Settings) -> ErrorPolicy | None:
-        return settings.error_policy()
+    def known_columns(self, piece: Chunk) -> dict[str, Column]:
+        return {"label": self.index().labels[items_of(piece)]}
 
     @property
-    def _is_fetched(self) -> bool:
-        return storage.is_remote(self.dataset_dir) and self.decrypt is None
+    def is_remote(self) -> bool:
+        return storage.is_remote(self.dataset_dir)
 
-    def read(self, current: Pass, pieces: Chunks) -> Chunks:
-        stage = current.stage
-        pieces, key = current.closing(self._labelled(pieces)), current.row_key
-        if self._is_fetched:
-            return self._fetch(current, pieces)
-        reads_itself = (
-            self.num_parallel_workers or self.decode or self.decrypt or stage.error_policy
-        )
-        if "image" in current.request.hints.unread and not reads_itself:
-            return self._leave_unread(stage, pieces)
+    @property
+    def reader(self) -> Callable[[str], Array] | None:
+        decrypt = self.decrypt
+        return None if decrypt is None else lambda path: file_bytes(decrypt(path))
 
-        def work(piece: Chunk, rows: RowBuffer) -> None:
-            call_per_row(self._load, [piece.origins["file"]], piece.positions, key, rows)
-
-        return OrderedWork(current, work, _BESIDE_LABEL).over(pieces)
-
-    async def _labelled(self, pieces: Chunks) -> Chunks:
-        async for piece in pieces:
-            yield piece.with_columns({"label": self.index().labels[items_of(piece)]})
-
-    async def _fetch(self, current: Pass, pieces: Chunks) -> Chunks:
-        async def load(position: int, url: storage.Url) -> Array:
-            try:
-                data = await storage.fetch_file(session, url)
-            except OSError as error:
-                if error.errno in _FAULTS_OF_ONE_FILE:
-                    raise
-                # As a bad row, an outage or an expired token would use up the rest of the epoch.
-                raise current.stage.failure(error, position, Origin(str(url))) from None
-            return await current.call(_decoded, data) if self.decode else data
-
-        def urls(piece: Chunk) -> list[list[Any]]:
-            return [piece.positions.tolist(), self.index().locations(items_of(piece))]
-
-        async with storage.Session() as session:
-            work = AwaitedWork(current, load, _BESIDE_LABEL)
-            async for chunk in work.over(pieces, urls):
-                yield chunk
-
-    async def _leave_unread(self, stage: Stage, pieces: Chunks) -> Chunks:
-        async for piece in pieces:
-            rows = zip(piece.positions.tolist(), piece.origins["file"], strict=True)
-            images = [Unread(functools.partial(_read_for, stage, *row)) for row in rows]
-            yield piece.with_columns({**piece.columns, "image": images})
-
-    def _load(self, path: str) -> Array:
-        data = storage.read_file(path) if self.decrypt is None else file_bytes(self.decrypt(path))
-        return _decoded(data) if self.decode else data
+    @property
+    def decoder(self) -> Callable[[Array], Array] | None:
+        return _decoded if self.decode else None
 
 
 def _decoded(data: Array) -> Array:
     return EncodedImage(data).pixels()
-
-
-def _read_for(stage: Stage, position: int, path: str) -> Array:
-    """Read a file on another op's thread, with the time and any error going to the source."""
-    # Asking for CPU time invites the kernel to switch threads, with the GIL held.
-    now = Cost.now if stage.counters.watchers else Cost.clock_only
-    began = now()
-    try:
-        return storage.read_file(path)
-    except Exception as error:
-        raise stage.failure(error, position, Origin(path)) from None
-    finally:
-        charge_other_op(stage.counters, now().since(began))
 
 
 def _checked_extensions(extensions: Any) -> tuple[str, ...]:

@@ -3,11 +3,12 @@
 import contextlib
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamds import storage
 from streamds.core import checks
+from streamds.formats.image_folder import is_stray
 
 MOST_NAMES_IN_BRACES = 100_000
 
@@ -17,6 +18,8 @@ _SIDE_FILE = re.compile(
     r"|.*(\.md|\.crc|\.idx|\.index|\.schema\.json|_stats\.json)|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
+# Where each file is a row, "notice.wav" and "_DSC0001.jpg" are data.
+_BESIDE_ROWS = re.compile(r"(readme|licen[cs]e)(\.(md|txt))?|_success", re.IGNORECASE)
 _SHARD_AND_COMPRESSION = r"[-_.]?(\d+(-of-\d+)?)?(\.(gz|gzip|bz2|xz|zst|zstd|zlib))?"
 
 
@@ -32,12 +35,15 @@ class Found(NamedTuple):
     folders: dict[str, str]
 
 
-def find_files(name: str, given: Any, options: storage.Options, suffixes: Sequence[str]) -> Found:
+def find_files(
+    name: str, given: Any, options: storage.Options, suffixes: Sequence[str] | None
+) -> Found:
     """Each path, pattern or folder, and each name in its braces, must give a file.
 
     Args:
         suffixes: Those of the files to take from a folder, as regular expressions. The first that
-            any file there has is used. If none has any, all files are.
+            any file there has is used. If none has any, all files are. None is for files that are a
+            row each, and so may have any name.
     """
     listed = given if isinstance(given, list | tuple) else [given]
     if not listed:
@@ -48,7 +54,9 @@ def find_files(name: str, given: Any, options: storage.Options, suffixes: Sequen
     for pattern, matches in zip(patterns, storage.matching_files(patterns), strict=True):
         if pattern and not matches:  # An unset variable must not mean the current folder.
             below = _files_below(pattern)
-            matches = _data_among(list(below), suffixes, pattern)
+            matches = (
+                _rows_among(below) if suffixes is None else _data_among(below, suffixes, pattern)
+            )
             folders |= {file: below[file] for file in matches}
         if not matches:
             raise ValueError(f"{name} must name existing files, and {pattern!r} matches none")
@@ -79,23 +87,36 @@ def without_braces(name: str, given: Any, options: storage.Options) -> list[str]
 
 
 def _files_below(pattern: str) -> dict[str, str]:
-    """Each file below the folders that match, with its folder. Names such as _SUCCESS hide one."""
+    """Each file below the folders that match, with its folder."""
     folder = storage.absolute(pattern)
     depth = folder.rstrip("/").count("/") + 1
     try:
         files = storage.files_below(folder)
     except PermissionError:  # One may be allowed to read, and not to list.
         return {}
-    parts = {file: file.split("/") for file in files}
-    return {
-        file: "/".join(names[:depth])
-        for file, names in parts.items()
-        if not any(each.startswith("_") and "=" not in each for each in names[depth:])
-    }
+    return {file: "/".join(file.split("/")[:depth]) for file in files}
 
 
-def _data_among(files: list[str], suffixes: Sequence[str], folder: str) -> list[str]:
-    files = [file for file in files if not _SIDE_FILE.fullmatch(file.rpartition("/")[2])]
+def _names_within(below: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
+    """Each file, with the parts of its path within its folder."""
+    return ((file, file[len(folder) + 1 :].split("/")) for file, folder in below.items())
+
+
+def _rows_among(below: dict[str, str]) -> list[str]:
+    return [
+        file
+        for file, names in _names_within(below)
+        if not (any(map(is_stray, names)) or _BESIDE_ROWS.fullmatch(names[-1]))
+    ]
+
+
+def _data_among(below: dict[str, str], suffixes: Sequence[str], folder: str) -> list[str]:
+    files = [
+        file
+        for file, names in _names_within(below)
+        if not any(each.startswith("_") and "=" not in each for each in names)  # As in _SUCCESS.
+        and not _SIDE_FILE.fullmatch(names[-1])
+    ]
     for suffix in suffixes:
         ending = re.compile(rf"\.({suffix}){_SHARD_AND_COMPRESSION}$", re.IGNORECASE)
         if data := list(filter(ending.search, files)):
