@@ -43,7 +43,7 @@ def render():
         blocks.append(f"## {title}")
         if title == _OLDER_NAMES:
             blocks += _older_modules(exports)
-        elif title in ("text", "transforms", "vision"):
+        elif title in ("audio", "text", "transforms", "vision"):
             blocks += _description(getattr(streamds, title))
         for name, value in named:
             blocks += _entry(name, value, is_constructed=title != _RECEIVED)

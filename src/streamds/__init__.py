@@ -27,7 +27,7 @@ from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
-    from streamds import testing, text, transforms, vision
+    from streamds import audio, testing, text, transforms, vision
     from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.compat.to_torch import to_torch
@@ -92,6 +92,7 @@ __all__ = [
     "TextFileDataset",
     "WaitedDSCallback",
     "WeightedRandomSampler",
+    "audio",
     "compare",
     "config",
     "connect_network_with_dataset",
@@ -132,6 +133,7 @@ _HOMES = {
     "TFRecordDataset": "sources.tfrecord",
     "TarDataset": "sources.tar",
     "TextFileDataset": "sources.text",
+    "audio": "audio",
     "compare": "saved_pipelines",
     "connect_network_with_dataset": "devices.network",
     "deserialize": "saved_pipelines",
@@ -159,7 +161,7 @@ if not TYPE_CHECKING:
         RenderedSST2Dataset SBDataset SBUDataset SQuADDataset SST2Dataset STL10Dataset
         SUN397Dataset SVHNDataset SemeionDataset SogouNewsDataset SpeechCommandsDataset
         TedliumDataset UDPOSDataset USPSDataset VOCDataset WIDERFaceDataset WikiTextDataset
-        YahooAnswersDataset YelpReviewDataset YesNoDataset audio debug sync_wait_for_dataset
+        YahooAnswersDataset YelpReviewDataset YesNoDataset debug sync_wait_for_dataset
         utils""",
     )
     __getattr__, __dir__ = exports_on_use(__name__, _HOMES, _absent)

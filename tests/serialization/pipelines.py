@@ -5,9 +5,10 @@ import tarfile
 
 import numpy as np
 import pyarrow.parquet
+import soundfile
 
 import streamds as ds
-from streamds import transforms, vision
+from streamds import audio, transforms, vision
 from streamds.vision import Border, ImageBatchFormat, Inter, c_transforms, py_transforms
 from tests.labelled_files import write_cifar, write_mindrecord_set, write_mnist
 from tests.support import write_image_folder
@@ -83,6 +84,8 @@ def write_files(folder):
     (folder / "cifar100").mkdir()
     write_cifar(folder / "cifar100/test.bin", 10, 2)
     write_image_folder(folder / "photos", {"cat": 3, "dog": 3})
+    for n in range(3):
+        soundfile.write(folder / f"{n}.wav", np.sin(np.arange(200) / (n + 1)), 8000)
     labels = [[{"label": 4 * file + n} for n in range(4)] for file in range(3)]
     write_mindrecord_set(folder / "mind", {"label": {"type": "int32"}}, labels)
     for n in range(2):
@@ -132,6 +135,10 @@ def on_images(*steps):
 
 def on_files(*steps):
     return lambda: ds.ImageFolderDataset("photos").map(list(steps), "image")
+
+
+def on_sounds(*steps):
+    return lambda: ds.FileDataset("*.wav").map(list(steps), "data").project("data")
 
 
 def on_vectors(*steps):
@@ -278,6 +285,19 @@ PIPELINES = {
         vision.VerticalFlip(),
         vision.RandomHorizontalFlip(0.3),
         vision.RandomVerticalFlip(0.6),
+    ),
+    "spectra": on_sounds(
+        audio.Decode(),
+        audio.Resample(8000, 6000, audio.ResampleMethod.KAISER_WINDOW, 4, 0.9, 8),
+        audio.Spectrogram(32, 20, window=audio.WindowType.HAMMING, pad_mode=audio.BorderType.EDGE),
+        audio.MelScale(4, 6000, 50, 2500, 17, audio.NormType.SLANEY, audio.MelType.SLANEY),
+    ),
+    "log-mel": on_sounds(
+        audio.Decode(16000, mono=True),
+        audio.MelSpectrogram(n_fft=64, n_mels=6, power=1, mel_scale=audio.MelType.SLANEY),
+        audio.AmplitudeToDB(audio.ScaleType.MAGNITUDE, top_db=40),
+        audio.TimeMasking(True, 5),
+        audio.FrequencyMasking(False, 2, 1, 0.5),
     ),
     "color": on_images(
         vision.AutoContrast(5, [0, 1]),

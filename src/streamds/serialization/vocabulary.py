@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamds import text, transforms, vision
+from streamds import audio, text, transforms, vision
 from streamds.core import checks
 from streamds.core.arguments import Supplied
 from streamds.formats.schema import parse_layout
@@ -65,6 +65,7 @@ def _public_transforms() -> dict[str, type]:
         ("", vision),
         ("", transforms),
         ("", text),
+        ("audio.", audio),
         ("c_transforms.", vision.c_transforms),
         ("c_transforms.", transforms.c_transforms),
         ("py_transforms.", vision.py_transforms),

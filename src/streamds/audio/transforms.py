@@ -1,0 +1,38 @@
+"""The classes of `streamds.audio`, under the longer name that ported code may use."""
+
+from typing import TYPE_CHECKING
+
+from streamds.audio import absent
+from streamds.audio.decibels import AmplitudeToDB
+from streamds.audio.enums import (
+    BorderType,
+    MelType,
+    NormType,
+    ResampleMethod,
+    ScaleType,
+    WindowType,
+)
+from streamds.audio.masking import FrequencyMasking, TimeMasking
+from streamds.audio.mel import MelScale, MelSpectrogram
+from streamds.audio.resample import Resample
+from streamds.audio.spectrogram import Spectrogram
+from streamds.core.absent import explain_absence
+
+__all__ = [
+    "AmplitudeToDB",
+    "BorderType",
+    "FrequencyMasking",
+    "MelScale",
+    "MelSpectrogram",
+    "MelType",
+    "NormType",
+    "Resample",
+    "ResampleMethod",
+    "ScaleType",
+    "Spectrogram",
+    "TimeMasking",
+    "WindowType",
+]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_absence(__name__, absent.TRANSFORMS + absent.ENUMS)
