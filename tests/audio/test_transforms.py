@@ -93,7 +93,7 @@ def test_a_mel_spectrogram_is_its_two_steps_in_products_too_small_for_threads(dt
 
 def test_each_recording_of_a_batch_has_its_own_floor_of_decibels():
     batch = np.array([[1, 1e4], [0, 1e-2]]).reshape(2, 1, 1, 2)
-    assert audio.AmplitudeToDB(top_db=30)(batch).ravel().tolist() == [10, 40, -50, -20]
+    np.testing.assert_allclose(audio.AmplitudeToDB(top_db=30)(batch).ravel(), [10, 40, -50, -20])
 
 
 def test_masks_are_drawn_for_each_row_whatever_the_workers():

@@ -11,11 +11,12 @@ from streamds.audio.enums import BorderType, WindowType
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError
+from streamds.core.lazy import cv2
 from streamds.transforms.base import Transform
 
 MAX_FFT = 2**20
 
-_BLOCK_SAMPLES = 2**17  # So that a block's arrays stay in the processor's cache.
+_BLOCK_SAMPLES = 2**18  # So that a block's arrays stay in the processor's cache.
 _WINDOWS: dict[WindowType, Callable[[int], Array]] = {
     WindowType.BARTLETT: np.bartlett,
     WindowType.BLACKMAN: np.blackman,
@@ -44,6 +45,8 @@ class Spectrogram(Transform):
         >>> ds.audio.Spectrogram(400, hop_length=160)(np.zeros(16000)).shape
         (201, 101)
     """
+
+    uses_opencv = True
 
     def __init__(
         self,
@@ -108,15 +111,28 @@ class Spectrogram(Transform):
 
     def _spectra(self, frames: Array, onesided: bool) -> Iterator[tuple[slice, Array]]:
         """Blocks of complex (..., frequency, time), each with its span of time."""
-        # Only with a norm does NumPy 2 compute in float32, so the weights undo one.
-        weights = (self._weights * self.n_fft).astype(frames.dtype)
-        transform = np.fft.rfft if onesided else np.fft.fft
+        weights = self._weights.astype(frames.dtype)
+        transform = _real_fft if onesided else np.fft.fft
         step = max(1, _BLOCK_SAMPLES // frames[..., 0, :].size)
         for start in range(0, frames.shape[-2], step):
             span = slice(start, start + step)
-            yield span, transform(frames[..., span, :] * weights, norm="forward").swapaxes(-1, -2)
+            yield span, transform(frames[..., span, :] * weights).swapaxes(-1, -2)
 
     def _magnitudes(self, spectra: Array, like: Array) -> Array:
         magnitudes = np.abs(spectra).astype(like.dtype, copy=False)
         magnitudes **= self.power
         return magnitudes
+
+
+def _real_fft(frames: Array) -> Array:
+    """``np.fft.rfft``. OpenCV's is faster, for sizes with only small factors."""
+    size = frames.shape[-1]
+    if size % 2 or cv2.getOptimalDFTSize(size) != size:
+        return np.fft.rfft(frames)
+    rows = frames.reshape(-1, size)
+    parts = np.empty((len(rows), size + 2), frames.dtype)
+    cv2.dft(rows, parts[:, 1:-1], cv2.DFT_ROWS)
+    # It leaves out the first and last imaginary parts, which are 0.
+    parts[:, 0] = parts[:, 1]
+    parts[:, 1] = parts[:, -1] = 0
+    return parts.view(np.result_type(frames, np.complex64)).reshape(*frames.shape[:-1], -1)

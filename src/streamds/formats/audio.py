@@ -116,7 +116,8 @@ def _blocks(file: Any, length: int | None, growth: int) -> Iterator[Array]:
 
 def _read(file: Any, count: int) -> Array:
     try:
-        if file.subtype == "PCM_16":  # libsndfile would convert these in reads of 8 KiB.
+        # libsndfile would convert these in reads of 8 KiB.
+        if file.subtype == "PCM_16" and file.format != "FLAC":
             return file.read(count, "int16", always_2d=True) * np.float32(2**-15)
         return file.read(count, "float32", always_2d=True)
     except library("soundfile").LibsndfileError as error:
