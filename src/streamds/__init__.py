@@ -28,7 +28,7 @@ from streamds.sources.generator.dataset import GeneratorDataset
 from streamds.sources.numpy_slices import NumpySlicesDataset
 
 if TYPE_CHECKING:
-    from streamds import mindrecord, testing, text, transforms, vision
+    from streamds import audio, mindrecord, testing, text, transforms, vision
     from streamds.caching.dataset_cache import DatasetCache
     from streamds.compat.to_mindspore import to_mindspore
     from streamds.compat.to_torch import to_torch
@@ -95,6 +95,7 @@ __all__ = [
     "TextFileDataset",
     "WaitedDSCallback",
     "WeightedRandomSampler",
+    "audio",
     "compare",
     "config",
     "connect_network_with_dataset",
@@ -137,6 +138,7 @@ _HOMES = {
     "TFRecordDataset": "sources.tfrecord",
     "TarDataset": "sources.tar",
     "TextFileDataset": "sources.text",
+    "audio": "audio",
     "compare": "saved_pipelines",
     "connect_network_with_dataset": "devices.network",
     "deserialize": "saved_pipelines",
