@@ -114,6 +114,17 @@ def test_an_mp3_file_of_unknown_length_is_read_whole(rate, channels):
     np.testing.assert_allclose(decoded[:, delay : delay + 2 * RATE], expected, atol=1e-6)
 
 
+def test_an_mp3_file_of_unknown_length_may_have_junk_around_its_frames_but_not_among_them():
+    data, lyrics = without_xing(encode("MP3")), b"LYRICSBEGIN" + b"la " * 900
+    expected = Decode()(data)
+    for padded in (data + bytes(5000), data + lyrics, data[-30:] + data):
+        np.testing.assert_array_equal(Decode()(padded), expected)
+    faster = without_xing(encode("MP3", rate=2 * RATE))
+    assert Decode()(data + faster).shape[1] >= expected.shape[1] + RATE
+    with pytest.raises(InputError, match="damaged after"):
+        Decode()(data + lyrics + data)
+
+
 @pytest.mark.parametrize(("kind", "between"), [("MP3", b""), ("MP3", ID3V1 + ID3V2), ("OGG", b"")])
 def test_joined_files_are_read_one_after_another(kind, between):
     parts = [encode(kind), encode(kind, sound(channels=1), 32000)]

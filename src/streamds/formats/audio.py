@@ -30,7 +30,7 @@ def decode_audio(data: memoryview, sample_rate: int | None, mono: bool) -> Array
     pieces: list[Array] = []
     samples, first = 0, None
     for stream in streams_in(data):
-        with _open(stream.data) as file:
+        with _open(stream) as file:
             first = first or (file.samplerate, file.channels)
             rate, channels = sample_rate or first[0], 1 if mono else first[1]
             if not mono and file.channels != channels:
@@ -40,9 +40,9 @@ def decode_audio(data: memoryview, sample_rate: int | None, mono: bool) -> Array
                     f"the file claims {file.samplerate} Hz, which is over {MOST_RATE_RATIO} times "
                     f"more or less than {rate} Hz"
                 )
-            if length := _length(file, stream):
-                _check_size(samples + length * rate // file.samplerate * channels)
-            blocks = _blocks(file, length, max(1, rate // file.samplerate))
+            if file.frames != _UNKNOWN_LENGTH:
+                _check_size(samples + file.frames * rate // file.samplerate * channels)
+            blocks = _blocks(file, max(1, rate // file.samplerate))
             if channels != file.channels:
                 blocks = map(_mixed, blocks)
             if rate != file.samplerate:
@@ -57,11 +57,11 @@ def decode_audio(data: memoryview, sample_rate: int | None, mono: bool) -> Array
     return np.concatenate(pieces, axis=1, out=np.empty((channels, samples // channels), np.float32))
 
 
-def _open(data: bytes | memoryview) -> Any:
+def _open(data: Stream) -> Any:
     try:
         return _reader_class()(_as_file(data))
     except library("soundfile").LibsndfileError as error:
-        if data[4:8] == b"ftyp" or data[:4] == b"\x1a\x45\xdf\xa3":
+        if bytes(data[4:8]) == b"ftyp" or bytes(data[:4]) == b"\x1a\x45\xdf\xa3":
             raise InputError(
                 "MP4, M4A and WebM files are not supported; convert them to FLAC or Ogg"
             ) from None
@@ -76,7 +76,7 @@ def _reader_class() -> Any:
     return type("Reader", (library("soundfile").SoundFile,), {"seekable": lambda _: False})
 
 
-def _as_file(data: bytes | memoryview) -> int | io.BytesIO:
+def _as_file(data: Stream) -> int | io.BytesIO:
     """libsndfile reads a descriptor without the GIL, and closes it even if it cannot be decoded.
 
     To read a Python file it takes the GIL, twice for each frame of an MP3 file.
@@ -89,10 +89,6 @@ def _as_file(data: bytes | memoryview) -> int | io.BytesIO:
         return os.dup(file.fileno())
 
 
-def _length(file: Any, stream: Stream) -> int | None:
-    return file.frames if stream.has_length and file.frames != _UNKNOWN_LENGTH else None
-
-
 def _check_size(samples: int) -> None:
     if samples > MOST_SAMPLES:
         raise InputError(
@@ -101,14 +97,14 @@ def _check_size(samples: int) -> None:
         )
 
 
-def _blocks(file: Any, length: int | None, growth: int) -> Iterator[Array]:
+def _blocks(file: Any, growth: int) -> Iterator[Array]:
     """(time, channels) arrays, small enough to be `growth` times as long once resampled."""
     size, done = max(1, _BLOCK_SAMPLES // (file.channels * growth)), 0
-    end = file.frames if length is None else length
-    while done < end and len(block := _read(file, min(size, end - done))):
+    length = file.frames
+    while done < length and len(block := _read(file, min(size, length - done))):
         done += len(block)
         yield block
-    if length is not None and done < length - (_MP3_SLACK if file.format == "MP3" else 0):
+    if length != _UNKNOWN_LENGTH and done < length - (_MP3_SLACK if file.format == "MP3" else 0):
         raise InputError(
             f"the {file.format} file is cut short or damaged: it has {done} of {length} samples"
         )

@@ -4,10 +4,11 @@ Left to itself, it drops audio in silence: after an ID3 tag in a WAV file, past 
 length of an MP3 file, and after the first of several joined files.
 """
 
+import itertools
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TypeAlias
 
 from streamds.core.errors import InputError
 
@@ -15,28 +16,31 @@ from streamds.core.errors import InputError
 _LEAST_PLACEHOLDER_SIZE = 0x7FFF0000
 _MOST_WAV_CHUNKS = 1024
 _LONGEST_MP3_FRAME = 1441
+_MOST_GAP_SIZE = 2**16
 _ID3V1_SIZE = 128
+_MPEG1_KILOBITS = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+_MPEG2_KILOBITS = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+_MP3_SYNC = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
 _ZEROS = re.compile(rb"\0*")
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 
 
-class Stream(NamedTuple):
-    """One recording. If its header has no length, or a made-up one, `has_length` is False."""
-
-    data: bytes | memoryview
-    has_length: bool = True
+Stream: TypeAlias = bytes | memoryview
 
 
 def streams_in(file: memoryview) -> Iterator[Stream]:
     data = _after_tags(file)
-    if bytes(data[:4]) == b"RIFF" and bytes(data[8:12]) == b"WAVE":
-        yield Stream(_whole_wav(data))
-    elif bytes(data[:4]) == b"OggS":
-        yield from map(Stream, _chained_oggs(data))
-    elif _is_mp3(data):
-        yield from _joined_mp3s(data)
+    name = bytes(data[:4])
+    if name == b"RIFF":
+        yield _whole_wav(data)
+    elif name == b"OggS":
+        yield from _chained_oggs(data)
+    elif name in (b"fLaC", b"RF64", b"RIFX", b"FORM", b"NIST"):
+        yield data
+    elif (start := _find_mp3(data, _LONGEST_MP3_FRAME)) is not None:  # It may start within a frame.
+        yield from _joined_mp3s(data[start:])
     else:
-        yield Stream(data if bytes(data[:4]) == b"fLaC" else file)
+        yield file
 
 
 def _after_tags(data: memoryview) -> memoryview:
@@ -53,7 +57,7 @@ def _after_tags(data: memoryview) -> memoryview:
             return data
 
 
-def _whole_wav(data: memoryview) -> bytes | memoryview:
+def _whole_wav(data: memoryview) -> Stream:
     start = 12
     for _ in range(_MOST_WAV_CHUNKS):
         if start + 8 > len(data):
@@ -96,30 +100,58 @@ def _chained_oggs(data: memoryview) -> Iterator[memoryview]:
     yield data[start:]
 
 
-def _is_mp3(data: memoryview) -> bool:
-    """Whether it starts with a frame of MPEG Layer III, with no reserved version or rate."""
-    return (
-        len(data) >= 4
-        and (data[0], data[1] & 0xE6) == (0xFF, 0xE2)
-        and data[1] & 0x18 != 0x08
-        and data[2] & 0x0C != 0x0C
-    )
-
-
 def _joined_mp3s(data: memoryview) -> Iterator[Stream]:
-    """An encoder puts the counts of frames and bytes in a first, silent frame: the Xing header."""
+    """An encoder may count the frames and bytes in a first, silent frame: the Xing header."""
     while True:
         xing = bytes(data[_xing_offset(data) :][:16]).ljust(16, b"\0")
         name, flags, frames, size = struct.unpack(">4s3I", xing)
-        if name not in (b"Xing", b"Info") or not (flags & 1 and frames):
-            yield Stream(_endless_xing_frame(data) + data, has_length=False)
-            return
-        rest = _after_tags(data[size:])
-        if not (flags & 2 and size and len(rest) > _LONGEST_MP3_FRAME and _is_mp3(rest)):
-            yield Stream(data)
-            return
-        yield Stream(data[:size])
+        if name in (b"Xing", b"Info") and flags & 1 and frames:
+            rest = _after_tags(data[size:])
+            if not (flags & 2 and size and _starts_mp3(rest)):
+                yield data
+                return
+            yield data[:size]
+        else:
+            sizes = list(_mp3_frame_sizes(data))
+            size = sum(sizes)
+            rest = _after_tags(data[size:])
+            if not _starts_mp3(rest) and _find_mp3(rest, _MOST_GAP_SIZE) is not None:
+                raise InputError(f"the MP3 file is damaged after {len(sizes)} frames")
+            yield _xing_frame(data, len(sizes)) + data[:size]
+            if not _starts_mp3(rest):
+                return
         data = rest
+
+
+def _find_mp3(data: memoryview, within: int) -> int | None:
+    starts = (found.start() for found in _MP3_SYNC.finditer(data, 0, within))
+    return next((start for start in starts if _starts_mp3(data[start:])), None)
+
+
+def _starts_mp3(data: memoryview) -> bool:
+    """One frame's header may be chance, and several in a row are not."""
+    return len(list(itertools.islice(_mp3_frame_sizes(data), 3))) == 3
+
+
+def _mp3_frame_sizes(data: memoryview) -> Iterator[int]:
+    """Those of the whole frames at the start, while they have the first's rate and channels."""
+    start, first = 0, None
+    while len(header := bytes(data[start : start + 4])) == 4 and (size := _mp3_frame_size(header)):
+        kind = (header[1] & 0x18, header[2] & 0x0C, header[3] >> 6 == 3)
+        first, start = first or kind, start + size
+        if kind != first or start > len(data):
+            return
+        yield size
+
+
+def _mp3_frame_size(header: bytes) -> int:
+    """0 if it is no header of MPEG Layer III."""
+    version, bit_rate_index, rate_index = header[1] >> 3 & 3, header[2] >> 4, header[2] >> 2 & 3
+    if not (_MP3_SYNC.match(header) and 0 < bit_rate_index < 15 and rate_index < 3):
+        return 0
+    rate = (44100, 48000, 32000)[rate_index] // {3: 1, 2: 2, 0: 4}[version]
+    samples, kilobits = (1152, _MPEG1_KILOBITS) if version == 3 else (576, _MPEG2_KILOBITS)
+    return samples * kilobits[bit_rate_index - 1] * 125 // rate + (header[2] >> 1 & 1)
 
 
 def _xing_offset(frame: memoryview) -> int:
@@ -127,11 +159,8 @@ def _xing_offset(frame: memoryview) -> int:
     return (21 if is_mono else 36) if is_mpeg1 else (13 if is_mono else 21)
 
 
-def _endless_xing_frame(like: memoryview) -> bytes:
-    """It claims more frames than there are, so that the decoder stops only at the end."""
-    version, rate_index = like[1] >> 3 & 3, like[2] >> 2 & 3
-    rate = (44100, 48000, 32000)[rate_index] // {3: 1, 2: 2, 0: 4}[version]
-    bit_rate_index, size = 9, (144 * 128_000 if version == 3 else 72 * 80_000) // rate
-    header = bytes([0xFF, like[1] | 1, bit_rate_index << 4 | rate_index << 2, like[3]])
-    counts = struct.pack(">4s2I", b"Xing", 1, len(like))
-    return (header.ljust(_xing_offset(like), b"\0") + counts).ljust(size, b"\0")
+def _xing_frame(like: memoryview, frames: int) -> bytes:
+    no_checksum, ample_bit_rate = 0x01, 0x90
+    header = bytes([0xFF, like[1] | no_checksum, ample_bit_rate | like[2] & 0x0C, like[3]])
+    counts = struct.pack(">4s2I", b"Xing", 1, frames)
+    return (header.ljust(_xing_offset(like), b"\0") + counts).ljust(_mp3_frame_size(header), b"\0")
