@@ -58,7 +58,7 @@ api: $(VENV)/.installed
 dist: $(VENV)/.installed-dist
 	$(BIN)/python -m build
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.installed-audio
 	$(BIN)/python benchmarks/run.py $(PHOTOS)
 	$(BIN)/python benchmarks/overheads.py $(PHOTOS)
 	$(BIN)/python benchmarks/everyday.py

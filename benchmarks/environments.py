@@ -12,6 +12,8 @@ DEFAULT_ROOT = Path(
 )
 _NUMPY, _OPENCV = "numpy==2.4.6", "opencv-python-headless==5.1.0.95"
 
+_AUDIO = ("soundfile==0.14.0", "soxr==1.2.0")
+
 
 @dataclass(frozen=True)
 class Library:
@@ -23,7 +25,9 @@ class Library:
 PEERS = {
     "mindspore": Library("MindSpore", "mindspore.dataset", ("mindspore==2.10.0", "numpy==1.26.4")),
     "torch": Library(
-        "DataLoader", "torch.utils.data", ("torch==2.14.1", "torchvision==0.29.1", _NUMPY, _OPENCV)
+        "DataLoader",
+        "torch.utils.data",
+        ("torch==2.14.1", "torchvision==0.29.1", _NUMPY, _OPENCV, *_AUDIO),
     ),
     "tensorflow": Library("tf.data", "tensorflow", ("tensorflow==2.22.0", _NUMPY)),
     "grain": Library("Grain", "grain", ("grain==0.2.19", _NUMPY, _OPENCV)),

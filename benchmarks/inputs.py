@@ -10,6 +10,7 @@ import mnist
 import numpy as np
 import photos
 import records
+import speech
 from PIL import Image
 
 from streamds.cli.sample_images import draw_image_folder
@@ -25,6 +26,8 @@ def prepare(workload, scratch, photo_source=None):
         write_digits(scratch)
     if workload is records:
         write_records(scratch)
+    if workload is speech:
+        write_speech(scratch)
     return scratch
 
 
@@ -78,6 +81,19 @@ def write_digits(folder):
     for name, array in ((mnist.IMAGES, images), (mnist.LABELS, labels)):
         header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
         (folder / name).write_bytes(header + array.tobytes())
+
+
+def write_speech(folder):
+    """Hums that swell like syllables, over noise. FLAC halves them, about as it does speech."""
+    import soundfile
+
+    random = np.random.default_rng(0)
+    for number in range(speech.ROWS):
+        suffix, rate = speech.KINDS[number % len(speech.KINDS)]
+        seconds = np.arange(int(random.uniform(*speech.SECONDS) * rate)) / rate
+        hum = np.sin(2 * np.pi * random.uniform(90, 250) * seconds) ** 5 * np.sin(9 * seconds) ** 2
+        sound = 0.2 * hum + random.normal(0, 0.002, len(seconds))
+        soundfile.write(folder / f"{number:04}.{suffix}", sound, rate)
 
 
 def write_records(folder):

@@ -23,6 +23,7 @@ from inputs import link_photos
 __all__ = ["link_photos", "main"]
 
 WORKLOADS = ["photos", "cached", "large", "mnist", "rows", "records", "python", "latency", "padded"]
+WORKLOADS += ["speech"]
 # After the first round, a peer's set-up stays in only if it is this close to that peer's best.
 CLOSE = 0.9
 

@@ -11,7 +11,7 @@ import pytest
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 SMALL = {"photos": 500, "mnist": 200, "rows": 200, "records": 200, "python": 100, "latency": 100}
-SMALL |= {"padded": 200, "large": 200, "cached": 500}
+SMALL |= {"padded": 200, "large": 200, "cached": 500, "speech": 50}
 
 
 @pytest.fixture
@@ -32,6 +32,8 @@ def small(load, tmp_path, photos):
         workload.ROWS = SMALL[name]
         if name == "large":
             workload.SIZE = (800, 600)
+        if name == "speech":
+            workload.SECONDS = (0.1, 0.3)
         folder = str(load("inputs").prepare(workload, tmp_path, Path(photos)))
 
         def check(batches):
