@@ -6,7 +6,7 @@ or float64 if the input is. `Decode` needs the extra ``streamds[audio]``.
 
 from typing import TYPE_CHECKING
 
-from streamds.audio import absent, transforms, utils
+from streamds.audio import absent
 from streamds.audio.decibels import AmplitudeToDB
 from streamds.audio.decode import Decode
 from streamds.audio.enums import (
@@ -38,8 +38,6 @@ __all__ = [
     "Spectrogram",
     "TimeMasking",
     "WindowType",
-    "transforms",
-    "utils",
 ]
 
 if not TYPE_CHECKING:
