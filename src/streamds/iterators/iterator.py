@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from streamds.checkpoint.state import TAKEN_OVER, IteratorPosition
@@ -129,19 +129,14 @@ class DatasetIterator(Generic[RowT]):
             raise
         return self._observed_row(asked) if asked else self._rows.popleft()
 
-    def __anext__(self) -> Coroutine[Any, Any, RowT]:
-        return self._next_for_trio() if is_on_trio() else self._anext()
-
-    async def _next_for_trio(self) -> RowT:
-        if self._rows and self._is_async and not self._run.listeners:
+    async def __anext__(self) -> RowT:
+        if is_on_trio():
             await sys.modules["trio"].lowlevel.checkpoint()
-            if self._rows:
+            if self._rows and self._is_async and not self._run.listeners:
                 return self._rows.popleft()
-        row = on_asyncio(self._anext)
-        del self  # As below.
-        return await row
-
-    async def _anext(self) -> RowT:
+            row = on_asyncio(self.__anext__)
+            del self  # As below.
+            return await row
         if self._is_async is not True or self._pid != os.getpid():
             if self._is_taking_over():
                 return self._taken_over(await self._takeover.anext(), StopAsyncIteration)  # type: ignore[union-attr]

@@ -1,7 +1,7 @@
 """Giving the rows that another run's ranks had left of an epoch."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
@@ -22,7 +22,7 @@ class Reader(Protocol):
     """A `DatasetIterator` that goes on as an earlier rank."""
 
     def __next__(self) -> Any: ...
-    def __anext__(self) -> Awaitable[Any]: ...
+    async def __anext__(self) -> Any: ...
     def _position(self) -> IteratorPosition: ...
     @property
     def skipped(self) -> list[BadRow]: ...

@@ -28,5 +28,5 @@ if not TYPE_CHECKING:
         RegexReplace RegexTokenizer SPieceTokenizerLoadType SPieceTokenizerOutType
         SentencePieceModel SentencePieceTokenizer SentencePieceVocab SlidingWindow ToNumber
         ToVectors TruncateSequencePair UnicodeCharTokenizer UnicodeScriptTokenizer Vectors
-        WordpieceTokenizer to_bytes to_str transforms utils""",
+        WordpieceTokenizer to_bytes to_str""",
     )
