@@ -250,7 +250,10 @@ class Run:
 
     def _ended(self, supervisor: asyncio.Task[None]) -> None:
         # Whatever ended the run, a waiting reader must hear of it.
-        cause = None if supervisor.cancelled() else supervisor.exception()
+        try:
+            cause = supervisor.exception()
+        except asyncio.CancelledError:  # The task now lets go of it, and so of its frames' rows.
+            cause = None
         reason = "it was closed, or its event loop ended" if cause is None else describe(cause)
         error = PipelineError(f"the pipeline has stopped: {reason}")
         error.__cause__ = cause

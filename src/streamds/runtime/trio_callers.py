@@ -25,7 +25,11 @@ _trio_token = contextvars.ContextVar[Any]("trio_token", default=None)
 
 
 def is_on_trio() -> bool:
-    return (trio := sys.modules.get("trio")) is not None and trio.lowlevel.in_trio_task()
+    """For async code, which is on Trio if it is in no task of asyncio's."""
+    try:
+        return "trio" in sys.modules and asyncio.current_task() is None
+    except RuntimeError:
+        return True
 
 
 def serves_trio() -> bool:

@@ -40,6 +40,7 @@ class Watchdog:
     def stop(self) -> None:
         """It takes no lock, so a finalizer may call it."""
         self._stop.put(None)
+        self._fail = lambda stall: None  # Or the run, and its rows, would be in a cycle with this.
 
     def _watch(self) -> None:
         while True:

@@ -272,6 +272,7 @@ class Workers:
             name = threading.current_thread().name
             self._counters.spans.append(Span(name, began.seconds, cost.seconds))
         resolve_from_any_thread(job.done, outcome)
+        del job, outcome, error  # An error's traceback has this frame, and would keep itself alive.
 
 
 def join_all(threads: Iterable[threading.Thread], seconds: float) -> None:
