@@ -119,7 +119,7 @@ def test_the_sdist_can_be_tested_and_has_no_stray_files(dist, repository):
 
 
 @pytest.mark.parametrize("origin", ["from_wheel", "from_git"])
-def test_the_command_and_the_readmes_example_work(origin, request, photos, tmp_path):
+def test_the_command_and_the_readmes_starts_work(origin, request, photos, tmp_path):
     programs = request.getfixturevalue(origin)
     python, streamds = programs / "python", programs / "streamds"
     where = run(python, "-c", "import streamds; print(streamds.__file__)", cwd=tmp_path).stdout
@@ -132,8 +132,14 @@ def test_the_command_and_the_readmes_example_work(origin, request, photos, tmp_p
     assert (tmp_path / printed.splitlines()[-1].removeprefix("Report: ")).is_file()
 
     shutil.copytree(photos, tmp_path / "photos")
-    example = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    assert "3, 224, 224)" in run(python, "-c", example[1], cwd=tmp_path).stdout
+    starts = re.findall(r"^```py(?:thon)?\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    of_photos, of_torch, of_service = starts
+    assert "3, 224, 224)" in run(python, "-c", of_photos, cwd=tmp_path).stdout
+    assert "[{'length': 1}, {'length': 3}]" in run(python, "-c", of_service, cwd=tmp_path).stdout
+    # Borrowed, as installing it takes minutes. The installed streamds still comes first.
+    libraries = str(Path(pytest.importorskip("torch").__file__).parents[1])
+    with_torch = f"import sys; sys.path.append({libraries!r})\n{of_torch}"
+    assert "[10, 4]" in run(python, "-c", with_torch, cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize(
@@ -144,6 +150,8 @@ def test_the_command_and_the_readmes_example_work(origin, request, photos, tmp_p
         ("s3", "ds.TextFileDataset('s3://data/rows.txt', storage_options=at | {'anon': True})"),
         ("gcs", "ds.TextFileDataset('gs://data/rows.txt', storage_options=at | {'token': 'anon'})"),
         ("hf", "ds.TextFileDataset('hf://datasets/a/b/c', storage_options={'endpoint': url})"),
+        ("audio", "ds.audio.Decode()(b'RIFF')"),
+        ("video", "ds.vision.DecodeVideo()(b'RIFF')"),
         ("torch", "ds.NumpySlicesDataset([1]).create_dict_iterator(device='cpu')"),
         ("ray", "list(ds.NumpySlicesDataset([1]).map(abs, executor='ray'))"),
     ],
