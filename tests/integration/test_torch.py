@@ -1,5 +1,7 @@
 import inspect
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +26,15 @@ torch = pytest.importorskip("torch")
 def first(array, device="cpu"):
     data = ds.NumpySlicesDataset({"ids": array}, shuffle=False).batch(len(array))
     return next(data.create_tuple_iterator(device=device))[0]
+
+
+def test_the_manuals_code_for_devices_runs(photos, tmp_path, monkeypatch):
+    page, names = Path(__file__).parents[2] / "docs/devices.md", {}
+    (tmp_path / "photos").symlink_to(photos)
+    monkeypatch.chdir(tmp_path)
+    for block in re.findall(r"^```py\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+        exec(compile(block, page.name, "exec"), names)
+    assert names["image"].dtype == torch.float32
 
 
 def test_a_connected_module_gets_rows_of_changing_shape():
