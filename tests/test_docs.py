@@ -28,8 +28,21 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page):
     for block in BLOCK.findall(text):
         exec(compile(block, page.name, "exec"), names)
     names.clear()  # Or its iterators would run on into later tests, until a collection.
-    links = re.findall(r"\]\((?!http)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text)
+    targets = [(page.parent / (name or page.name), anchor) for name, anchor in links]
+    assert [target for target in targets if not exists(*target)] == []
+
+
+def exists(path, anchor):
+    if not (anchor and path.exists()):
+        return path.exists()
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_readme_leads_to_every_page():
+    text = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text] == []
 
 
 @pytest.mark.parametrize(
