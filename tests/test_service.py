@@ -1,3 +1,5 @@
+import asyncio
+import contextvars
 import json
 import threading
 
@@ -235,3 +237,52 @@ async def test_a_service_must_be_open():
         assert await service({"x": 1}) == {"x": 1}
     with pytest.raises(RuntimeError, match="closed"):
         await service({"x": 1})
+
+
+@on_both_loops
+async def test_a_cancelled_callers_call_gives_up_its_place():
+    gate, failed = Gate(), []
+
+    def build(requests):
+        return requests.map_rows(gate, num_parallel_workers=1, on_error=lambda *a: failed.append(a))
+
+    async with ds.Service(build) as service:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(service, {"x": -1})
+            tasks.start_soon(service, {"x": -2})
+            await gate.reached.wait()
+            tasks.cancel_scope.cancel()
+        assert await service({"x": 1}) == {"x": 1}
+    assert (gate.left, failed) == (gate.seen, [])
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+async def test_whatever_a_function_raises_is_its_own_callers_error(batch_size, error):
+    async def function(row):
+        if 1 in np.ravel(row["x"]):
+            raise error
+        return row
+
+    async with ds.Service(lambda d: d.map_rows(function, batch_size=batch_size)) as service:
+        first, second, third = await gathered(service, [{"x": 0}, {"x": 1}, {"x": 2}])
+    assert (first, type(second), third) == ({"x": 0}, ds.PipelineError, {"x": 2})
+
+
+async def test_an_odd_first_result_does_not_spoil_the_service_for_good():
+    def build(requests):
+        return requests.map_rows(lambda row: row if row["x"] else {"odd": 0}).map_rows(dict)
+
+    async with ds.Service(build) as service:
+        assert await service({"x": 0}) == {"odd": 0}
+        await gathered(service, [{"x": 1}])
+        assert await service({"x": 2}) == {"x": 2}
+
+
+@on_both_loops
+async def test_no_callers_context_reaches_anothers_request():
+    name = contextvars.ContextVar("name")
+    name.set("opener")
+    async with ds.Service(lambda d: d.map_rows(lambda row: {"name": name.get()})) as service:
+        name.set("caller")
+        assert await service({"x": 1}) == {"name": "opener"}

@@ -51,7 +51,7 @@ from streamds.operators.unbatch import Unbatch
 from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
-from streamds.runtime.trio_callers import on_asyncio, without_trio
+from streamds.runtime.trio_callers import on_asyncio
 from streamds.workers.executor import ExecutorChoice
 
 if TYPE_CHECKING:
@@ -739,8 +739,7 @@ class Dataset:
         from streamds.writing.threads import run_blocking
 
         work = functools.partial(self.awrite, folder, format=format, rows_per_file=rows_per_file)
-        with without_trio():
-            return run_blocking(work)
+        return run_blocking(work)
 
     async def awrite(
         self, folder: str | os.PathLike[str], *, format: str, rows_per_file: int = 10_000

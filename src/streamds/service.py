@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import copy
 import time
 from collections import deque
@@ -12,7 +13,7 @@ import numpy as np
 
 from streamds.core import checks, settings
 from streamds.core.cells import Cell
-from streamds.core.chunk import Chunk
+from streamds.core.chunk import Chunk, Origin
 from streamds.core.columns import stack_if_alike
 from streamds.core.conversion import to_cell, to_plain
 from streamds.core.errors import InputError
@@ -24,7 +25,7 @@ from streamds.graph.request import Epoch, Hints, Request
 from streamds.graph.row_maps import OneToOne, Unchanged
 from streamds.graph.source import Source
 from streamds.operators.shared.plain_rows import checked_row, plain_rows, row_cell
-from streamds.runtime.naming import WHOLE_ROW
+from streamds.runtime.naming import WHOLE_ROW, OtherKeys
 from streamds.runtime.passes import Pass
 from streamds.runtime.queues import OutputQueue
 from streamds.runtime.run import Run, announce
@@ -79,7 +80,7 @@ class Service:
     async def __aenter__(self) -> Self:
         if self._refusal in (None, _CLOSED):
             raise RuntimeError("a service can be opened only once")
-        self._refusal = None
+        await on_asyncio(self._open)
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -92,6 +93,9 @@ class Service:
             raise checks.wrong_type("a request", "a dict from column names to values", row)
         names = checks.column_names("a request's keys", list(checked_row(row)))
         return await on_asyncio(self._answer, names, to_cell(row_cell(row, frozenset())))
+
+    async def _open(self) -> None:
+        self._refusal, self._context = None, contextvars.copy_context()  # And no caller's.
 
     async def _answer(self, names: Names, cells: dict[str, Cell]) -> dict[str, Any]:
         asked = time.monotonic()
@@ -106,12 +110,12 @@ class Service:
                 epoch = self._dataset._next_epoch()
                 self._dataset._clock.tally(settings.current()).mark_used(epoch.number)
                 run = Run(self._dataset._node, self._settings, epochs=1)
-                self._pipeline = _Pipeline(run, epoch, names, self._changed.set)
+                self._pipeline = self._context.run(_Pipeline, run, epoch, names, self._changed.set)
             elif pipeline.takes(names):
                 if len(pipeline.pending) < self._max_pending:
                     return pipeline
                 await self._until_changed()
-            elif pipeline.pending:
+            elif not all(answer.cancelled() for answer, _ in pipeline.pending.values()):
                 await self._until_changed()
             else:
                 await pipeline.stop(for_good=False)
@@ -202,19 +206,23 @@ class _Pipeline(OutputQueue):
         self._run, self._names, self._on_room = run, frozenset(names), on_room
         self._loop = asyncio.get_running_loop()
         self._requests, self._answered_at = 0, 0.0
+        self._has_odd_columns = False
         source = run.root.walk()[-1]
         source.columns, run.output = names, self
         self._backlog: _Backlog = source.state
         self._backlog.is_wanted = self._is_wanted
         announce(run)
         hints = Hints(whole_rows=run.root.node.role == "map_rows")
-        run.start_here(Request(epoch, hints=hints, on_bad_row=self._fail))
+        run.start_here(Request(epoch, hints=hints, callers=self))
 
     def takes(self, names: Names) -> bool:
-        return not self._run.is_stopping and self._names == frozenset(names)
+        return not (self._run.is_stopping or self._has_odd_columns) and self._names == frozenset(
+            names
+        )
 
     def add(self, cells: dict[str, Cell], asked: float) -> asyncio.Future[dict[str, Any]]:
         self.pending[self._requests] = (answer := self._loop.create_future()), asked
+        answer.add_done_callback(lambda _: self._on_room())
         self._backlog.rows.append((self._requests, cells))
         self._backlog.arrived.set()
         self._requests += 1
@@ -244,7 +252,13 @@ class _Pipeline(OutputQueue):
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._fail_all, error)
 
-    def _fail(self, failure: Failed) -> None:
+    def answer_for(self, origin: Origin) -> asyncio.Future[Any] | None:
+        answer, _ = self.pending.get(origin.item, (None, 0.0))  # type: ignore[arg-type]
+        return None if answer is None or answer.cancelled() else answer
+
+    def fail(self, failure: Failed) -> None:
+        # The row that named the columns may have been the odd one, so start afresh.
+        self._has_odd_columns |= isinstance(failure.error.__cause__, OtherKeys)
         if (answer := self._settle(failure.origin.item)) is not None:
             answer.set_exception(failure.error)
 

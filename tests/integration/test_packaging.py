@@ -132,7 +132,9 @@ def test_the_command_and_the_readmes_starts_work(origin, request, photos, tmp_pa
     assert (tmp_path / printed.splitlines()[-1].removeprefix("Report: ")).is_file()
 
     shutil.copytree(photos, tmp_path / "photos")
-    starts = re.findall(r"^```py(?:thon)?\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    starts = re.findall(
+        r"^```py(?:thon)?\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S
+    )
     of_photos, of_torch, of_service = starts
     assert "3, 224, 224)" in run(python, "-c", of_photos, cwd=tmp_path).stdout
     assert "[{'length': 1}, {'length': 3}]" in run(python, "-c", of_service, cwd=tmp_path).stdout

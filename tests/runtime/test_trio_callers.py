@@ -1,5 +1,4 @@
-"""Each test runs on asyncio and on Trio."""
-
+import asyncio
 import contextvars
 import gc
 import threading
@@ -200,3 +199,32 @@ async def test_a_plain_loop_inside_a_call_has_a_loop_of_its_own():
         return sum(values(numbers(3).map(same)))
 
     assert await async_values(numbers(2).map(total)) == [3, 3]
+
+
+def test_rows_are_not_skipped_as_bad_once_trio_has_stopped():
+    async def same(x):
+        return x
+
+    failed = []
+    rows = aiter(numbers(10**6).map(same, on_error=lambda *both: failed.append(both)))
+    anyio.run(rows.__anext__, backend="trio")
+    with pytest.raises(ds.PipelineError, match="its loop has ended"):
+        anyio.run(async_values, rows, backend="trio")
+    assert failed == []
+
+
+def test_an_asyncio_pipeline_inside_a_function_keeps_to_asyncio():
+    async def on_asyncio(x):
+        await asyncio.sleep(0)
+        return x
+
+    data = numbers(2).map(lambda x: sum(asyncio.run(async_values(numbers(3).map(on_asyncio)))))
+    assert anyio.run(async_values, data, backend="trio") == [3, 3]
+
+
+def test_an_interrupt_that_a_function_raises_on_trio_reaches_the_consumer():
+    async def function(x):
+        raise KeyboardInterrupt
+
+    with pytest.raises(ds.PipelineError, match="KeyboardInterrupt"):
+        anyio.run(async_values, numbers(2).map(function), backend="trio")

@@ -1,9 +1,10 @@
 """What a consumer asks of an op: which pass, which rows, and how it would like them."""
 
-from collections.abc import Callable
+from asyncio import Future
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
+from streamds.core.chunk import Origin
 from streamds.core.failures import Failed
 from streamds.graph.selection import Selection
 
@@ -49,6 +50,16 @@ class Hints(NamedTuple):
     whole_rows: bool = False
 
 
+class Callers(Protocol):
+    """A service's callers. A row's origin tells whose it is."""
+
+    def answer_for(self, origin: Origin) -> Future[Any] | None:
+        """What its caller awaits, and cancels on leaving. None if that has happened already."""
+
+    def fail(self, failure: Failed) -> None:
+        """Give a row's failure to its caller. The row is then left out."""
+
+
 @dataclass(frozen=True)
 class Request:
     """One pass over an op's output.
@@ -64,7 +75,7 @@ class Request:
         is_last: Whether it is the op's last pass in this epoch.
         rotation: How many further places a source's whole files have gone round the ranks.
         cache: The ``caching.CachedPass`` of the nearest cache above the op, if there is one.
-        on_bad_row: In a service, what takes a row's failure. The row is then left out.
+        callers: Those who wait for the rows, if the pass is a service's.
         max_delay: The seconds that a finished row may wait for its chunk to fill.
     """
 
@@ -80,12 +91,12 @@ class Request:
     is_last: bool = True
     rotation: int = 0
     cache: Any = None
-    on_bad_row: Callable[[Failed], None] | None = None
+    callers: Callers | None = None
     max_delay: float = 0.025
 
     @property
     def is_service(self) -> bool:
-        return self.on_bad_row is not None
+        return self.callers is not None
 
     @property
     def order_laps(self) -> tuple[int, ...]:

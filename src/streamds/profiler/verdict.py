@@ -80,6 +80,12 @@ def judge(pipeline: PipelineProfile, cores: int) -> Bottleneck:
                 f"the pipeline little of it. It waits {waiting:.0%} of the time.",
                 cause="gil",
             )
+    if pipeline.latency and op.steady.work + op.paced_seconds < 0.5 * op.workers * observed:
+        return Bottleneck(
+            "consumer",
+            f"The callers set the pace. They wait most for {op.label}, whose workers are idle more "
+            "than half of the time, so only quicker calls would answer them sooner.",
+        )
     cause: Cause
     if op.paced_seconds > _PACED_SHARE * op.total.work > 0:
         reason = "Its calls wait for its rate_limit, or for pauses that retry_on asks for."

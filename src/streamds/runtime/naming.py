@@ -12,6 +12,10 @@ WHOLE_ROW = ""
 """The name of a column whose cells are whole rows, as dicts. No real column can have it."""
 
 
+class OtherKeys(InputError):
+    """A row's keys are not those of the first."""
+
+
 def into_columns(current: Pass, chunks: Chunks) -> Chunks:
     """Take a `WHOLE_ROW` column apart. The first row names the columns, and the rest must agree."""
     chunks = current.closing(chunks)
@@ -35,14 +39,14 @@ async def _into_columns(current: Pass, chunks: Chunks) -> Chunks:
         for odd in [index for index, row in enumerate(rows) if row.keys() != names]:
             if start < odd:
                 yield _taken_apart(chunk[start:odd], stage.columns)
-            problem = InputError(
+            problem = OtherKeys(
                 f"this row has the keys {list(rows[odd])}, but the first had "
                 f"{list(stage.columns)}; give every row the same keys, with None for what it lacks"
             )
             # It is no bad row to skip: after a resume, the odd one out might be the first.
-            if current.request.on_bad_row is None:
+            if current.request.callers is None:
                 raise current.row_failure(problem, chunk, odd)
-            current.request.on_bad_row(current.row_failure(problem, chunk, odd))
+            current.request.callers.fail(current.row_failure(problem, chunk, odd))
             start = odd + 1
         if start < len(rows):
             yield _taken_apart(chunk[start:], stage.columns)

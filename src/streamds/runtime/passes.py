@@ -177,9 +177,9 @@ class Pass:
         failure = self.row_failure(cause, chunk, index, during)
         if not is_fault_of_row(cause):
             raise failure
-        if self.request.on_bad_row is not None:
+        if self.request.callers is not None:
             self.place_of(int(chunk.positions[index]))
-            self.request.on_bad_row(failure)
+            self.request.callers.fail(failure)
         elif self._bad_rows is not None:
             self._bad_rows.accept(failure, self.place_of(int(chunk.positions[index])))
         else:

@@ -26,7 +26,6 @@ from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.plan import plan, resolve_columns
 from streamds.runtime.queues import OutputQueue
 from streamds.runtime.stage import Stage
-from streamds.runtime.trio_callers import without_trio
 from streamds.runtime.tuner import is_tuned, tune
 from streamds.runtime.watchdog import Watchdog
 from streamds.runtime.workers import WorkerPool, join_all
@@ -91,8 +90,7 @@ class Run:
         If Ctrl-C cuts it short, it may be called again.
         """
         if self._loop is None:
-            with without_trio():
-                self._start(loop := asyncio.new_event_loop(), first)
+            self._start(loop := asyncio.new_event_loop(), first)
             self._loop = loop
         thread = threading.Thread(target=self._run_loop, name="streamds-loop", daemon=True)
         thread.start()

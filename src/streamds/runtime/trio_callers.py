@@ -13,15 +13,21 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from streamds.runtime.cancellation import cancel_and_wait, resolve_from_any_thread
 
 _Result = TypeVar("_Result")
 
+_HELPER_THREAD = "streamds-trio"
+
 _trio_token = contextvars.ContextVar[Any]("trio_token", default=None)
+
+
+class TrioStopped(BaseException):
+    """No Exception, since it is no fault of the row in hand, and must not be skipped."""
 
 
 def is_on_trio() -> bool:
@@ -34,17 +40,8 @@ def is_on_trio() -> bool:
 
 def serves_trio() -> bool:
     """Whether this is the engine, at work for a caller on Trio."""
-    return _trio_token.get() is not None and not is_on_trio()
-
-
-@contextmanager
-def without_trio() -> Iterator[None]:
-    """For starting a run whose consumer blocks, and so cannot run any of its code."""
-    previous = _trio_token.set(None)
-    try:
-        yield
-    finally:
-        _trio_token.reset(previous)
+    # Threads inherit the token, and may run loops of their own.
+    return _trio_token.get() is not None and threading.current_thread().name == _HELPER_THREAD
 
 
 def shielded() -> AbstractContextManager[Any]:
@@ -70,15 +67,15 @@ async def on_asyncio(
     tasks: list[asyncio.Task[_Result]] = []
 
     def start(work: Coroutine[Any, Any, _Result]) -> None:
-        tasks.append(helper.loop.create_task(work, context=context))
-        tasks[0].add_done_callback(lambda _: _tell(token, ended.set))
+        tasks.append(task := helper.loop.create_task(work, context=context))
+        task.add_done_callback(lambda _: _tell(token, ended.set))
 
     helper.call_soon(functools.partial(start, function(*arguments)))
     del function, arguments  # Or a traceback would keep an iterator's pipeline running.
     try:
         await ended.wait()
     except BaseException as interruption:
-        helper.call_soon(lambda: tasks[0].cancel())
+        helper.call_soon(lambda: [task.cancel() for task in tasks])
         with shielded():
             await ended.wait()
         if tasks[0].cancelled() or not isinstance(interruption, trio.Cancelled):
@@ -95,7 +92,7 @@ async def on_callers_loop(work: Awaitable[_Result]) -> _Result:
     done: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.Future()
 
     async def run() -> None:
-        outcome: tuple[Any, BaseException | None] = None, RuntimeError("Trio has stopped")
+        outcome: tuple[Any, BaseException | None] = None, TrioStopped("its loop has ended")
         try:
             with scope:
                 outcome = await work, None
@@ -109,7 +106,7 @@ async def on_callers_loop(work: Awaitable[_Result]) -> _Result:
     def refuse() -> None:
         if inspect.iscoroutine(work):
             work.close()
-        resolve_from_any_thread(done, (None, RuntimeError("Trio has stopped")))
+        resolve_from_any_thread(done, (None, TrioStopped("its loop has ended")))
 
     def spawn(context: contextvars.Context) -> None:
         try:
@@ -185,7 +182,7 @@ class _HelperLoop:
             self.loop.call_soon_threadsafe(callback)
             self._has_news = True
             if not self._has_thread:
-                threading.Thread(target=self._serve, name="streamds-trio", daemon=True).start()
+                threading.Thread(target=self._serve, name=_HELPER_THREAD, daemon=True).start()
                 self._has_thread = True
 
     def _serve(self) -> None:
@@ -195,7 +192,11 @@ class _HelperLoop:
                 self._has_news = False
                 if not self._has_thread:
                     return
-            self.loop.run_until_complete(self._until_idle())
+            idle = self.loop.create_task(self._until_idle())
+            while not idle.done():
+                # A task passes these on to its loop, as well as to whoever awaits it.
+                with contextlib.suppress(KeyboardInterrupt, SystemExit):
+                    self.loop.run_until_complete(idle)
 
     async def _until_idle(self) -> None:
         while others := asyncio.all_tasks() - {asyncio.current_task()}:

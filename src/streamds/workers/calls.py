@@ -1,9 +1,9 @@
 """One pass of an op's functions over its rows, wherever they run."""
 
 import functools
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from streamds.graph.node import Chunks, Names
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
 from streamds.workers.executor import ExecutorSpec
+from streamds.workers.for_callers import AsyncCall, contained, while_wanted
 from streamds.workers.fusion import MAPPED
 from streamds.workers.global_draws import watch_of
 from streamds.workers.on_tasks import AwaitedWork, on_a_thread
@@ -29,7 +30,6 @@ from streamds.workers.timeouts import with_timeout
 if TYPE_CHECKING:
     from streamds.workers.remote.runner import Runner
 
-AsyncCall: TypeAlias = Callable[..., Awaitable[Any]]
 _Arguments: TypeAlias = Callable[[Chunk], list[Column]]
 _Work: TypeAlias = Callable[[Chunk, _Arguments, RowBuffer], float | None]
 
@@ -46,7 +46,7 @@ class Calls:
         one_by_one: Whether the loop starts each call by itself, even a blocking one, in place of
             giving a worker a job of many. That costs more, but no call then waits behind another.
         keeps_order, on_demand: As for `AwaitedWork`.
-        around: Wraps such a call, with its retries, and may make it several times.
+        around: Makes a call of its own from such a call with its retries, and one without.
     """
 
     steps: Steps
@@ -61,7 +61,7 @@ class Calls:
     one_by_one: bool = False
     keeps_order: Callable[[int], bool] | None = None
     on_demand: bool = False
-    around: Callable[[AsyncCall], AsyncCall] | None = None
+    around: Callable[[AsyncCall, AsyncCall], AsyncCall] | None = None
 
     def over(self, current: Pass, pieces: Chunks) -> Chunks:
         stage = current.stage
@@ -84,8 +84,15 @@ class Calls:
         pieces: Chunks,
         cells: Callable[[list[Column]], list[Iterable[Any]]],
     ) -> Chunks:
-        function = self.retries.awaited(current.stage, function, self.outputs.step)
-        function = function if self.around is None else self.around(function)
+        stage, step, callers = current.stage, self.outputs.step, current.request.callers
+        bare = function if callers is None else contained(function)
+        function = self.retries.awaited(stage, bare, step)
+        if self.around is not None:
+            function = self.around(
+                function, replace(self.retries, count=0).awaited(stage, bare, step)
+            )
+        elif callers is not None:
+            function = while_wanted(callers, function)
         work = AwaitedWork(
             current, function, self.outputs, self.keeps_order, on_demand=self.on_demand
         )

@@ -57,6 +57,10 @@ class _Call:
 _call_in_hand: ContextVar[_Call] = ContextVar("call_in_hand")
 
 
+def origin_in_hand() -> Origin:
+    return _call_in_hand.get().whereabouts(0)[1]
+
+
 @contextmanager
 def standing_by() -> Iterator[None]:
     """For a part of an awaited call that is neither its work nor its stall: a wait for its turn."""

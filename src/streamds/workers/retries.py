@@ -97,16 +97,16 @@ class Retries:
     def _pause_after(self, stage: Stage, tries: int, error: Exception, step: str | None) -> float:
         """Raises if there is to be no other try."""
         cause, named = unwrap_step(error)
-        if not (self.count and isinstance(cause, Exception) and is_fault_of_row(cause)):
+        if not is_fault_of_row(cause):
             raise error
         try:
             verdict = self._judge(cause.cause if isinstance(cause, Fault) else cause)
         except Exception as mistake:
             raise stage.failure(mistake, during="retry_on") from None
-        if verdict is False:
-            raise error
-        if verdict is not True and self.pacer is not None:
+        if not isinstance(verdict, bool) and self.pacer is not None:
             self.pacer.pause(verdict)
+        if verdict is False or not self.count:
+            raise error
         if tries > self.count:
             raise StepError(f"{named or step}, after {tries} tries,", cause) from None
         if verdict is not True:

@@ -19,7 +19,8 @@ from streamds.runtime.cursor import TimedCursor
 from streamds.runtime.naming import WHOLE_ROW
 from streamds.runtime.passes import Pass
 from streamds.transforms.base import as_arguments
-from streamds.workers.calls import AsyncCall, Calls
+from streamds.workers.calls import Calls
+from streamds.workers.for_callers import AsyncCall
 from streamds.workers.groups import GROUP, Group
 from streamds.workers.row_buffer import Outputs
 
@@ -109,31 +110,38 @@ class Batching:
             {GROUP: [Group([rows], self._current.stage.inputs[0].columns)]}
         )
 
-    def _searching(self, call: AsyncCall) -> AsyncCall:
-        """If a batch fails, try each half of it, and so on down to the rows at fault."""
+    def _searching(self, retried: AsyncCall, once: AsyncCall) -> AsyncCall:
+        """If a batch fails, try each half of it, and so on down to the rows at fault.
 
-        async def results(group: Group) -> list[Cell]:
+        Only the whole batch and single rows are retried, since halving is a retry of its own.
+        """
+        goes_on = self._current.survives_bad_rows
+
+        async def results(group: Group, call: AsyncCall) -> list[Cell]:
             (rows,) = group.pieces
             try:
                 return list(to_cell(as_arguments(await call(group))[0]).values())
             except Exception as error:
-                if not is_fault_of_row(unwrap_step(error)[0]):
+                cause, step = unwrap_step(error)
+                if not is_fault_of_row(cause):
                     raise
                 if len(rows) == 1:
                     return [Boxed(_Failure(error))]
-                found = await results(Group([rows[: len(rows) // 2]], group.context))
-                if survives or not _has_failure(found):
-                    found += await results(Group([rows[len(rows) // 2 :]], group.context))
-                if not (survives or _has_failure(found)):
-                    cause, step = unwrap_step(error)
-                    given = f"{step or self._outputs.step}, given {len(rows)} rows together,"
-                    return [Boxed(_Failure(StepError(given, cause)))] * len(rows)
-                return found + found[-1:] * (len(rows) - len(found))  # None of those will be given.
+            found: list[Cell] = []
+            for half in rows[: len(rows) // 2], rows[len(rows) // 2 :]:
+                if goes_on or not _has_failure(found):
+                    call = retried if len(half) == 1 else once
+                    found += await results(Group([half], group.context), call)
+                else:  # The pipeline stops before these rows.
+                    found += [Boxed(None)] * len(half)
+            if goes_on or _has_failure(found):
+                return found
+            together = f"{step or self._outputs.step}, given {len(rows)} rows together,"
+            return [Boxed(_Failure(StepError(together, cause)))] * len(rows)
 
         async def by_index(group: Group) -> dict[int, Cell]:
-            return dict(enumerate(await results(group)))
+            return dict(enumerate(await results(group, retried)))
 
-        survives = self._current.survives_bad_rows
         return by_index
 
 

@@ -19,6 +19,7 @@ from streamds.runtime.passes import Pass
 from streamds.runtime.trio_callers import on_callers_loop
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
+from streamds.workers.for_callers import Withdrawn
 from streamds.workers.forking import forking
 from streamds.workers.retries import Retries
 from streamds.workers.row_buffer import Outputs
@@ -147,7 +148,8 @@ class Forgiving(PerRow):
         )
 
     async def _tell(self, current: Pass, cause: BaseException, row: Chunk) -> None:
-        if current.request.is_query or (function := self.on_error) is None:
+        function = self.on_error
+        if function is None or current.request.is_query or isinstance(cause, Withdrawn):
             return
         (plain,) = plain_rows(row, current.stage.inputs[0].columns)
         try:

@@ -47,14 +47,10 @@ class _Order:
         self._next, unplaced = self._log.own.get(_UNPLACED, (0, []))
         self._unplaced = dict.fromkeys(unplaced)
         self._placed = self._next - len(self._unplaced)
+        self._catch_up()
+        if wanted.start > self._placed:
+            self._pass_over(wanted.start)
         chosen = self._log.chosen()
-        self._catch_up(chosen)
-        if wanted.start > self._placed:  # Rows that are passed over keep their order.
-            chosen |= enumerate(self._unplaced, self._placed)
-            self._choose(list(self._unplaced))
-            self._next = self._placed = max(self._next, wanted.start)
-            self._choose([])
-            self._catch_up(chosen)
         places = itertools.chain.from_iterable(wanted.before(self._placed).positions(_STEP))
         self.replayed = {chosen.get(place, place): place for place in map(int, places)}
         self.inputs = self._inputs(wanted.end)
@@ -84,11 +80,19 @@ class _Order:
         known = self.replayed.get(position)
         return self._choose([position])[0] if known is None else known
 
-    def _catch_up(self, chosen: dict[int, int]) -> None:
+    def _catch_up(self) -> None:
         """A state is copied while the pass goes on, so its choices may be the newer part."""
+        chosen = self._log.chosen()
         while self._placed in chosen:
             self._take(chosen[self._placed])
             self._placed += 1
+
+    def _pass_over(self, stop: int) -> None:
+        """Rows that are skipped keep their order. A place with no choice has its own input."""
+        self._choose(list(self._unplaced))
+        self._next = self._placed = max(self._next, stop)
+        self._log.own[_UNPLACED] = self._next, []
+        self._catch_up()
 
     def _inputs(self, end: int | None) -> Selection:
         """No more than it takes to give the rows up to `end`."""
