@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from streamds.core.absent import explain_absence
 from streamds.vision import absent
 from streamds.vision.affine import RandomAffine, RandomRotation
-from streamds.vision.auto_augment import AutoAugment, TrivialAugmentWide
+from streamds.vision.auto_augment import AutoAugment, RandAugment, TrivialAugmentWide
 from streamds.vision.auto_augment_policies import AutoAugmentPolicy
 from streamds.vision.batch_mixing import CutMixBatch, MixUpBatch
 from streamds.vision.blur import GaussianBlur
@@ -38,7 +38,7 @@ from streamds.vision.joint import Joint
 from streamds.vision.normalization import HWC2CHW, Normalize, Rescale, ToTensor
 from streamds.vision.patches import SliceMode, SlicePatches
 from streamds.vision.perspective import Perspective, RandomPerspective
-from streamds.vision.policies import RandAugment, RandomSelectSubpolicy
+from streamds.vision.policies import RandomSelectSubpolicy
 from streamds.vision.resize import RandomResize, Resize
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
 from streamds.vision.tones import AutoContrast, Equalize, Invert, RandomPosterize, RandomSolarize

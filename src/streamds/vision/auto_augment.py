@@ -1,4 +1,4 @@
-"""AutoAugment and TrivialAugmentWide, which draw from the same operations."""
+"""AutoAugment, RandAugment and TrivialAugmentWide, which draw from the same operations."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,6 +16,11 @@ from streamds.vision.enums import Inter
 from streamds.vision.image import single_image, size_of
 
 _POLICY_MAGNITUDES = 10
+# The operations that RandAugment and TrivialAugmentWide draw from. Seeded draws rest on the order.
+_DRAWN = (
+    *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness"),
+    *("Color", "Contrast", "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize"),
+)
 
 
 class _Reach(NamedTuple):
@@ -37,9 +42,9 @@ class _Augment(ImageTransform):
         self.interpolation = warps.checked_interpolation("interpolation", interpolation)
         self.fill_value = arguments.fill_value(fill_value)
 
-    def _operate(self, image: Array, name: str, strength: float, reach: _Reach) -> Array:
-        """Apply one operation, in a random direction. `strength` is from 0 to 1."""
-        amount = -strength if draws().chance(0.5) else strength
+    def _operate(self, image: Array, name: str, amount: float, reach: _Reach) -> Array:
+        """Apply one operation. `amount` is from -1 to 1, and its sign is the direction."""
+        strength = abs(amount)
         shear, factor = math.degrees(reach.shear * amount), 1 + reach.factor * amount
 
         def move(motion: warps.Motion) -> Array:
@@ -92,12 +97,45 @@ class AutoAugment(_Augment):
 
     def apply(self, value: Any) -> Array:
         image, random = single_image(value, (3,), uint8=True), draws()
-        height, width = size_of(image)
-        reach = _Reach(0.3, 150 / 331 * width, 150 / 331 * height, 30, 0.9, 4)
-        subpolicies = SUBPOLICIES[self.policy]
+        subpolicies, reach = SUBPOLICIES[self.policy], _usual_reach(image)
         for name, probability, magnitude in subpolicies[random.below(len(subpolicies))]:
             if random.chance(probability):
-                image = self._operate(image, name, magnitude / (_POLICY_MAGNITUDES - 1), reach)
+                amount = _either_way(magnitude / (_POLICY_MAGNITUDES - 1))
+                image = self._operate(image, name, amount, reach)
+        return np.ascontiguousarray(image)
+
+
+class RandAugment(_Augment):
+    """Apply `num_ops` operations, each drawn from the 14 of RandAugment, to a uint8 RGB image.
+
+    Args:
+        magnitude: How strong they are, from 0 to ``num_magnitude_bins - 1``.
+        interpolation, fill_value: For the operations that shear, shift and turn.
+
+    Example:
+        >>> vision.RandAugment()(vision.Decode()(jpeg_bytes)).shape
+        (48, 64, 3)
+    """
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: int = 9,
+        num_magnitude_bins: int = 31,
+        interpolation: Inter = Inter.NEAREST,
+        fill_value: int | Sequence[int] = 0,
+    ) -> None:
+        self.num_ops = checks.integer("num_ops", num_ops, 0)
+        self.num_magnitude_bins = checks.integer("num_magnitude_bins", num_magnitude_bins, 2)
+        self.magnitude = checks.integer("magnitude", magnitude, 0, self.num_magnitude_bins - 1)
+        super().__init__(interpolation, fill_value)
+
+    def apply(self, value: Any) -> Array:
+        image, random = single_image(value, (3,), uint8=True), draws()
+        strength, reach = self.magnitude / (self.num_magnitude_bins - 1), _usual_reach(image)
+        for _ in range(self.num_ops):
+            amount = _either_way(strength)
+            image = self._operate(image, _DRAWN[random.below(len(_DRAWN))], amount, reach)
         return np.ascontiguousarray(image)
 
 
@@ -116,10 +154,6 @@ class TrivialAugmentWide(_Augment):
     """
 
     _REACH = _Reach(0.99, 32, 32, 135, 0.99, 6)
-    _OPERATIONS = (
-        *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness"),
-        *("Color", "Contrast", "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize"),
-    )
 
     def __init__(
         self,
@@ -132,6 +166,15 @@ class TrivialAugmentWide(_Augment):
 
     def apply(self, value: Any) -> Array:
         image, random = single_image(value, (3,), uint8=True), draws()
-        name = self._OPERATIONS[random.below(len(self._OPERATIONS))]
+        name = _DRAWN[random.below(len(_DRAWN))]
         strength = random.below(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
-        return np.ascontiguousarray(self._operate(image, name, strength, self._REACH))
+        return np.ascontiguousarray(self._operate(image, name, _either_way(strength), self._REACH))
+
+
+def _usual_reach(image: Array) -> _Reach:
+    height, width = size_of(image)
+    return _Reach(0.3, 150 / 331 * width, 150 / 331 * height, 30, 0.9, 4)
+
+
+def _either_way(strength: float) -> float:
+    return -strength if draws().chance(0.5) else strength

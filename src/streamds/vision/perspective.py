@@ -11,7 +11,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import PIL, cv2
 from streamds.core.randomness import draws
-from streamds.vision import arguments
+from streamds.vision import arguments, warps
 from streamds.vision.base import ImageTransform
 from streamds.vision.enums import Inter
 from streamds.vision.image import (
@@ -54,7 +54,7 @@ class Perspective(ImageTransform):
     ) -> None:
         self.start_points = _corners("start_points", start_points)
         self.end_points = _corners("end_points", end_points)
-        self.interpolation = _interpolation(interpolation)
+        self.interpolation = warps.checked_interpolation("interpolation", interpolation)
 
     def apply(self, value: Any) -> Image:
         return warp(as_image(value), self.start_points, self.end_points, self.interpolation)
@@ -84,7 +84,7 @@ class RandomPerspective(ImageTransform):
     ) -> None:
         self.distortion_scale = checks.number("distortion_scale", distortion_scale, 0, 1)
         self.prob = checks.number("prob", prob, 0, 1)
-        self.interpolation = _interpolation(interpolation)
+        self.interpolation = warps.checked_interpolation("interpolation", interpolation)
 
     def apply(self, value: Any) -> Image:
         image = as_image(value)
@@ -134,15 +134,6 @@ def warp(image: Image, start: Corners, end: Corners, interpolation: Inter) -> Im
     return with_opencv(
         lambda part: cv2.warpPerspective(part, matrix, (width, height), flags=flag), image
     )
-
-
-def _interpolation(value: Any) -> Inter:
-    if checks.member("interpolation", value, Inter) in (Inter.ANTIALIAS, Inter.PILCUBIC):
-        raise arguments.UnfitInterpolation(
-            "interpolation must be one of Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC, "
-            f"Inter.AREA, got Inter.{value.name}"
-        )
-    return value
 
 
 def _corners(name: str, value: Any) -> Corners:
