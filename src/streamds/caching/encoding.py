@@ -18,6 +18,7 @@ import numpy as np
 
 from streamds.core.cells import Array, AsIs, Boxed
 from streamds.core.errors import InputError
+from streamds.core.lazy import loaded_class
 from streamds.core.ragged import Ragged
 
 _ALIGNMENT = 16
@@ -94,7 +95,7 @@ class _Writer:
             return ["bytearray", bytes(value)]
         if kind is datetime.timedelta:
             return ["timedelta", value.days, value.seconds, value.microseconds]
-        if issubclass(kind, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+        if issubclass(kind, loaded_class("PIL.Image", "Image")):
             palette = value.palette and [value.palette.mode, value.palette.tobytes()]
             transparency = self.describe(value.info.get("transparency"))
             return ["image", value.mode, value.size, value.tobytes(), palette, transparency]

@@ -18,6 +18,7 @@ import numpy as np
 from streamds import storage
 from streamds.caching.uses import Uses, is_users, members_used, uses_in, uses_of_self, variables_of
 from streamds.core.arguments import Supplied, arguments_of, without_default_keywords
+from streamds.core.lazy import loaded_class
 from streamds.graph.node import Node
 from streamds.graph.row_maps import OneToOne
 from streamds.graph.source import Source
@@ -154,7 +155,7 @@ def _description(value: Any, uses: Uses) -> Any:
     if is_builtin(value):
         identity = value.identity(strict=True)
         return identity or without_default_keywords(type(value), arguments_of(value))
-    if issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ())):
+    if issubclass(type(value), loaded_class("torch", "Tensor")):
         flat = value.detach().cpu().contiguous().reshape(-1)
         return str(value.dtype), tuple(value.shape), flat.view(sys.modules["torch"].uint8).numpy()
     if inspect.isgenerator(value) or inspect.isasyncgen(value):
@@ -210,7 +211,7 @@ def _pickled_parts(value: Any, uses: Uses) -> Any:
 
 def _without_call_settings(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
     """A Hugging Face tokenizer keeps the padding and truncation of its latest call."""
-    base = getattr(sys.modules.get("transformers.tokenization_utils_base"), _TOKENIZER, ())
+    base = loaded_class("transformers.tokenization_utils_base", _TOKENIZER)
     if not isinstance(value, base) or not hasattr(attributes.get("_tokenizer"), "to_str"):
         return attributes
     settings = json.loads(attributes["_tokenizer"].to_str()) | {"truncation": 0, "padding": 0}

@@ -1,11 +1,12 @@
 """Libraries that are imported on first use, so that ``import streamds`` stays quick."""
 
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["PIL", "cv2", "exports_on_use", "extra"]
+__all__ = ["PIL", "cv2", "exports_on_use", "extra", "loaded_class", "require_extra"]
 
 
 def extra(module: str, name: str, purpose: str) -> Any:
@@ -15,7 +16,22 @@ def extra(module: str, name: str, purpose: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != module.partition(".")[0]:
             raise
-        raise ImportError(f"{purpose} needs {module}, from the extra streamds[{name}]") from error
+        raise _missing(module, name, purpose) from error
+
+
+def require_extra(module: str, name: str, purpose: str) -> None:
+    """Fail as `extra` would, but leave the slow import for later."""
+    if importlib.util.find_spec(module) is None:
+        raise _missing(module, name, purpose)
+
+
+def _missing(module: str, name: str, purpose: str) -> ImportError:
+    return ImportError(f"{purpose} needs {module}, from the extra streamds[{name}]")
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """A class for ``isinstance``, with no import. Until its module is loaded, nothing matches."""
+    return getattr(sys.modules.get(module), name, ())
 
 
 def exports_on_use(

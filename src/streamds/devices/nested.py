@@ -2,10 +2,11 @@
 
 import copy
 import operator
-import sys
 from collections import UserDict
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from streamds.core.lazy import loaded_class
 
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -39,7 +40,7 @@ def _mapped(function: Callable[[Any], Any], value: Any, seen: dict[int, tuple[An
 
 def _host_part(container: Any) -> Any:
     """torch's recurrent layers refuse a PackedSequence whose batch sizes are not on the CPU."""
-    packed = getattr(sys.modules.get("torch.nn.utils.rnn"), "PackedSequence", ())
+    packed = loaded_class("torch.nn.utils.rnn", "PackedSequence")
     return container.batch_sizes if isinstance(container, packed) else None
 
 

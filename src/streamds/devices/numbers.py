@@ -8,13 +8,14 @@ import numpy as np
 
 from streamds.core.cells import NUMERIC_KINDS, Array, DType
 from streamds.core.errors import InputError
+from streamds.core.lazy import loaded_class
 
 # The names of the types that NumPy lacks, and that torch and ml_dtypes store in the same way.
 _SHARED_TYPES = ("bfloat16", "float8_")
 
 
 def is_torch_tensor(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return isinstance(value, loaded_class("torch", "Tensor"))
 
 
 def is_extension(dtype: DType) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from streamds.core import checks
 from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
+from streamds.core.lazy import extra
 from streamds.devices.base import Device
 from streamds.devices.casting import Caster
 from streamds.devices.lookup import LEVELS, ComputingDevice, Lookup
@@ -19,11 +20,7 @@ _SIGNED = {"u2": "i8", "u4": "i8", "u8": "i8"}
 
 
 def torch_device(given: Any, allowed: str) -> Device:
-    try:
-        import torch
-    except ImportError as error:
-        message = f"device={given!r} gives torch tensors, so install the extra streamds[torch]"
-        raise ImportError(message) from error
+    torch = extra("torch", "torch", f"device={given!r}")
     try:
         device = torch.device(given)
     except RuntimeError:

@@ -1,7 +1,6 @@
 """ParquetDataset: the rows of Parquet files."""
 
 import hashlib
-import importlib.util
 import warnings
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamds import storage
 from streamds.core import checks
+from streamds.core.lazy import require_extra
 from streamds.dataset import Dataset
 from streamds.formats.blocks import Group, Groups, Place
 from streamds.formats.errors import FormatError
@@ -143,8 +143,7 @@ class Parquet(FileSource):
             found = keys_in(selection.files)
             self._partition_keys = tuple(name for name in self.columns_list if name in found)
         self._known_schema: Schema | None = None
-        if importlib.util.find_spec("pyarrow") is None:
-            raise ImportError("ParquetDataset needs pyarrow, from the extra streamds[parquet]")
+        require_extra("pyarrow", "parquet", "ParquetDataset")
 
     def find_columns(self) -> Names:
         return tuple(self._schema().types)

@@ -1,12 +1,12 @@
 """From what a user passes to a local path or a `Url`, with credentials kept out of sight."""
 
-import importlib.util
 import os
 import re
 from typing import Any, NamedTuple, TypeGuard
 from urllib.parse import quote, unquote
 
 from streamds.core import checks
+from streamds.core.lazy import require_extra
 
 
 class _Library(NamedTuple):
@@ -175,5 +175,4 @@ def _web_url(name: str, scheme: str, rest: str, options: Options) -> Url:
 def _require_library(scheme: str) -> None:
     modules, extra = _LIBRARIES[scheme]
     for module in modules.split():
-        if importlib.util.find_spec(module) is None:
-            raise ImportError(f"{scheme}:// needs {module}, from the extra streamds[{extra}]")
+        require_extra(module, extra, f"{scheme}://")

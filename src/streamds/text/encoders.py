@@ -5,7 +5,6 @@ import copy
 import functools
 import os
 import pickle
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from streamds.core import checks
+from streamds.core.lazy import loaded_class
 from streamds.core.locks import CopyableLock
 
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
+_TRANSFORMERS_BASE = "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"
 _ENCODING_METHODS = ("__call__", "_encode_plus", "_batch_encode_plus", "_switch_to_input_mode")
 
 
@@ -108,7 +109,7 @@ class _Called(Encoder):
 
 def encoder_of(tokenizer: Any, split: bool | None) -> Encoder:
     """`split` is as `Encoder.split`, or None for the tokenizer's own setting."""
-    if _is_a(tokenizer, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):
+    if isinstance(tokenizer, loaded_class(*_TRANSFORMERS_BASE)):
         encoder: Encoder
         if _only_wraps_its_backend(tokenizer):
             own = getattr(tokenizer, "split_special_tokens", False)
@@ -117,20 +118,16 @@ def encoder_of(tokenizer: Any, split: bool | None) -> Encoder:
             encoder = _Called(tokenizer, split)
         encoder.end_token = tokenizer.eos_token
         return encoder
-    if _is_a(tokenizer, "tokenizers.implementations", "BaseTokenizer"):
+    if isinstance(tokenizer, loaded_class("tokenizers.implementations", "BaseTokenizer")):
         return _Mutable(tokenizer._tokenizer, split)
-    if _is_a(tokenizer, "tokenizers", "CompiledTokenizer"):
+    if isinstance(tokenizer, loaded_class("tokenizers", "CompiledTokenizer")):
         return _Compiled(tokenizer, split)
-    if not _is_a(tokenizer, "tokenizers", "Tokenizer"):
+    if not isinstance(tokenizer, loaded_class("tokenizers", "Tokenizer")):
         allowed = "a tokenizer of tokenizers or transformers, a name on the Hub, or a path"
         raise checks.wrong_type("tokenizer", allowed, tokenizer)
     if hasattr(tokenizer, "compile"):
         return _Compiled(tokenizer.compile(), split)
     return _Mutable(tokenizer, split)
-
-
-def _is_a(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _only_wraps_its_backend(tokenizer: Any) -> bool:

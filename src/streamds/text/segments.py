@@ -1,11 +1,11 @@
 """Where the documents of packed rows begin and end."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from streamds.core import checks
+from streamds.core.lazy import loaded_class
 
 
 def cumulative_lengths(segment_ids: Any) -> Any:
@@ -22,7 +22,7 @@ def cumulative_lengths(segment_ids: Any) -> Any:
         >>> ds.text.cumulative_lengths(np.array([[1, 1, 2, 2], [1, 1, 1, 0]]))
         array([0, 2, 4, 7, 8], dtype=int32)
     """
-    is_torch = isinstance(segment_ids, getattr(sys.modules.get("torch"), "Tensor", ()))
+    is_torch = isinstance(segment_ids, loaded_class("torch", "Tensor"))
     ids: Any = segment_ids if is_torch else np.asarray(segment_ids)
     if "int" not in str(ids.dtype):
         raise checks.wrong_type("segment_ids", "an array of integers", segment_ids)

@@ -1,7 +1,6 @@
 """What built-in transforms have in common, and the faster forms that one may offer to a map."""
 
 import inspect
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeGuard
@@ -12,6 +11,7 @@ from streamds.core.cells import NUMERIC_KINDS, Array, DType
 from streamds.core.columns import Column
 from streamds.core.conversion import to_array, type_name
 from streamds.core.errors import InputError
+from streamds.core.lazy import loaded_class
 from streamds.core.randomness import ChunkRandom
 
 Step: TypeAlias = Callable[..., Any]
@@ -105,7 +105,7 @@ def as_result(values: tuple[Any, ...]) -> Any:
 
 def plain_array(value: Any) -> Array:
     """An array of numbers or text. It refuses torchvision's tensors, which mean more."""
-    if isinstance(value, getattr(sys.modules.get("torchvision.tv_tensors"), "TVTensor", ())):
+    if isinstance(value, loaded_class("torchvision.tv_tensors", "TVTensor")):
         raise InputError(
             f"a tv_tensors.{type(value).__name__} would lose its layout and meaning here; use "
             "torchvision's transforms on it, or convert it to a NumPy array first"

@@ -8,6 +8,7 @@ from typing import Any
 
 from streamds.core.cells import AsIs, Boxed, Cell
 from streamds.core.errors import InputError
+from streamds.core.lazy import loaded_class
 from streamds.transforms.base import as_arguments
 
 _TV_TENSORS = "torchvision.tv_tensors"
@@ -102,10 +103,10 @@ def _loses_meaning(value: Any, depth: int = 0, *, images: bool) -> str | None:
         found = (_loses_meaning(part, depth + 1, images=images) for part in parts)
         return next(filter(None, found), None)
     has_v2 = "torchvision.transforms.v2" in sys.modules
-    if (images or has_v2) and isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+    if (images or has_v2) and isinstance(value, loaded_class("PIL.Image", "Image")):
         return "PIL image"
     name = type(value).__name__
-    is_tv_tensor = isinstance(value, getattr(sys.modules.get(_TV_TENSORS), "TVTensor", ()))
+    is_tv_tensor = isinstance(value, loaded_class(_TV_TENSORS, "TVTensor"))
     return f"tv_tensors.{name}" if is_tv_tensor and (images or name != "Image") else None
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from streamds.core.lazy import loaded_class
 from streamds.core.randomness import bits, row_in_hand
 
 # A module, and the name of its global generator or of a method of that. Each has its own seed,
@@ -35,7 +36,7 @@ _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 def is_generator(value: Any) -> bool:
     # Naming np.random would import it, and every row would then pay for seeding it.
-    kinds = tuple(getattr(sys.modules.get(module), name, ()) for module, name in _KINDS)
+    kinds = tuple(loaded_class(module, name) for module, name in _KINDS)
     return issubclass(type(value), kinds)  # isinstance would wake a lazy proxy.
 
 
