@@ -145,9 +145,7 @@ def set_download_cache(folder: str | os.PathLike[str] | None, max_bytes: int | N
             raise ValueError("max_bytes needs a folder; without one the download cache is off")
         _download_cache = None
         return
-    if "://" in str(folder):
-        raise ValueError("folder must be on a local disk, and this is a URL")
-    path = os.path.abspath(checks.path("folder", folder))
+    path = checks.output_folder("folder", folder)
     os.makedirs(path, exist_ok=True)
     _download_cache = path, max_bytes
 

@@ -215,7 +215,7 @@ def test_workers_and_a_resume_change_nothing():
         ([vision.RandAugment()], ALL, {}, "RandAugment moves pixels"),
         ([transforms.RandomApply([vision.FiveCrop(2)])], ALL, {}, "FiveCrop moves pixels"),
         ([vision.RandomCropDecodeResize(2)], ALL, {}, "such as Decode, RandomResizedCrop"),
-        ([LEFT_HALF], ["image", "box"], {}, "each of kinds must be one of"),
+        ([LEFT_HALF], ["image", "box"], {}, 'each of kinds must be "image", "mask"'),
         ([LEFT_HALF], ["mask"], {}, 'one or more "image"'),
         ([LEFT_HALF], ["image", "boxes", "boxes"], {}, 'at most one "boxes"'),
         ([LEFT_HALF], ["image", "labels"], {}, "label of the whole image"),

@@ -39,7 +39,7 @@ class Stalling:
 @pytest.mark.parametrize(
     ("folder", "arguments", "words"),
     [
-        ("out", {"format": "csv"}, "format must be one of 'parquet', 'jsonl'"),
+        ("out", {"format": "csv"}, 'format must be "parquet", "jsonl"'),
         ("out", {"format": "jsonl", "rows_per_file": 0}, "rows_per_file must be an int from 1"),
         ("memory://out", {"format": "jsonl"}, "this is a URL"),
         (Path("memory://out"), {"format": "jsonl"}, "this is a URL"),

@@ -1,6 +1,5 @@
 """Saving and checking the states of one iterator."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,8 +16,6 @@ from streamds.runtime.queries import as_pipeline_error, asking
 from streamds.runtime.stage import Stage
 from streamds.serialization.describing import Description
 from streamds.workers.global_draws import watch_of
-
-_MOST_DIFFERENCES = 5
 
 
 class Checkpointer:
@@ -127,8 +124,7 @@ class Checkpointer:
             raise InputError("the state is damaged: no other ranks can have begun this epoch")
 
     def _require_same(self, saved: list[Json], current: list[Json]) -> None:
-        found = list(itertools.islice(differences(saved, current, self._graph), _MOST_DIFFERENCES))
-        if found:
+        if found := differences(saved, current, self._graph):
             raise InputError(f"the state was saved from another pipeline: {'; '.join(found)}")
 
 

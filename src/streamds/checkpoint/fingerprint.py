@@ -1,6 +1,7 @@
 """What decides a pipeline's rows, in brief: its ops, their arguments, its data and error policy."""
 
 import hashlib
+import itertools
 import json
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ _MODE = "error_samples_mode"
 _WEIGHTS = "weights"
 _MOST_ITEMS = 16
 _MOST_CHARACTERS = 64
+_MOST_DIFFERENCES = 5
 # They change speed, or only where the same data is found.
 _LEFT_OUT = frozenset(
     """callback children dataset_dir dataset_files error_budget error_samples_mode executor
@@ -78,8 +80,12 @@ def _brief(value: Any) -> Any:
     return f"{len(value)} long, with the digest {hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
-def differences(saved: list[Json], current: list[Json], graph: Stage) -> Iterator[str]:
-    """Each way in which the pipeline is not the one that was saved, in words."""
+def differences(saved: list[Json], current: list[Json], graph: Stage) -> list[str]:
+    """The first few ways in which the pipeline is not the one that was saved, in words."""
+    return list(itertools.islice(_differences(saved, current, graph), _MOST_DIFFERENCES))
+
+
+def _differences(saved: list[Json], current: list[Json], graph: Stage) -> Iterator[str]:
     then, now = (" -> ".join(op["op"] for op in reversed(ops)) for ops in (saved, current))
     if then != now:
         yield f"its ops were {then}, and here they are {now}"

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamds.core import checks
 from streamds.core.errors import InputError
-from streamds.dataset import Dataset
+from streamds.dataset import Dataset, checked_dataset
 from streamds.graph import facts
 
 
@@ -17,8 +16,7 @@ def to_mindspore(dataset: Dataset) -> Any:
     Example:
         >>> model.train(3, ds.to_mindspore(data))  # doctest: +SKIP
     """
-    if not isinstance(dataset, Dataset):
-        raise checks.wrong_type("dataset", "a streamds Dataset", dataset)
+    checked_dataset("dataset", dataset)
     if facts.is_endless(dataset._node):
         raise InputError("MindSpore needs epochs that end, and this dataset is endless; use take")
     try:

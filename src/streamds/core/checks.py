@@ -3,7 +3,9 @@
 import math
 import numbers
 import os
+import re
 import reprlib
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -13,6 +15,8 @@ from streamds.core.errors import InputError
 
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1
+
+_URL = re.compile(r"://|^[A-Za-z][\w+.-]+:/")  # A Path has made one slash of the two.
 
 _Member = TypeVar("_Member", bound=Enum)
 
@@ -106,6 +110,14 @@ def member(name: str, value: Any, kind: type[_Member]) -> _Member:
     return value
 
 
+def choice(name: str, value: Any, choices: Sequence[str]) -> Any:
+    """One of two or more strings."""
+    if not isinstance(value, str) or value not in choices:
+        *others, last = (f'"{each}"' for each in choices)
+        raise wrong_value(name, f"{', '.join(others)} or {last}", value)
+    return value
+
+
 def function(name: str, value: Any) -> Any:
     if not callable(value):
         raise wrong_type(name, "callable", value)
@@ -149,6 +161,15 @@ def folder(name: str, value: Any) -> str:
     given = path(name, value)
     if not os.path.isdir(given) or not os.access(given, os.R_OK | os.X_OK):
         raise ValueError(f"{name} must be a readable folder, and {given!r} is not one")
+    return os.path.abspath(given)
+
+
+def output_folder(name: str, value: Any) -> str:
+    """The absolute path of a local folder, which need not exist yet."""
+    if _URL.search(given := path(name, value)):
+        raise ValueError(f"{name} must be on a local disk, and this is a URL")
+    if not given or (os.path.exists(given) and not os.path.isdir(given)):
+        raise wrong_value(name, "the path of a folder", value)
     return os.path.abspath(given)
 
 

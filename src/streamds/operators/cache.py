@@ -44,7 +44,7 @@ class Cache(Node):
         max_bytes: int | None = None,
     ) -> None:
         super().__init__(source)
-        self.folder = None if folder is None else _checked_folder(folder)
+        self.folder = None if folder is None else checks.output_folder("folder", folder)
         self.max_bytes = checks.optional_integer("max_bytes", max_bytes, 1, checks.INT64_MAX)
         self.home = Home(self.folder, self.max_bytes)
         refuse_what_would_freeze(source)
@@ -119,12 +119,3 @@ def cached_in(cache: Any, node: Node) -> Cache:
 def _without_keys(chunk: Chunk) -> Chunk:
     origins = {name: column for name, column in chunk.origins.items() if name != KEY}
     return Chunk(chunk.columns, chunk.positions, origins)
-
-
-def _checked_folder(folder: Any) -> str:
-    path = checks.path("folder", folder)
-    if not path or "://" in path:
-        raise checks.wrong_value("folder", "a local folder", folder)
-    if os.path.exists(path) and not os.path.isdir(path):
-        raise checks.wrong_value("folder", "a folder, not a file", folder)
-    return os.path.abspath(path)

@@ -34,9 +34,7 @@ class Mix(Node):
     ) -> None:
         super().__init__(*parts)
         self.weights = _checked_weights(weights, len(parts))
-        if not isinstance(stop, str) or stop not in get_args(Stop):
-            raise checks.wrong_value("stop", '"first", "all", "drain" or "never"', stop)
-        self.stop = stop
+        self.stop = checks.choice("stop", stop, get_args(Stop))
 
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):

@@ -48,9 +48,7 @@ class Pack(Node):
         self.input_columns = checks.column_names("input_columns", input_columns)
         if taken := {SEGMENT_IDS, POSITIONS}.intersection(self.input_columns):
             raise ValueError(f"pack makes a column {min(taken)!r} of its own; rename yours first")
-        if not isinstance(mode, str) or mode not in ("split", "whole"):
-            raise checks.wrong_value("mode", '"split" or "whole"', mode)
-        self.mode = mode
+        self.mode = checks.choice("mode", mode, ("split", "whole"))
         self.pad_value = _checked_pads(pad_value, self.input_columns)
         self.drop_remainder = checks.flag("drop_remainder", drop_remainder)
         if drop_remainder and mode == "whole":

@@ -137,7 +137,7 @@ class CSV(FileSource):
         self.column_names = _checked_names(column_names)
         self.names = self.column_names or ()
         self.encoding = checked_encoding(encoding)
-        self.skip_rows = None if skip_rows is None else checks.integer("skip_rows", skip_rows, 0)
+        self.skip_rows = checks.optional_integer("skip_rows", skip_rows, 0)
         self.quoting = checks.flag("quoting", quoting)
         if decimal not in (None, ".", ","):
             raise checks.wrong_value("decimal", "None, '.' or ','", decimal)

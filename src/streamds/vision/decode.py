@@ -52,9 +52,7 @@ class Decode(ImageTransform, Decoder):
         scaled_decode: bool = False,
     ) -> None:
         self.to_pil = checks.flag("to_pil", to_pil)
-        if not isinstance(mode, str) or mode not in ("rgb", "unchanged"):
-            raise checks.wrong_value("mode", '"rgb" or "unchanged"', mode)
-        self.mode = mode
+        self.mode = checks.choice("mode", mode, ("rgb", "unchanged"))
         self.apply_exif = checks.flag("apply_exif", apply_exif)
         self.scaled_decode = checks.flag("scaled_decode", scaled_decode)
         if self.to_pil and self.scaled_decode:

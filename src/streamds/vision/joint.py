@@ -219,10 +219,7 @@ def _check_can_follow(step: Step) -> None:
 
 
 def _checked_kinds(value: Any) -> list[str]:
-    kinds = checks.sequence("kinds", value)
-    for kind in kinds:
-        if kind not in _KINDS:
-            raise checks.wrong_value("each of kinds", f"one of {list(_KINDS)}", kind)
+    kinds = [checks.choice("each of kinds", k, _KINDS) for k in checks.sequence("kinds", value)]
     if "image" not in kinds or kinds.count("boxes") > 1:
         raise checks.wrong_value("kinds", 'one or more "image" and at most one "boxes"', value)
     if "labels" in kinds and "boxes" not in kinds:

@@ -68,11 +68,9 @@ class DecodeClip(Transform):
     ) -> None:
         self.num_frames = checks.integer("num_frames", num_frames, 1)
         self.stride = checks.integer("stride", stride, 1)
-        if sampling not in get_args(Sampling):
-            raise checks.wrong_value("sampling", '"random", "center" or "uniform"', sampling)
+        self.sampling = checks.choice("sampling", sampling, get_args(Sampling))
         if sampling == "uniform" and stride != 1:
             raise ValueError('sampling="uniform" spans the whole video, so it takes no stride')
-        self.sampling = sampling
         self.max_bytes = checks.integer("max_bytes", max_bytes, 1, checks.INT64_MAX)
         self.is_random = sampling == "random"
 

@@ -1,8 +1,5 @@
 """One write: from an iterator's rows to shards, starting where the folder's manifest left off."""
 
-import itertools
-import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
@@ -34,9 +31,6 @@ from streamds.writing.threads import DiskThread, uninterrupted
 BATCH_ROWS = 256
 BATCH_BYTES = 2**20
 
-_MOST_DIFFERENCES = 5
-_URL = re.compile(r"[A-Za-z][\w+.-]+:[:/]")  # A Path has made one slash of the two.
-
 
 async def write(
     graph: Node,
@@ -46,9 +40,8 @@ async def write(
     rows_per_file: Any,
 ) -> list[str]:
     """See `Dataset.write`. `iterate` makes an iterator for one epoch of the graph."""
-    path = _checked_folder(folder)
-    if not isinstance(format, str) or format not in FORMATS:
-        raise checks.wrong_value("format", f"one of {', '.join(map(repr, FORMATS))}", format)
+    path = checks.output_folder("folder", folder)
+    checks.choice("format", format, FORMATS)
     rows_per_file = checks.integer("rows_per_file", rows_per_file, 1, checks.INT64_MAX)
     if facts.is_endless(graph):
         raise InputError("an endless dataset cannot be written; use take")
@@ -118,7 +111,7 @@ class _Writer:
     def _resume(self, manifest: Manifest, fresh: Json) -> None:
         """Loading a state would allow other weights, and on ranks another batch size."""
         then, now = State.from_json(manifest.state).pipeline, State.from_json(fresh).pipeline
-        found = list(itertools.islice(differences(then, now, self._stage), _MOST_DIFFERENCES))
+        found = differences(then, now, self._stage)
         if not found and weights_in(then) != weights_in(now):
             found = ["a mix had other weights"]
         if found:
@@ -154,17 +147,6 @@ class _Writer:
                 await self._folder.start_over()
             else:
                 await self._folder.append(piece)
-
-
-def _checked_folder(folder: Any) -> str:
-    if _URL.match(path := checks.path("folder", folder)):
-        raise ValueError(
-            "folder must be a local path, and this is a URL; write to a folder on disk, "
-            "and then upload that"
-        )
-    if not path:
-        raise checks.wrong_value("folder", "a folder's path", path)
-    return os.path.abspath(path)
 
 
 def _ranks(stage: Stage) -> tuple[int | None, ...]:

@@ -71,8 +71,7 @@ class Padding:
 
     @classmethod
     def checked(cls, pad_info: Any, pad_side: Any, mask_columns: Any) -> Self:
-        if pad_side not in ("right", "left"):
-            raise checks.wrong_value("pad_side", '"right" or "left"', pad_side)
+        checks.choice("pad_side", pad_side, ("right", "left"))
         masks = {} if mask_columns is None else mask_columns
         if not isinstance(masks, Mapping):
             allowed = "a dict from padded columns to the names of their masks"

@@ -14,7 +14,6 @@ from streamds import storage
 from streamds.core import checks
 from streamds.core.arguments import arguments_of, without_default_keywords
 from streamds.core.chunk import Chunk
-from streamds.core.columns import Column
 from streamds.core.error_policy import ErrorPolicy
 from streamds.core.errors import InputError
 from streamds.core.failures import Fault
@@ -50,7 +49,6 @@ from streamds.sources.shared.file_stream import (
 from streamds.sources.shared.finding import find_files
 from streamds.sources.shared.locations import saved_location
 
-Block: TypeAlias = Mapping[str, Column]
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
