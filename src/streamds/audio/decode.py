@@ -1,14 +1,11 @@
 """Decode: an audio file's bytes to a waveform."""
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from streamds.core import checks
 from streamds.core.cells import Array
-from streamds.core.errors import InputError
 from streamds.formats.audio import decode_audio, library
+from streamds.formats.file_bytes import file_bytes
 from streamds.transforms.base import Transform
 
 MAX_SAMPLE_RATE = 2**22
@@ -41,29 +38,5 @@ class Decode(Transform):
         library("soxr")
 
     def apply(self, value: Any) -> Array:
-        waveform = decode_audio(_file_bytes(value), self.sample_rate, self.mono)
+        waveform = decode_audio(file_bytes(value, "audio").data, self.sample_rate, self.mono)
         return waveform[0] if self.mono else waveform
-
-
-def _file_bytes(value: Any) -> memoryview:
-    if isinstance(value, Mapping) and "bytes" in value:
-        value = value["bytes"]
-    if value is None:
-        raise InputError("the audio file's bytes are None; filter such rows out, or read the file")
-    if not isinstance(value, bytes | bytearray | memoryview):
-        array = np.asarray(value)
-        is_bytes = array.ndim == 1 and array.dtype == np.uint8
-        if array.size == 1 and array.dtype.kind in "SV":
-            value = array.tobytes()
-        elif array.size == 1 and isinstance(array.item(), bytes):
-            value = array.item()
-        elif is_bytes:
-            value = np.ascontiguousarray(array)
-        else:
-            raise TypeError(
-                "expected an audio file's bytes, such as FileDataset's column 'data', but got "
-                f"{type(value).__name__} of shape {array.shape} and type {array.dtype}"
-            )
-    if not len(value):
-        raise InputError("the audio file is empty")
-    return memoryview(value).cast("B")

@@ -10,6 +10,7 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError, describe
 from streamds.core.lazy import PIL, cv2
 from streamds.formats import turbojpeg
+from streamds.formats.file_bytes import file_bytes
 from streamds.formats.jpeg import (
     REDUCTIONS,
     JpegHeader,
@@ -34,7 +35,7 @@ class EncodedImage:
     """An image file's bytes. Its size is known, and checked, before any pixel is decoded."""
 
     def __init__(self, encoded: Any, apply_exif: bool = False) -> None:
-        self._data = file_bytes(encoded)
+        self._data = file_bytes(encoded, "image")
         self._apply_exif = apply_exif
         self._jpeg = jpeg = read_header(self._data)
         if jpeg is None:
@@ -93,17 +94,17 @@ def _decode_quickly(
 
 
 def decode_to_pil(encoded: Any, apply_exif: bool = False) -> "Image":
-    return _decode_with_pillow(file_bytes(encoded), apply_exif)
+    return _decode_with_pillow(file_bytes(encoded, "image"), apply_exif)
 
 
 def decode_unchanged(encoded: Any, apply_exif: bool = False) -> "Image":
     """A PIL image in the file's own mode."""
-    return _loaded(_open(file_bytes(encoded)), apply_exif)
+    return _loaded(_open(file_bytes(encoded, "image")), apply_exif)
 
 
 def unchanged_pixels(encoded: Any, apply_exif: bool = False) -> Array:
     """(H, W) or (H, W, C), in the file's own type. A palette image gives its indices."""
-    data = file_bytes(encoded)
+    data = file_bytes(encoded, "image")
     image = _open(data)
     has_deep_color = _DEEP_COLOR.search(str(getattr(image, "tile", "")))
     pixels = np.asarray(_loaded(image, apply_exif))
@@ -113,23 +114,6 @@ def unchanged_pixels(encoded: Any, apply_exif: bool = False) -> Array:
     if deep is None or (apply_exif and _orientation(data) != 1):
         raise InputError("this 16-bit colour image cannot be decoded unchanged; use your own map")
     return deep.take([2, 1, 0, 3][: pixels.shape[2]], axis=2)
-
-
-def file_bytes(encoded: Any) -> Array:
-    if isinstance(encoded, bytes | bytearray | memoryview):
-        data = np.frombuffer(encoded, np.uint8)
-    else:
-        data = np.asarray(encoded)
-        if data.dtype.kind == "S" and data.size == 1:
-            data = np.frombuffer(data.tobytes(), np.uint8)
-    if data.ndim != 1 or data.dtype != np.uint8:
-        raise TypeError(
-            "expected an image file's bytes, as bytes or a 1-d uint8 array, but got shape "
-            f"{data.shape} and type {data.dtype}; is the image decoded already?"
-        )
-    if not data.size:
-        raise InputError("the image file is empty")
-    return np.ascontiguousarray(data)
 
 
 def _check_size(height: int, width: int) -> None:

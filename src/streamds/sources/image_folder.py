@@ -11,8 +11,9 @@ from streamds.core.chunk import Chunk
 from streamds.core.columns import Column
 from streamds.core.locks import CopyableLock
 from streamds.dataset import Dataset
+from streamds.formats.file_bytes import file_bytes
 from streamds.formats.image_folder import ImageIndex, list_images
-from streamds.formats.images import EncodedImage, file_bytes
+from streamds.formats.images import EncodedImage
 from streamds.samplers.arguments import Sampling
 from streamds.sources.shared.indexed import items_of
 from streamds.sources.shared.locations import saved_location
@@ -146,7 +147,7 @@ class ImageFolder(WholeFiles):
     @property
     def reader(self) -> Callable[[str], Array] | None:
         decrypt = self.decrypt
-        return None if decrypt is None else lambda path: file_bytes(decrypt(path))
+        return None if decrypt is None else lambda path: file_bytes(decrypt(path), "image")
 
     @property
     def decoder(self) -> Callable[[Array], Array] | None:

@@ -3,9 +3,8 @@
 An image is a PIL image, or an array of (H, W), (H, W, C), or (..., H, W, C) for several frames.
 """
 
-import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -14,7 +13,6 @@ from streamds.core.cells import Array
 from streamds.core.errors import InputError
 from streamds.core.lazy import PIL, cv2
 from streamds.transforms.base import numeric_array
-from streamds.transforms.text import is_irregular
 from streamds.vision.arguments import Color, UnfitInterpolation
 from streamds.vision.enums import Inter
 
@@ -51,25 +49,6 @@ def image_array(value: Any) -> Array:
         hint = "; put Decode() first if these are a file's bytes" if array.ndim == 1 else ""
         raise InputError(f"expected an (H, W) or (H, W, C) image, got shape {array.shape}{hint}")
     return array
-
-
-def encoded_image(value: Any) -> Any:
-    """A file's bytes, in a form that the decoder takes. Those that end in NUL are held as raw."""
-    if isinstance(value, Mapping) and "bytes" in value:  # As Hugging Face stores an image.
-        if value["bytes"] is None:
-            raise InputError(
-                f"the image's 'bytes' is None, and its 'path' is {value.get('path')}; "
-                "read that file in a map first"
-            )
-        value = value["bytes"]
-    if value is None:
-        raise InputError("the image is None; filter such rows out first")
-    if isinstance(value, np.ndarray):
-        return value.item() if value.size == 1 and is_irregular(value) else value
-    if isinstance(value, str | os.PathLike | Mapping) or is_pil(value):
-        hint = "it is decoded already" if is_pil(value) else "read or pick the bytes in a map first"
-        raise TypeError(f"expected an image file's bytes, got a {type(value).__name__}; {hint}")
-    return value
 
 
 def single_image(value: Any, channels: tuple[int, ...] = (), *, uint8: bool = False) -> Array:

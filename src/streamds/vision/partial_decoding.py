@@ -8,7 +8,6 @@ from streamds.formats.images import EncodedImage
 from streamds.formats.jpeg import reduced
 from streamds.vision.enums import Inter
 from streamds.vision.geometry import Box, crop_and_resize, resize
-from streamds.vision.image import encoded_image
 
 # How far the widest filter, the cubic one, reaches: in pixels of the coarser of the two images.
 _FILTER_RADIUS = 2
@@ -22,7 +21,7 @@ class Decoder:
     _latest_side = 0
 
     def _open(self, value: Any) -> EncodedImage:
-        image = EncodedImage(encoded_image(value), self.apply_exif)
+        image = EncodedImage(value, self.apply_exif)
         self._latest_side = image.scalable_side
         return image
 

@@ -1,15 +1,11 @@
 """DecodeVideo and DecodeClip."""
 
-from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from streamds.core import checks
-from streamds.core.cells import Array, kind_of
-from streamds.core.conversion import is_text
-from streamds.core.errors import InputError
+from streamds.core.cells import Array
 from streamds.core.randomness import draws
+from streamds.formats.file_bytes import file_bytes
 from streamds.formats.video import decode_clip, decode_video
 from streamds.transforms.base import Transform
 
@@ -37,7 +33,7 @@ class DecodeVideo(Transform):
         self.max_bytes = checks.integer("max_bytes", max_bytes, 1, checks.INT64_MAX)
 
     def apply(self, value: Any) -> tuple[Array, Array]:
-        return decode_video(_file_bytes(value), self.max_bytes)
+        return decode_video(file_bytes(value, "video"), self.max_bytes)
 
 
 class DecodeClip(Transform):
@@ -75,7 +71,8 @@ class DecodeClip(Transform):
         self.is_random = sampling == "random"
 
     def apply(self, value: Any) -> Array:
-        return decode_clip(_file_bytes(value), self.num_frames, self._indices, self.max_bytes)
+        data = file_bytes(value, "video")
+        return decode_clip(data, self.num_frames, self._indices, self.max_bytes)
 
     def _indices(self, count: int) -> list[int]:
         steps = range(self.num_frames)
@@ -84,20 +81,3 @@ class DecodeClip(Transform):
         spare = max(count - 1 - (self.num_frames - 1) * self.stride, 0)
         start = draws().below(spare + 1) if self.is_random else spare // 2
         return [min(start + step * self.stride, count - 1) for step in steps]
-
-
-def _file_bytes(value: Any) -> Array:
-    if isinstance(value, Mapping) and "bytes" in value:  # As Hugging Face stores a video.
-        value = value["bytes"]
-    if isinstance(value, np.ndarray) and value.size == 1 and is_text(value):
-        value = value.tobytes() if value.dtype.kind == "S" else value.item()
-    if isinstance(value, bytes | bytearray | memoryview):
-        value = np.frombuffer(value, np.uint8)
-    problem = f"expected a video file's bytes, as FileDataset gives them, got {kind_of(value)}"
-    if not isinstance(value, np.ndarray):
-        raise TypeError(problem)
-    if value.ndim != 1 or value.dtype != np.uint8:
-        raise InputError(problem)
-    if not value.size:
-        raise InputError("the video file is empty")
-    return np.ascontiguousarray(value)
