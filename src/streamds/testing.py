@@ -18,7 +18,9 @@ _END = "the end of the epoch"
 _NOTHING = "nothing"
 
 
-def check_resume(build: Callable[[], Dataset], *, epochs: int = 2, max_rows: int = 1000) -> None:
+def check_resume(
+    build: Callable[[], Dataset], *, num_epochs: int = 2, max_rows: int = 1000
+) -> None:
     """Raise an AssertionError unless a pipeline resumes with exactly the rows that were left.
 
     It reads the pipeline once, saving states early, late and around the ends of epochs. It then
@@ -26,7 +28,7 @@ def check_resume(build: Callable[[], Dataset], *, epochs: int = 2, max_rows: int
 
     Args:
         build: Makes the dataset. It must make any source or stage that has a state anew too.
-        epochs: How many to read.
+        num_epochs: How many to read.
         max_rows: Stop after so many rows in all, as an endless dataset needs.
 
     Example:
@@ -34,19 +36,20 @@ def check_resume(build: Callable[[], Dataset], *, epochs: int = 2, max_rows: int
         >>> check_resume(lambda: ds.NumpySlicesDataset(list(range(9))).shuffle(4).batch(2))
     """
     checks.function("build", build)
-    epochs, max_rows = checks.integer("epochs", epochs, 1), checks.integer("max_rows", max_rows, 1)
+    num_epochs = checks.integer("num_epochs", num_epochs, 1)
+    max_rows = checks.integer("max_rows", max_rows, 1)
 
     def start() -> DatasetIterator[dict[str, Any]]:
         data = checked_dataset("the result of build", build())
-        return data.create_dict_iterator(epochs, output_numpy=True)
+        return data.create_dict_iterator(num_epochs, output_numpy=True)
 
     with start() as iterator:
-        expected, states = _first_run(iterator, epochs, max_rows)
+        expected, states = _first_run(iterator, num_epochs, max_rows)
     for cut, state in states.items():
         ended = [index for index, step in enumerate(expected[:cut]) if step is _END]
         with start() as iterator:
             iterator.load_state_dict(json.loads(state))
-            found = _steps(iterator, epochs - len(ended))
+            found = _steps(iterator, num_epochs - len(ended))
             for ahead, wanted in enumerate(expected[cut:]):
                 if difference := _difference(wanted, next(found, _NOTHING)):
                     rows = cut - (ended[-1] + 1 if ended else 0)
@@ -56,20 +59,20 @@ def check_resume(build: Callable[[], Dataset], *, epochs: int = 2, max_rows: int
                     )
 
 
-def _steps(iterator: Iterator[Any], epochs: int) -> Iterator[Any]:
-    for _ in range(epochs):
+def _steps(iterator: Iterator[Any], num_epochs: int) -> Iterator[Any]:
+    for _ in range(num_epochs):
         yield from iter(lambda: next(iterator, None), None)
         yield _END
 
 
 def _first_run(
-    iterator: DatasetIterator[Any], epochs: int, max_rows: int
+    iterator: DatasetIterator[Any], num_epochs: int, max_rows: int
 ) -> tuple[list[Any], dict[int, str]]:
     """Each row and each end of an epoch, and some states by how many of those had come."""
     steps: list[Any] = []
     states = {0: (latest := json.dumps(iterator.state_dict()))}
     began = due = 0
-    for step in itertools.islice(_steps(iterator, epochs), max_rows):
+    for step in itertools.islice(_steps(iterator, num_epochs), max_rows):
         if step is _END:
             states[len(steps)], began, due = latest, len(steps), 0
         steps.append(step)

@@ -47,7 +47,7 @@ each_kind = pytest.mark.parametrize("kind", [Totals, AwaitedTotals])
     [lambda d: d, lambda d: d + d, lambda d: d.take(4), lambda d: d.repeat(2).shuffle(5).batch(2)],
 )
 def test_a_stage_with_a_state_resumes_in_any_epoch(kind, then):
-    check_resume(lambda: then(stream(9).pipe(kind())), epochs=3)
+    check_resume(lambda: then(stream(9).pipe(kind())), num_epochs=3)
 
 
 @each_kind
