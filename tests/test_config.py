@@ -33,3 +33,17 @@ def test_importing_loads_no_heavy_library():
     heavy = "{'cv2', 'PIL', 'tqdm', 'pyarrow', 'google.protobuf', 'msgpack', 'torch'}"
     code = f"import sys, streamds; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_importing_leaves_rarer_operators_and_devices_for_later():
+    later = "{'streamds.operators.pack', 'streamds.devices.transfer'}"
+    code = f"import sys, streamds; print(sorted({later} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_saved_pipeline_finds_an_operator_that_is_not_imported_yet(tmp_path):
+    (tmp_path / "a.txt").write_text("a\nb\n")
+    ds.TextFileDataset(tmp_path / "a.txt").rename("text", "line").to_json(tmp_path / "a.json")
+    code = "import streamds as ds; print(ds.deserialize(json_filepath='a.json').get_col_names())"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path)
+    assert printed == "['line']\n"

@@ -1,4 +1,7 @@
-"""The chainable Dataset: a thin handle on a graph of nodes."""
+"""The chainable Dataset: a thin handle on a graph of nodes.
+
+What a first pipeline does not need is imported by the method that uses it.
+"""
 
 import functools
 import os
@@ -14,10 +17,6 @@ from streamds.core.cells import DType, unboxed
 from streamds.core.error_policy import ErrorSamplesMode
 from streamds.core.errors import InputError
 from streamds.devices import shapes
-from streamds.devices.channel import Channel
-from streamds.devices.choosing import Host, device_for
-from streamds.devices.device_queue import DeviceQueue
-from streamds.devices.transfer import Transfer, checked_depth
 from streamds.graph import facts
 from streamds.graph.node import Node
 from streamds.graph.parts import Sampled
@@ -27,28 +26,14 @@ from streamds.iterators.epochs import EpochClock
 from streamds.iterators.iterator import DatasetIterator
 from streamds.iterators.rows import RowFormat
 from streamds.operators.batch import Batch
-from streamds.operators.bucket_batch import BucketBatch
-from streamds.operators.concat import Concat
 from streamds.operators.custom_batch import BatchInfo, CustomBatch
-from streamds.operators.filter import Filter
-from streamds.operators.flat_map import FlatMap
-from streamds.operators.flat_map_rows import FlatMapRows, is_iterable_of_rows
 from streamds.operators.map import Map
-from streamds.operators.map_rows import MapRows
-from streamds.operators.mix import Mix, Stop
-from streamds.operators.pack import Pack
-from streamds.operators.pipe import Pipe
 from streamds.operators.project import Project
-from streamds.operators.rename import Rename
 from streamds.operators.repeat import Repeat
 from streamds.operators.shared.padding import Side
 from streamds.operators.shuffle import Shuffle
 from streamds.operators.skip import Skip
-from streamds.operators.split import checked_sizes, row_counts, split, split_at_source
 from streamds.operators.take import Take
-from streamds.operators.token_batch import TokenBatch
-from streamds.operators.unbatch import Unbatch
-from streamds.operators.zip import Zip
 from streamds.runtime import counting, queries
 from streamds.runtime.counting import may_skip
 from streamds.runtime.trio_callers import on_asyncio, without_trio
@@ -56,6 +41,9 @@ from streamds.workers.executor import ExecutorChoice
 
 if TYPE_CHECKING:
     from streamds.caching.dataset_cache import DatasetCache
+    from streamds.devices.channel import Channel
+    from streamds.devices.device_queue import DeviceQueue
+    from streamds.operators.mix import Stop
 
 Columns = str | Sequence[str]
 RetryOn = type[Exception] | Sequence[type[Exception]] | Callable[[Any], bool | float | None] | None
@@ -203,6 +191,8 @@ class Dataset:
             >>> [int(n) for (n,) in data.map_rows(lambda row: {"n": len(row["text"].split())})]
             [2, 1]
         """
+        from streamds.operators.map_rows import MapRows
+
         return self._then(
             MapRows(
                 self._node,
@@ -232,6 +222,8 @@ class Dataset:
         num_parallel_workers: int | None = None,
     ) -> "Dataset":
         """Keep the rows that a plain or async `predicate` accepts, given all or some columns."""
+        from streamds.operators.filter import Filter
+
         return self._then(Filter(self._node, predicate, input_columns, num_parallel_workers))
 
     def flat_map(self, func: Callable[..., Any]) -> "Dataset":
@@ -241,6 +233,9 @@ class Dataset:
         has this dataset's columns. Unless `func` is a generator function, the first row is read and
         given to it right now, to see what it returns.
         """
+        from streamds.operators.flat_map import FlatMap
+        from streamds.operators.flat_map_rows import FlatMapRows, is_iterable_of_rows
+
         checks.function("func", func)
         if is_generator(func) or is_async_generator(func):
             return self._then(FlatMapRows(self._node, func, is_async=is_async_generator(func)))
@@ -276,6 +271,8 @@ class Dataset:
             >>> [int(total) for (total,) in data]
             [1, 3, 6]
         """
+        from streamds.operators.pipe import Pipe
+
         return self._then(Pipe(self._node, stage))
 
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
@@ -348,6 +345,8 @@ class Dataset:
 
     def unbatch(self) -> "Dataset":
         """Take each row apart along its first axis, in which all columns must be equally long."""
+        from streamds.operators.unbatch import Unbatch
+
         return self._then(Unbatch(self._node))
 
     def padded_batch(
@@ -409,6 +408,8 @@ class Dataset:
             drop_remainder: Drop the buckets that are not full at the end.
             pad_side, mask_columns: As for `padded_batch`.
         """
+        from streamds.operators.bucket_batch import BucketBatch
+
         buckets = column_names, bucket_boundaries, bucket_batch_sizes, element_length_function
         return self._then(
             BucketBatch(
@@ -447,6 +448,8 @@ class Dataset:
             >>> [ids.tolist() for (ids,) in rows.batch_by_tokens(4, "ids")]
             [[[1, 2, 3]], [[4], [5]]]
         """
+        from streamds.operators.token_batch import TokenBatch
+
         padding = {"pad_info": pad_info, "pad_side": pad_side, "mask_columns": mask_columns}
         return self._then(
             TokenBatch(self._node, max_tokens, column, **padding, buffer_size=buffer_size)  # type: ignore[arg-type]
@@ -480,6 +483,8 @@ class Dataset:
             >>> [(ids.tolist(), segments.tolist()) for ids, segments, _ in documents.pack(3, "ids")]
             [([1, 2, 3], [1, 1, 2]), ([4, 5, 0], [1, 1, 0])]
         """
+        from streamds.operators.pack import Pack
+
         return self._then(
             Pack(
                 self._node,
@@ -531,6 +536,8 @@ class Dataset:
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> "Dataset":
         """Give columns new names. They keep their places."""
+        from streamds.operators.rename import Rename
+
         return self._then(Rename(self._node, input_columns, output_columns))
 
     def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
@@ -539,6 +546,8 @@ class Dataset:
 
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         """Follow these rows with those of datasets with the same column names, types and ranks."""
+        from streamds.operators.concat import Concat
+
         parts = [self, *_checked_datasets(datasets)]
         return Dataset(Concat([part._node for part in parts]), parts)
 
@@ -557,6 +566,8 @@ class Dataset:
             sizes: Row counts that add up to the size, or fractions that add up to 1.
             randomize: Pick each part's rows at random, and shuffle them on each pass.
         """
+        from streamds.operators.split import checked_sizes, row_counts, split, split_at_source
+
         checked, randomize = checked_sizes(sizes), checks.flag("randomize", randomize)
         if facts.is_endless(self._node) or any(node.row_map().shard for node in self._node.walk()):
             raise InputError("a sharded or endless dataset cannot be split; split it before that")
@@ -629,7 +640,7 @@ class Dataset:
         *,
         device: Any = None,
         device_queue_depth: int | None = None,
-    ) -> DeviceQueue:
+    ) -> "DeviceQueue":
         """A queue that sends rows to a device once its ``send`` is called.
 
         Args:
@@ -638,6 +649,10 @@ class Dataset:
             device, device_queue_depth: As for `create_dict_iterator`. With no device, rows are
                 Tensors.
         """
+        from streamds.devices.choosing import device_for
+        from streamds.devices.device_queue import DeviceQueue
+        from streamds.devices.transfer import checked_depth
+
         checks.flag("send_epoch_end", send_epoch_end)
         if device is not None:
             device_for(device)  # A wrong one fails now, and not in send.
@@ -863,7 +878,7 @@ class Dataset:
         depth: int | None = None,
         *,
         stays_exhausted: bool = False,
-        channel: Channel | None = None,
+        channel: "Channel | None" = None,
         current: settings.Settings | None = None,
     ) -> DatasetIterator[Any]:
         def twin(node: Node, epochs: int, current: settings.Settings) -> DatasetIterator[Any]:
@@ -875,6 +890,10 @@ class Dataset:
         if columns is not None:
             root = Project(root, columns)
         if device is not None:
+            from streamds.devices.channel import Channel
+            from streamds.devices.choosing import device_for
+            from streamds.devices.transfer import Transfer
+
             if row_format.output_numpy:
                 raise ValueError("give either output_numpy=True or a device")
             channel = channel or Channel()
@@ -894,9 +913,11 @@ class Dataset:
         )
 
     def _sink_iterator(
-        self, device: Any, depth: int | None, num_epochs: int, channel: Channel
+        self, device: Any, depth: int | None, num_epochs: int, channel: "Channel"
     ) -> DatasetIterator[list[Any]]:
         """Rows go through a device queue even if there is no device."""
+        from streamds.devices.choosing import Host
+
         row_format, device = _row_format(False, False, False), Host() if device is None else device
         return self._iterator(row_format, num_epochs, None, device, depth, channel=channel)
 
@@ -920,12 +941,14 @@ def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
         >>> pairs.get_col_names(), len(pairs)
         (['x', 'y'], 1)
     """
+    from streamds.operators.zip import Zip
+
     parts = _checked_datasets(datasets)
     return Dataset(Zip([part._node for part in parts]), parts)
 
 
 def mix(
-    datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, stop: Stop = "first"
+    datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, stop: "Stop" = "first"
 ) -> Dataset:
     """Interleave datasets that have the same columns, by weights that hold in every stretch.
 
@@ -944,6 +967,8 @@ def mix(
         >>> [int(x) for (x,) in ds.mix([ones, twos], [3, 1])]
         [1, 1, 1, 2, 1, 1, 1, 2]
     """
+    from streamds.operators.mix import Mix
+
     parts = _checked_datasets(datasets)
     return Dataset(Mix([part._node for part in parts], weights, stop=stop), parts)
 

@@ -1,17 +1,15 @@
 """serialize, deserialize, show and compare, and the classes that a saved pipeline may name."""
 
-import importlib
 import json
 import os
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from streamds import sources
 from streamds.compat.mindspore_ops import from_mindspore
 from streamds.core import checks
 from streamds.core.callables import subclasses
 from streamds.core.errors import InputError
+from streamds.core.lazy import import_all
 from streamds.dataset import Dataset, checked_dataset, graph_of
 from streamds.devices.device_queue import DeviceQueue
 from streamds.graph.node import Node
@@ -121,19 +119,15 @@ def _catalog() -> Catalog:
 
 def _source_classes() -> dict[str, type]:
     """Each public source by its ``op_type``."""
-    for module in pkgutil.walk_packages(sources.__path__, "streamds.sources."):
-        importlib.import_module(module.name)  # Most are imported only on use.
     renamed: dict[type, str] = {MindDataset: MindRecord.op_type}
-    public = [
-        k for k in _subclasses(Dataset, "streamds.sources.") if ".shared." not in k.__module__
-    ]
+    public = [k for k in _subclasses(Dataset, "streamds.sources") if ".shared." not in k.__module__]
     return {renamed.get(kind, kind.__name__): kind for kind in public}
 
 
 def operator_classes() -> list[type[Node]]:
-    importlib.import_module("streamds.operators.cache")  # It is imported only on use.
-    return [kind for kind in _subclasses(Node, "streamds.operators.") if "name" in vars(kind)]
+    return [kind for kind in _subclasses(Node, "streamds.operators") if "name" in vars(kind)]
 
 
 def _subclasses(base: type, package: str) -> list[Any]:
-    return [kind for kind in subclasses(base) if kind.__module__.startswith(package)]
+    import_all(package)
+    return [kind for kind in subclasses(base) if kind.__module__.startswith(f"{package}.")]

@@ -1,12 +1,13 @@
 """Libraries that are imported on first use, so that ``import streamds`` stays quick."""
 
+import functools
 import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["PIL", "cv2", "exports_on_use", "extra", "loaded_class", "require_extra"]
+__all__ = ["PIL", "cv2", "exports_on_use", "extra", "import_all", "loaded_class", "require_extra"]
 
 
 def extra(module: str, name: str, purpose: str) -> Any:
@@ -32,6 +33,15 @@ def _missing(module: str, name: str, purpose: str) -> ImportError:
 def loaded_class(module: str, name: str) -> Any:
     """A class for ``isinstance``, with no import. Until its module is loaded, nothing matches."""
     return getattr(sys.modules.get(module), name, ())
+
+
+@functools.cache
+def import_all(package: str) -> None:
+    """For whoever looks among a package's classes, most of which are imported only on use."""
+    import pkgutil
+
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)
 
 
 def exports_on_use(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from streamds.core.callables import subclasses
 from streamds.core.errors import InputError
+from streamds.core.lazy import import_all
 from streamds.graph.node import Node
 from streamds.graph.parts import Role
 from streamds.runtime.counters import OpStatistics, Span
@@ -84,7 +85,8 @@ class OpProfile:
     @property
     def role(self) -> Role | None:
         """As the ops of its name declare it. A saved profile has only the name."""
-        for module in ("operators.cache", "compat.torch_loader.node"):  # They are imported on use.
+        import_all("streamds.operators")
+        for module in ("devices.transfer", "compat.torch_loader.node"):  # They are imported on use.
             importlib.import_module(f"streamds.{module}")
         return next((k.role for k in subclasses(Node) if k.role and k.name == self.name), None)
 
