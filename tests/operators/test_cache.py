@@ -4,6 +4,7 @@ import copy
 import shutil
 import threading
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -377,6 +378,13 @@ def test_a_copy_of_the_dataset_starts_empty():
 def test_wrong_arguments_are_refused(given):
     with pytest.raises(ValueError, match=next(iter(given))):
         numbers(1).cache(**given)
+
+
+def test_a_url_in_a_path_makes_no_local_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="this is a URL"):
+        numbers(1).cache(Path("memory://kept"))
+    assert not any(tmp_path.iterdir())
 
 
 class TestDatasetCache:

@@ -8,7 +8,8 @@ from typing import Any
 from streamds.core import checks
 from streamds.core.errors import InputError
 from streamds.formats.mindrecord.fields import NOT_IN_A_NAME, TYPES, Field, Fields
-from streamds.formats.mindrecord.header import MAX_PAGE_BYTES, MAX_RANK
+from streamds.formats.mindrecord.header import MAX_PAGE_BYTES
+from streamds.formats.schema import MAX_RANK
 from streamds.mindrecord.errors import (
     MRMBuildSchemaError,
     MRMInvalidSchemaError,

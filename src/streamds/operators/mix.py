@@ -201,8 +201,7 @@ def _checked_weights(weights: Any, parts: int) -> list[float]:
         raise ValueError("datasets must be one or more datasets, got none")
     if weights is None:
         return [1.0] * parts
-    listed = weights.tolist() if isinstance(weights, np.ndarray) else weights
-    listed = checks.sequence("weights", listed)
+    listed = checks.sequence("weights", weights)
     if not all(isinstance(each, numbers.Real) for each in listed):
         raise checks.wrong_type("weights", "a list of numbers", weights)
     if len(listed) != parts or not any(listed) or not all(0 <= each < math.inf for each in listed):

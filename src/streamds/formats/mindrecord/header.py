@@ -11,13 +11,13 @@ from streamds import storage
 from streamds.core.errors import InputError
 from streamds.formats.errors import FormatError
 from streamds.formats.mindrecord.fields import TYPES, Field, Fields
+from streamds.formats.schema import MAX_RANK
 from streamds.formats.stamps import Stamp, stamp_of
 
 LENGTH_BYTES = 8
 # The largest that MindSpore's writer allows.
 MAX_HEADER_BYTES = 2**27
 MAX_PAGE_BYTES = 2**28
-MAX_RANK = 31
 _PACKS_INTEGERS = {"2.0": False, "3.0": True}
 
 _Value = TypeVar("_Value")

@@ -14,10 +14,10 @@ from streamds.core.conversion import type_name
 from streamds.core.errors import InputError
 from streamds.formats.mindrecord.encoding import encode_row
 from streamds.formats.mindrecord.fields import NOT_IN_A_NAME, Field, Fields
-from streamds.formats.mindrecord.header import MAX_RANK
 from streamds.formats.mindrecord.index import default_indexed
 from streamds.formats.mindrecord.writer import MAX_FILES, DraftSet, Layout, numbered_paths
 from streamds.formats.saved_rows import as_arrays, row_failure
+from streamds.formats.schema import MAX_RANK
 
 _NUMBER_TYPES = {
     **dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16", "int32"], "int32"),
