@@ -89,16 +89,8 @@ class CSVDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            storage_options=storage_options,
-            shard_equal_rows=True,
-            suffixes=["csv", "tsv|tab|psv"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["csv", "tsv|tab|psv"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True)
         source = CSV(
             selection,
             field_delim,

@@ -108,16 +108,8 @@ class JsonLinesDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            shard_equal_rows,
-            storage_options,
-            suffixes=["jsonl|ndjson", "json"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["jsonl|ndjson", "json"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows)
         source = JsonLines(
             selection, columns_list, num_parallel_workers, as_is=as_is, fill_nulls=fill_nulls
         )

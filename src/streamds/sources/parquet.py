@@ -94,16 +94,8 @@ class ParquetDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            shard_equal_rows,
-            storage_options,
-            suffixes=["parquet|parq|pq"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["parquet|parq|pq"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows)
         source = Parquet(
             selection,
             columns_list,

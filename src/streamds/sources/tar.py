@@ -74,16 +74,8 @@ class TarDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            shard_equal_rows,
-            storage_options,
-            suffixes=["tar|tgz"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["tar|tgz"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows)
         source = Tar(selection, columns_list, num_parallel_workers)
         super().__init__(with_access(source, random_access, sampler, shuffle))
 

@@ -64,16 +64,8 @@ class TextFileDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            storage_options=storage_options,
-            shard_equal_rows=True,
-            suffixes=["txt|text"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["txt|text"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True)
         source = TextFile(selection, num_parallel_workers, encoding)
         super().__init__(with_access(source, random_access, sampler, shuffle))
         self._use_cache(cache)

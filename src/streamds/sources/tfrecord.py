@@ -105,16 +105,8 @@ class TFRecordDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            shard_equal_rows,
-            storage_options,
-            suffixes=["tfrecords?|tfrec|records?"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["tfrecords?|tfrec|records?"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows)
         schema = _written_schema(selection) if schema is None else schema
         source = TFRecord(selection, schema, columns_list, num_parallel_workers, compression_type)
         super().__init__(with_access(source, random_access, sampler, shuffle))

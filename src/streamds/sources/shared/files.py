@@ -63,32 +63,27 @@ class FileSelection:
 
     files: list[str]
     folders: dict[str, str]
-    shuffle: Shuffle
-    num_samples: int | None
-    shard: tuple[int, ...]
-    equal_rows: bool
     options: storage.Options
+    shuffle: Shuffle = Shuffle.FALSE
+    num_samples: int | None = None
+    shard: tuple[int, ...] = ()
+    equal_rows: bool = False
 
     @classmethod
-    def checked(
-        cls,
-        dataset_files: Any,
-        shuffle: Any,
-        num_samples: Any,
-        num_shards: Any,
-        shard_id: Any,
-        shard_equal_rows: Any,
-        storage_options: Any,
-        suffixes: Sequence[str],
-    ) -> "FileSelection":
+    def all_of(cls, dataset_files: Any, storage_options: Any, suffixes: Sequence[str]) -> Self:
+        """Every row of the files that a dataset's arguments name, in order."""
         options = storage.Options(storage_options)
-        return cls(
-            *find_files("dataset_files", dataset_files, options, suffixes),
-            checked_shuffle_mode(shuffle),
-            checked_num_samples(num_samples),
-            checked_shard(num_shards, shard_id),
-            checks.optional_flag("shard_equal_rows", shard_equal_rows),
-            options,
+        return cls(*find_files("dataset_files", dataset_files, options, suffixes), options)
+
+    def sampled(
+        self, shuffle: Any, num_samples: Any, num_shards: Any, shard_id: Any, shard_equal_rows: Any
+    ) -> Self:
+        return replace(
+            self,
+            shuffle=checked_shuffle_mode(shuffle),
+            num_samples=checked_num_samples(num_samples),
+            shard=checked_shard(num_shards, shard_id),
+            equal_rows=checks.optional_flag("shard_equal_rows", shard_equal_rows),
         )
 
 
