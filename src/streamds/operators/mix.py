@@ -34,9 +34,7 @@ class Mix(Node):
     ) -> None:
         super().__init__(*parts)
         self.weights = _checked_weights(weights, len(parts))
-        if not isinstance(stop, str) or stop not in get_args(Stop):
-            raise checks.wrong_value("stop", '"first", "all", "drain" or "never"', stop)
-        self.stop = stop
+        self.stop = checks.choice("stop", stop, get_args(Stop))
 
     def columns(self, inputs: list[Names]) -> Names:
         for index, names in enumerate(inputs):
@@ -203,8 +201,7 @@ def _checked_weights(weights: Any, parts: int) -> list[float]:
         raise ValueError("datasets must be one or more datasets, got none")
     if weights is None:
         return [1.0] * parts
-    listed = weights.tolist() if isinstance(weights, np.ndarray) else weights
-    listed = checks.sequence("weights", listed)
+    listed = checks.sequence("weights", weights)
     if not all(isinstance(each, numbers.Real) for each in listed):
         raise checks.wrong_type("weights", "a list of numbers", weights)
     if len(listed) != parts or not any(listed) or not all(0 <= each < math.inf for each in listed):

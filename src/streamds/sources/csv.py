@@ -89,16 +89,8 @@ class CSVDataset(Dataset):
         sampler: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> None:
-        selection = FileSelection.checked(
-            dataset_files,
-            shuffle,
-            num_samples,
-            num_shards,
-            shard_id,
-            storage_options=storage_options,
-            shard_equal_rows=True,
-            suffixes=["csv", "tsv|tab|psv"],
-        )
+        files = FileSelection.all_of(dataset_files, storage_options, ["csv", "tsv|tab|psv"])
+        selection = files.sampled(shuffle, num_samples, num_shards, shard_id, shard_equal_rows=True)
         source = CSV(
             selection,
             field_delim,
@@ -137,7 +129,7 @@ class CSV(FileSource):
         self.column_names = _checked_names(column_names)
         self.names = self.column_names or ()
         self.encoding = checked_encoding(encoding)
-        self.skip_rows = None if skip_rows is None else checks.integer("skip_rows", skip_rows, 0)
+        self.skip_rows = checks.optional_integer("skip_rows", skip_rows, 0)
         self.quoting = checks.flag("quoting", quoting)
         if decimal not in (None, ".", ","):
             raise checks.wrong_value("decimal", "None, '.' or ','", decimal)

@@ -10,7 +10,7 @@ from streamds.formats.images import EncodedImage, decode_to_pil, decode_unchange
 from streamds.transforms.base import Transform
 from streamds.vision.base import ImageTransform
 from streamds.vision.crops import CenterCrop
-from streamds.vision.image import Image, encoded_image
+from streamds.vision.image import Image
 from streamds.vision.partial_decoding import Decoder, decode_resized, decode_resized_crop
 from streamds.vision.resize import RandomResize, Resize, resized_size
 from streamds.vision.resized_crops import RandomCropDecodeResize, RandomResizedCrop, ResizedCrop
@@ -52,9 +52,7 @@ class Decode(ImageTransform, Decoder):
         scaled_decode: bool = False,
     ) -> None:
         self.to_pil = checks.flag("to_pil", to_pil)
-        if not isinstance(mode, str) or mode not in ("rgb", "unchanged"):
-            raise checks.wrong_value("mode", '"rgb" or "unchanged"', mode)
-        self.mode = mode
+        self.mode = checks.choice("mode", mode, ("rgb", "unchanged"))
         self.apply_exif = checks.flag("apply_exif", apply_exif)
         self.scaled_decode = checks.flag("scaled_decode", scaled_decode)
         if self.to_pil and self.scaled_decode:
@@ -66,9 +64,9 @@ class Decode(ImageTransform, Decoder):
         self.check_unfused()
         if self.mode == "unchanged":
             decode = decode_unchanged if self.to_pil else unchanged_pixels
-            return decode(encoded_image(value), self.apply_exif)
+            return decode(value, self.apply_exif)
         if self.to_pil:
-            return decode_to_pil(encoded_image(value), self.apply_exif)
+            return decode_to_pil(value, self.apply_exif)
         return self._open(value).pixels()
 
     def fused_with(self, following: Transform) -> Transform | None:
