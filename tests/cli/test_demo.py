@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ def test_with_no_folder_it_draws_images_and_saves_a_batch(tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     assert main(["demo", "--epochs", "2"]) == 0
     printed = capsys.readouterr()
-    assert "384 images in" in printed.out
+    assert printed.out.count("images/s (192 in") == 2
     assert "12/12" in printed.err
     assert "sets the pace" in " ".join(printed.out.split())
     assert Path(printed.out.splitlines()[-1].removeprefix("Report: ")).is_file()
@@ -21,6 +22,19 @@ def test_with_no_folder_it_draws_images_and_saves_a_batch(tmp_path, monkeypatch,
     with Image.open("streamds-demo.png") as sheet:
         assert sheet.size == (8 * 224, 4 * 224)
         assert np.asarray(sheet).std() > 20
+
+
+@pytest.mark.parametrize(
+    ("epochs", "counts", "hits"),
+    [(1, [("First", "5")], "0 of 5"), (3, [("First", "5"), ("Later", "10")], "10 of 15")],
+)
+def test_epochs_after_the_first_are_cached_and_timed_apart(epochs, counts, hits, tmp_path, capsys):
+    photos = write_image_folder(tmp_path / "photos", {"a": 3, "b": 2})
+    output = str(tmp_path / "out.png")
+    assert main(["demo", str(photos), "--epochs", str(epochs), "--output", output]) == 0
+    printed = capsys.readouterr().out
+    assert re.findall(r"(\w+) epoch.* images/s \((\d+) in", printed) == counts
+    assert f"hits: {hits} rows" in printed
 
 
 def test_a_bad_photo_is_one_line_naming_the_file(tmp_path, capsys):

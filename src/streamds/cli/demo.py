@@ -1,4 +1,4 @@
-"""``streamds demo``: a folder of photos to augmented training batches."""
+"""``streamds demo``: a folder of photos to augmented training batches, through a cache."""
 
 import argparse
 import contextlib
@@ -6,8 +6,9 @@ import math
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +37,12 @@ def add_command(commands: Any) -> None:
         metavar="FOLDER",
         help="has one subfolder of images per class (default: a small set drawn on the spot)",
     )
-    parser.add_argument("--epochs", type=positive_int, default=3, help="default: %(default)s")
+    parser.add_argument(
+        "--epochs",
+        type=positive_int,
+        default=3,
+        help="all but the first read from a cache in memory (default: %(default)s)",
+    )
     parser.add_argument(
         "--output",
         type=picture_path,
@@ -47,14 +53,21 @@ def add_command(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
-def training_pipeline(folder: str) -> ds.Dataset:
+class _Epoch(NamedTuple):
+    images: int
+    seconds: float
+
+
+def training_pipeline(photos: ds.Dataset) -> ds.Dataset:
+    """What is the same in every epoch comes before the cache, and what is random after it."""
+    prepare = [vision.Decode(), vision.Resize(256)]
     augment = [
-        vision.RandomCropDecodeResize(224),
+        vision.RandomResizedCrop(224),
         vision.RandomHorizontalFlip(),
         vision.Normalize(MEAN, STD),
         vision.HWC2CHW(),
     ]
-    return ds.ImageFolderDataset(folder, shuffle=True).map(augment, "image").batch(BATCH_SIZE)
+    return photos.map(prepare, "image").cache().map(augment, "image").batch(BATCH_SIZE)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -64,12 +77,12 @@ def run(options: argparse.Namespace) -> int:
             print("No folder given, so drawing a small set of images.")
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="streamds-demo-"))
             draw_image_folder(folder)
-        beside_picture = _profile_folder(options.output, folder)
-        profiler = cleanup.enter_context(ds.Profiler(beside_picture))
-        began = time.perf_counter()
-        count, first_batch = _consume(training_pipeline(folder), options.epochs)
-        seconds = time.perf_counter() - began
-    print(f"{count:,} images in {seconds:.2f} s: {count / seconds:,.0f} images/s")
+        photos = ds.ImageFolderDataset(folder, shuffle=True)
+        # Loading the image libraries would otherwise slow the first epoch, and flatter the cache.
+        list(training_pipeline(photos.take(1)))
+        profiler = cleanup.enter_context(ds.Profiler(_profile_folder(options.output, folder)))
+        epochs, first_batch = _consume(training_pipeline(photos), options.epochs)
+    _print_rates(*epochs)
     _save_picture(first_batch, options.output)
     print(f"Saved a batch of shape {first_batch.shape} as {options.output}")
     profile.show(profiler.analyse())
@@ -83,22 +96,34 @@ def _profile_folder(picture: str, photos: str) -> str:
     return os.path.join(parent, hidden + profile.DEFAULT_FOLDER)
 
 
-def _consume(data: ds.Dataset, epochs: int) -> tuple[int, Array]:
-    """Read every batch as a training loop would. Gives the image count and the first batch."""
+def _consume(data: ds.Dataset, num_epochs: int) -> tuple[list[_Epoch], Array]:
+    """Read every batch as a training loop would. Gives the epochs' timings and the first batch."""
     from tqdm import tqdm
 
-    count = 0
+    epochs = []
     kept: list[Array] = []
-    with (
-        data.create_tuple_iterator(num_epochs=epochs, output_numpy=True) as batches,
-        tqdm(total=epochs * len(batches), unit="batch") as progress,
-    ):
-        for _ in range(epochs):
-            for images, _labels in batches:
-                kept = kept or [images]
-                count += len(images)
-                progress.update()
-    return count, kept[0]
+    with tqdm(total=num_epochs * len(data), unit="batch") as progress:
+        for _ in range(num_epochs):
+            count, began = 0, time.perf_counter()
+            # An iterator for each epoch, so that none is prefetched in the time of the one before.
+            with data.create_tuple_iterator(num_epochs=1, output_numpy=True) as batches:
+                for images, _labels in batches:
+                    kept = kept or [images]
+                    count += len(images)
+                    progress.update()
+            epochs.append(_Epoch(count, time.perf_counter() - began))
+    return epochs, kept[0]
+
+
+def _print_rates(first: _Epoch, *later: _Epoch) -> None:
+    print(f"First epoch, decoding and filling the cache: {_rate([first])}")
+    if later:
+        print(f"Later epochs, reading from the cache:        {_rate(later)}")
+
+
+def _rate(epochs: Sequence[_Epoch]) -> str:
+    images, seconds = map(sum, zip(*epochs, strict=True))
+    return f"{images / seconds:6,.0f} images/s ({images:,} in {seconds:.2f} s)"
 
 
 def _save_picture(batch: Array, path: str) -> None:
