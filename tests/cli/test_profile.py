@@ -62,6 +62,11 @@ def test_a_profile_of_format_1_opens(capsys):
     assert ".map(..., num_parallel_workers=8)" in printed
 
 
+def test_a_stored_profile_of_a_service_opens_with_its_latency(capsys):
+    assert main(["profile", str(STORED.with_name("service_profile_format_2.json"))]) == 0
+    assert "latency p50 6.7 ms, p90 7.4 ms" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
