@@ -8,7 +8,8 @@ import pytest
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 # The font manager builds its cache now. In a kernel it would say so, if that took over 5 s.
-for module in "aiohttp", "ipykernel", "matplotlib.font_manager", "torch":
+NEEDED = "aiohttp av ipykernel matplotlib.font_manager soundfile soxr tokenizers torch"
+for module in NEEDED.split():
     pytest.importorskip(module)
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -41,13 +42,15 @@ def outputs_of(notebook):
 
 def assert_illustrated_and_quiet(outputs):
     assert {"image/png", "text/html"} <= {kind for each in outputs for kind in each.get("data", ())}
-    assert [each.text for each in outputs if each.get("name") == "stderr"] == []
+    stderr = "".join(each.text for each in outputs if each.get("name") == "stderr")
+    assert re.sub(r"write: \d+row \[.*?\]", "", stderr).strip() == ""  # But for its progress bar.
 
 
-def test_the_readme_lists_every_notebook():
-    listed = re.findall(r"\((\w+\.ipynb)\)", (EXAMPLES / "README.md").read_text())
-    assert listed == NOTEBOOKS
-    assert len(listed) >= 5
+@pytest.mark.parametrize("suffix", ["ipynb", "py"])
+def test_the_readme_lists_every_example(suffix):
+    listed = re.findall(rf"\((\w+\.{suffix})\)", (EXAMPLES / "README.md").read_text())
+    assert sorted(listed) == sorted(path.name for path in EXAMPLES.glob(f"*.{suffix}"))
+    assert len(listed) >= 8
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -64,7 +67,7 @@ def test_a_notebook_is_stored_to_be_read(name):
     assert counts == list(range(1, len(counts) + 1))
     assert len(text) < 300_000
     assert not re.findall(r"(?<![\w+/])/(?:home|root|tmp|Users|var|work)/\S*", text)
-    assert not re.findall(r"(?:from|import) streamds\.\w+", text)
+    assert not re.findall(r"(?:from|import) streamds\.(?!torch\b)\w+", text)
 
 
 def test_the_resume_notebook_fails_if_the_data_is_not_resumed(execute):
