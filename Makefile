@@ -8,6 +8,8 @@ LOWEST_VENV ?= .venv-lowest
 # For a smaller download, add the index of PyTorch's CPU builds to pip's configuration.
 TORCH ?= torch==2.13.0
 TORCHVISION ?= torch==2.14.1 torchvision==0.29.1
+# PARALLEL= runs the tests in one process.
+PARALLEL ?= -n auto --maxprocesses 4
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
@@ -21,12 +23,12 @@ demo: $(VENV)/.installed
 	$(BIN)/streamds demo $(if $(FOLDER),"$(FOLDER)")
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q $(PARALLEL)
 
 test-all: test test-integration test-mindspore
 
 test-integration: $(ALL_VENV)/.installed-all
-	$(ALL_VENV)/bin/python -m pytest -q -p tests.no_skips tests/integration \
+	$(ALL_VENV)/bin/python -m pytest -q $(PARALLEL) --dist loadfile -p tests.no_skips tests/integration \
 		--ignore-glob="*/test_mindspore*" --ignore-glob="*torchvision.py"
 
 # Not in test-all: PyPI's torchvision needs PyPI's torch, which is several GB with its CUDA libraries.
@@ -42,7 +44,7 @@ test-oracle: $(ORACLE_VENV)/.installed-projects
 		$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
 
 test-lowest: $(LOWEST_VENV)/.installed-lowest
-	$(LOWEST_VENV)/bin/python -m pytest -q
+	$(LOWEST_VENV)/bin/python -m pytest -q $(PARALLEL)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

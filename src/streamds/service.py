@@ -180,7 +180,8 @@ class _Requests(Source):
         while True:
             while not backlog.rows:
                 backlog.arrived.clear()
-                await backlog.arrived.wait()
+                with current.awaiting_input:
+                    await backlog.arrived.wait()
             taken = [
                 backlog.rows.popleft() for _ in range(min(len(backlog.rows), _MOST_IN_A_CHUNK))
             ]

@@ -109,7 +109,8 @@ def test_a_batch_that_fails_with_no_row_at_fault_is_still_an_error():
     assert (delivered, error.row) == ([], 0)
     assert "given 4 rows together" in str(error)
     skipping = numbers(8).map_rows(at_most_two, batch_size=4, error_samples_mode=SKIP)
-    assert values(skipping) == list(range(8))
+    with pytest.warns(RuntimeWarning, match="but its rows did not.*MemoryError"):
+        assert values(skipping) == list(range(8))
 
 
 def test_one_bad_row_costs_two_calls_for_each_halving():

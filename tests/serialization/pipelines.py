@@ -84,6 +84,7 @@ SUPPLIED = {
     **{f.__name__: f for f in (filmed, spelled, list)},
     **{f.__name__: f for f in (halves, summed, dict, iter)},
     **{f.__name__: f for f in (ragged, jitter, is_even, growing, reverse, twice, read, len)},
+    **{f.__name__: f for f in (abs, print, OSError, KeyError)},
     "source": NUMBERS,
     "data": NUMBERS,
     "padded_samples": PADDING,

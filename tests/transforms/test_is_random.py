@@ -4,9 +4,10 @@ import io
 
 import numpy as np
 import pytest
+import soundfile
 from PIL import Image
 
-from streamds import text, transforms, vision
+from streamds import audio, text, transforms, vision
 from streamds.core.randomness import RowRandom, drawing_from
 from streamds.serialization.vocabulary import TRANSFORMS
 from streamds.transforms.compose import fused
@@ -29,6 +30,15 @@ ALL = [
     transforms.Compose([vision.Invert(), lambda image: image]),
     transforms.Compose([vision.Invert(), transforms.Compose([vision.RandomCrop(4)])]),
     *(fused([vision.Decode(scaled_decode=True), *steps])[0] for steps in AFTER_DECODE),
+    audio.AmplitudeToDB(),
+    audio.Decode(),
+    audio.FrequencyMasking(True, 2),
+    audio.FrequencyMasking(False, 2),
+    audio.MelScale(2, n_stft=12),
+    audio.MelSpectrogram(n_fft=8, n_mels=2),
+    audio.Resample(8000, 4000),
+    audio.Spectrogram(8),
+    audio.TimeMasking(True, 2),
     text.AddToken("a"),
     text.Lookup(text.Vocab.from_list(["a"])),
     text.PythonTokenizer(str.split),
@@ -53,6 +63,11 @@ def input_for(transform):
     name = name_of(transform)
     if type(transform).__module__.startswith("streamds.text"):
         return [np.array("a" if "Tokenizer" in name else ["a", "a"])]
+    if isinstance(transform, audio.Decode):
+        soundfile.write(file := io.BytesIO(), np.zeros(8), 8000, format="WAV")
+        return [file.getvalue()]
+    if type(transform).__module__.startswith("streamds.audio"):
+        return [IMAGE[..., 0].astype(np.float32)]
     if name in ("DecodeClip", "DecodeVideo"):
         return [video()]
     if "Decode" in name:

@@ -56,7 +56,8 @@ def name_of(function: Any) -> str:
     """A short name for messages. A function's includes where it is defined, as lambdas need."""
     function = unwrapped(function)
     name = getattr(function, "__name__", type(function).__name__)
-    code = getattr(function, "__code__", None)
+    inner = inspect.unwrap(function) if inspect.isroutine(function) else function
+    code = getattr(inner, "__code__", None)  # And not a decorator's.
     if code is None:
         return name
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"

@@ -16,6 +16,7 @@ from streamds.graph.row_maps import OneToOne, Range, Size
 from streamds.graph.selection import Selection
 from streamds.runtime.bad_rows import BadRows
 from streamds.runtime.cancellation import cancel_and_wait, error_of
+from streamds.runtime.counters import Activity
 from streamds.runtime.overlap import Turns
 from streamds.runtime.pass_log import PassLog
 from streamds.runtime.queues import TracedQueue
@@ -78,6 +79,11 @@ class Pass:
     def has_fixed_order(self) -> bool:
         """Whether its rows must be the same in every run, whatever the timing."""
         return self.stage.info.has_fixed_order or self.request.frozen is not None
+
+    @property
+    def awaiting_input(self) -> Activity:
+        """Hold it to count a wait as its task's time with nothing to do."""
+        return (self._host or self).stage.counters.awaiting_input
 
     def read(
         self, hints: Hints | None = None, rows: Selection | None = None, index: int = 0
@@ -281,7 +287,7 @@ class Pass:
             if self._turns is not None:
                 await self._turns.until_free(reader)
             while True:
-                with reader.counters.awaiting_input, stage.counters.awaited:
+                with self.awaiting_input, stage.counters.awaited:
                     if not await queue.has_more():
                         return
                 yield queue.take()

@@ -45,6 +45,8 @@ def simplified(value: Any, depth: int = 0) -> Any:
         return bytes(value)
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     if (array := as_array(value, only_plain=not is_array)) is None:
+        if hasattr(value, "detach"):
+            raise unsupported(value, "NumPy cannot hold it, so return .detach().cpu().float()")
         raise unsupported(value, "map it to numbers, text, lists or dicts first")
     return simplified(array, depth)
 

@@ -11,7 +11,7 @@ from streamds.core.callables import name_of
 from streamds.core.cells import Boxed, Cell
 from streamds.core.chunk import Chunk
 from streamds.core.conversion import to_cell
-from streamds.core.errors import InputError
+from streamds.core.errors import InputError, describe
 from streamds.core.failures import Failed, StepError, is_fault_of_row, unwrap_step
 from streamds.graph.node import Chunks
 from streamds.operators.shared.plain_rows import as_is_columns, checked_row, plain_values, row_cell
@@ -134,7 +134,11 @@ class Batching:
                     found += await results(Group([half], group.context), call)
                 else:  # The pipeline stops before these rows.
                     found += [Boxed(None)] * len(half)
-            if goes_on or _has_failure(found):
+            if _has_failure(found):
+                return found
+            if goes_on:
+                message = "a batch failed, but its rows did not, so they took several calls"
+                self._current.stage.warn_once("batch", f"{message}: {describe(cause)}")
                 return found
             together = f"{step or self._outputs.step}, given {len(rows)} rows together,"
             return [Boxed(_Failure(StepError(together, cause)))] * len(rows)
