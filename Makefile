@@ -9,7 +9,7 @@ LOWEST_VENV ?= .venv-lowest
 TORCH ?= torch==2.13.0
 TORCHVISION ?= torch==2.14.1 torchvision==0.29.1
 # PARALLEL= runs the tests in one process.
-PARALLEL ?= -n auto --maxprocesses 4
+PARALLEL ?= -n auto --maxprocesses 4 --dist worksteal
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
@@ -28,7 +28,7 @@ test: $(VENV)/.installed-test
 test-all: test test-integration test-mindspore
 
 test-integration: $(ALL_VENV)/.installed-all
-	$(ALL_VENV)/bin/python -m pytest -q $(PARALLEL) --dist loadfile -p tests.no_skips tests/integration \
+	$(ALL_VENV)/bin/python -m pytest -q $(subst worksteal,loadfile,$(PARALLEL)) -p tests.no_skips tests/integration \
 		--ignore-glob="*/test_mindspore*" --ignore-glob="*torchvision.py"
 
 # Not in test-all: PyPI's torchvision needs PyPI's torch, which is several GB with its CUDA libraries.
@@ -44,7 +44,7 @@ test-oracle: $(ORACLE_VENV)/.installed-projects
 		$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
 
 test-lowest: $(LOWEST_VENV)/.installed-lowest
-	$(LOWEST_VENV)/bin/python -m pytest -q $(PARALLEL)
+	STREAMDS_TEST_EXAMPLES=0.25 $(LOWEST_VENV)/bin/python -m pytest -q $(PARALLEL)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ def file_bytes(value: Any, medium: str) -> Array:
                 "read that file in a map first"
             )
         value = value["bytes"]
-    if value is None:
+    if (given := value) is None:
         raise InputError(f"the {medium} is None; filter such rows out first")
     if not isinstance(value, bytes | bytearray | memoryview | str | os.PathLike | Mapping):
         value = np.asarray(value)
@@ -34,10 +34,8 @@ def file_bytes(value: Any, medium: str) -> Array:
     is_array = isinstance(value, np.ndarray)
     if not is_array or value.ndim != 1 or value.dtype != np.uint8:
         hint = "is it decoded already?" if is_array else "read or pick the bytes in a map first"
-        raise NotFileBytes(
-            f"expected the {medium} file's bytes, as FileDataset gives them, "
-            f"got {kind_of(value)}; {hint}"
-        )
+        got = kind_of(given if is_array else value)
+        raise NotFileBytes(f"expected the {medium} file's bytes, got {got}; {hint}")
     if not value.size:
         raise InputError(f"the {medium} file is empty")
     return np.ascontiguousarray(value)
