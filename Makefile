@@ -9,7 +9,7 @@ LOWEST_VENV ?= .venv-lowest
 TORCH ?= torch==2.13.0
 TORCHVISION ?= torch==2.14.1 torchvision==0.29.1
 # PARALLEL= runs the tests in one process.
-PARALLEL ?= -n auto --maxprocesses 4 --dist worksteal
+PARALLEL ?= -n 3 --dist worksteal
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 

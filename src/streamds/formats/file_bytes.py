@@ -33,7 +33,7 @@ def file_bytes(value: Any, medium: str) -> Array:
         value = np.frombuffer(value, np.uint8)
     is_array = isinstance(value, np.ndarray)
     if not is_array or value.ndim != 1 or value.dtype != np.uint8:
-        hint = "is it decoded already?" if is_array else "read or pick the bytes in a map first"
+        hint = "is it decoded already?" if is_array else "read the file first, as FileDataset does"
         got = kind_of(given if is_array else value)
         raise NotFileBytes(f"expected the {medium} file's bytes, got {got}; {hint}")
     if not value.size:
