@@ -1,7 +1,6 @@
 """Fixtures for the tests and for the examples in docstrings."""
 
 import asyncio
-import gc
 import os
 import signal
 from pathlib import Path
@@ -27,11 +26,6 @@ hypothesis.settings.load_profile("seeded")
 asyncio.set_event_loop(None)
 # A shell ignores Ctrl-C for its background jobs, and the scripts that we interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # Or each garbage collection would go through thousands of tests.
 
 
 @pytest.fixture(autouse=True)
