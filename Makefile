@@ -10,6 +10,8 @@ TORCH ?= torch==2.13.0
 TORCHVISION ?= torch==2.14.1 torchvision==0.29.1
 # PARALLEL= runs the tests in one process.
 PARALLEL ?= -n 3 --dist worksteal
+# Scales the number of random graphs that tests try. .ci/run tries more.
+export STREAMDS_TEST_EXAMPLES ?= 0.3
 BIN := $(VENV)/bin
 PHOTOS := $(if $(FOLDER),--photos "$(FOLDER)")
 
@@ -44,7 +46,7 @@ test-oracle: $(ORACLE_VENV)/.installed-projects
 		$(ORACLE_VENV)/bin/python -m pytest -q -W default tests/oracle
 
 test-lowest: $(LOWEST_VENV)/.installed-lowest
-	STREAMDS_TEST_EXAMPLES=0.25 $(LOWEST_VENV)/bin/python -m pytest -q $(PARALLEL)
+	$(LOWEST_VENV)/bin/python -m pytest -q $(PARALLEL)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
