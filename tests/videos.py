@@ -30,9 +30,10 @@ def video(
     file = io.BytesIO()
     muxing = {"movflags": options.pop("movflags")} if "movflags" in options else {}
     with av.open(file, "w", kind, container_options=muxing) as container:
+        container.metadata["title"] = "A title"
         stream = container.add_stream(codec, 10, {"g": "8", **options}, width=64, height=48)
-        stream.pix_fmt = {"gif": "rgb8", "libx264rgb": "rgb24"}.get(codec, "yuv420p")
-        stream.thread_count = 1
+        stream.codec_context.pix_fmt = {"gif": "rgb8", "libx264rgb": "rgb24"}.get(codec, "yuv420p")
+        stream.codec_context.thread_count = 1
         track = sound and container.add_stream(sound, RATE, layout=layout)
         for number in range(count):
             frame = av.VideoFrame.from_ndarray(frame_of(number), "rgb24")
@@ -40,7 +41,7 @@ def video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if track:
-            samples = tones(track.layout.nb_channels, count / 10).T.reshape(1, -1)
+            samples = tones(track.codec_context.layout.nb_channels, count / 10).T.reshape(1, -1)
             frame = av.AudioFrame.from_ndarray(samples, "flt", layout)
             frame.sample_rate, frame.pts = RATE, 0
             container.mux([*track.encode(frame), *track.encode()])

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,9 +52,12 @@ def test_a_closed_pipe_ends_it_quietly(photos):
     assert b"pipe" not in result.stderr.lower()
 
 
-def test_ctrl_c_ends_it_quietly(photos):
+def test_ctrl_c_ends_it_quietly(photos, tmp_path):
+    (folder := tmp_path / "many/cat").mkdir(parents=True)
+    for number in range(3000):  # So that it strikes within an epoch, and not in a finalizer.
+        (folder / f"{number}.jpg").symlink_to(next(Path(photos).glob("cat/*")))
     with subprocess.Popen(
-        [*COMMAND, "demo", photos, "--epochs", "1000000"],
+        [*COMMAND, "demo", folder.parent, "--epochs", "1000000"],
         stderr=subprocess.PIPE,
         # A shell's background jobs, and so their children, ignore SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

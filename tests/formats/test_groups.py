@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamds as ds
+from streamds.core.cells import Boxed
 from streamds.core.columns import cells_of
 from streamds.core.errors import InputError
 from streamds.formats import blocks, parquet, unpacking
@@ -139,6 +140,8 @@ def written(folder, name, compress=bytes, seed=0):
 def exactly(cell):
     if isinstance(cell, dict):
         return {key: exactly(each) for key, each in cell.items()}
+    if isinstance(cell, Boxed):
+        return repr(cell.value)
     return None if cell is None else (cell.dtype, cell.shape, cell.tobytes())
 
 

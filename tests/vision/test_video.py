@@ -230,3 +230,9 @@ def test_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(ImportError, match=r"streamds\[video\]"):
         vision.DecodeVideo()(b"video")
+
+
+def test_a_title_that_is_not_utf8_does_no_harm():
+    spoiled = video().replace(b"A title", b"A t\xeftle")
+    assert spoiled != video()
+    assert np.array_equal(vision.DecodeVideo()(spoiled)[0], vision.DecodeVideo()(video())[0])

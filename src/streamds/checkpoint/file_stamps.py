@@ -4,6 +4,7 @@ Names are taken below the files' common folder, and dates are ignored, so that d
 """
 
 import hashlib
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -59,7 +60,9 @@ def file_difference(saved: Any, current: Json | None, files: Sequence[str]) -> s
 
 def _names(files: Sequence[str]) -> list[str]:
     paths = [str(file).replace(os.sep, "/") for file in files]
-    folder = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071
+    first, last = min(paths, default=""), max(paths, default="")
+    shared = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    folder = first.rfind("/", 0, len(list(shared))) + 1
     return [path[folder:] for path in paths]
 
 

@@ -44,12 +44,14 @@ def _av() -> Any:
 @contextmanager
 def _opened(data: Array) -> Iterator[Any]:
     av = _av()
+    # A title need not be UTF-8. Later releases allow for that by themselves.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         container = av.open(
             io.BytesIO(data.data),
             options={"max_pixels": str(_most_pixels())},  # Opening decodes a few frames.
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none"},
-            metadata_errors="replace",
+            **lenient,
         )
     except (av.FFmpegError, OSError, ValueError) as error:  # BytesIO refuses a wild offset.
         raise InputError(

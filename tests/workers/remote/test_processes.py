@@ -79,7 +79,7 @@ def test_workers_share_a_large_array_and_what_one_writes_is_its_own():
     def look_up(x):
         table[-1] += 1
         with open("/proc/self/maps") as maps:
-            starts = [(int(line.partition("-")[0], 16), "memfd" in line) for line in maps]
+            starts = [(int(line.partition("-")[0], 16), "(deleted)" in line) for line in maps]
         return table[x], max(each for each in starts if each[0] <= table.ctypes.data)[1]
 
     data = in_processes(numbers(4), look_up, output_columns=["x", "is_shared"])
