@@ -56,6 +56,18 @@ def ray(cluster):
     return sys.modules["ray"]
 
 
+def test_in_an_unordered_map_a_slow_row_holds_up_no_other(tmp_path):
+    def function(x):
+        while x == 3 and not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return x
+
+    with iter(numbers(20).map(function, "x", "x", 2, ordered=False, executor="ray")) as rows:
+        assert 3 not in values(itertools.islice(rows, 19))
+        (tmp_path / "go").touch()
+        assert values(rows) == [3]
+
+
 @pytest.fixture
 def doomed(ray, cluster):
     """A third node for the test to remove. Ray hears of its coming and its going only later."""

@@ -113,9 +113,12 @@ def test_short_waveforms(source, length):
 
 @pytest.mark.parametrize("source", ["TimeMasking(True, 2, 1)", "FrequencyMasking(True, 2, 9)"])
 def test_the_same_masks_can_be_drawn(source):
+    def draw(lib, seed):
+        lib.ds.config.set_seed(seed)  # Once seeded, MindSpore's transform draws only one mask.
+        return build(lib, source)(np.ones((2, 3, 4), np.float32)).tobytes()
+
     def drawn(lib):
-        mask = build(lib, source)
-        return {mask(np.ones((2, 3, 4), np.float32)).tobytes() for _ in range(500)}
+        return {draw(lib, seed) for seed in range(500)}
 
     assert drawn(OURS) == drawn(THEIRS)
 

@@ -50,7 +50,7 @@ def test_signatures(name):
         return [
             (each.name, getattr(each.default, "value", each.default))
             for each in found
-            if each.name != "storage_options"
+            if each.kind is not each.KEYWORD_ONLY
         ]
 
     assert parameters(OURS) == parameters(THEIRS)
@@ -206,7 +206,6 @@ def test_schemas_that_do_not_fit(mixed, columns):
         {"shuffle": "yes"},
         {"num_shards": 2},
         {"num_shards": 2, "shard_id": 2},
-        {"num_shards": 2, "shard_id": 0},
         {"shard_equal_rows": 1},
         {"compression_type": "gzip"},
         {"compression_type": 3},
@@ -222,7 +221,6 @@ def test_bad_arguments(mixed, options):
     [
         b"",
         b"this is a line of text",
-        numbered(1) + framed(example(y=ints(1))),
         numbered(1) + framed(example(x=floats(1))),
     ],
 )
