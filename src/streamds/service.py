@@ -24,7 +24,7 @@ from streamds.graph.parts import RunState
 from streamds.graph.request import Epoch, Hints, Request
 from streamds.graph.row_maps import OneToOne, Unchanged
 from streamds.graph.source import Source
-from streamds.operators.shared.plain_rows import checked_row, plain_rows, row_cell
+from streamds.operators.shared.plain_rows import plain_rows, row_cell
 from streamds.runtime.naming import WHOLE_ROW, OtherKeys
 from streamds.runtime.passes import Pass
 from streamds.runtime.queues import OutputQueue
@@ -34,6 +34,7 @@ from streamds.runtime.trio_callers import on_asyncio, shielded
 # Requests that stay in the backlog can still be withdrawn.
 _MOST_IN_A_CHUNK = 64
 _CLOSED = "the service is closed"
+_NOT_YET_MADE = "a service's requests cannot be read before they are made"
 
 
 class Service:
@@ -91,7 +92,7 @@ class Service:
         """The answer to one request. Cancelling the wait disturbs no other caller."""
         if not isinstance(row, Mapping):
             raise checks.wrong_type("a request", "a dict from column names to values", row)
-        names = checks.column_names("a request's keys", list(checked_row(row)))
+        names = checks.column_names("a request's keys", list(row))
         return await on_asyncio(self._answer, names, to_cell(row_cell(row, frozenset())))
 
     async def _open(self) -> None:
@@ -157,7 +158,6 @@ class _Backlog(RunState):
     def __init__(self) -> None:
         self.rows: deque[tuple[int, dict[str, Cell]]] = deque()
         self.arrived = asyncio.Event()
-        self.is_wanted: Callable[[int], bool]
 
 
 class _Requests(Source):
@@ -168,24 +168,23 @@ class _Requests(Source):
         return {}
 
     def check_rereadable(self) -> None:
-        raise InputError("a service's requests cannot be read before they are made")
+        raise InputError(_NOT_YET_MADE)
 
     def run_state(self) -> _Backlog:
         return _Backlog()
 
     async def chunks(self, current: Pass) -> Chunks:
-        if not current.request.is_service:
-            self.check_rereadable()
+        if (callers := current.request.callers) is None:
+            raise InputError(_NOT_YET_MADE)
         backlog: _Backlog = current.stage.state
         while True:
             while not backlog.rows:
                 backlog.arrived.clear()
                 with current.awaiting_input:
                     await backlog.arrived.wait()
-            taken = [
-                backlog.rows.popleft() for _ in range(min(len(backlog.rows), _MOST_IN_A_CHUNK))
-            ]
-            if rows := {number: row for number, row in taken if backlog.is_wanted(number)}:
+            count = min(len(backlog.rows), _MOST_IN_A_CHUNK)
+            taken = (backlog.rows.popleft() for _ in range(count))
+            if rows := {n: row for n, row in taken if callers.answer_for(Origin(item=n))}:
                 columns = {
                     name: stack_if_alike([row[name] for row in rows.values()])
                     for name in current.stage.columns
@@ -211,15 +210,13 @@ class _Pipeline(OutputQueue):
         source = run.root.walk()[-1]
         source.columns, run.output = names, self
         self._backlog: _Backlog = source.state
-        self._backlog.is_wanted = self._is_wanted
         announce(run)
         hints = Hints(whole_rows=run.root.node.role == "map_rows")
         run.start_here(Request(epoch, hints=hints, callers=self))
 
     def takes(self, names: Names) -> bool:
-        return not (self._run.is_stopping or self._has_odd_columns) and self._names == frozenset(
-            names
-        )
+        is_spent = self._run.is_stopping or self._has_odd_columns
+        return not is_spent and self._names == frozenset(names)
 
     def add(self, cells: dict[str, Cell], asked: float) -> asyncio.Future[dict[str, Any]]:
         self.pending[self._requests] = (answer := self._loop.create_future()), asked
@@ -255,7 +252,7 @@ class _Pipeline(OutputQueue):
 
     def answer_for(self, origin: Origin) -> asyncio.Future[Any] | None:
         answer, _ = self.pending.get(origin.item, (None, 0.0))  # type: ignore[arg-type]
-        return None if answer is None or answer.cancelled() else answer
+        return self._settle(origin.item) if answer is None or answer.cancelled() else answer
 
     def fail(self, failure: Failed) -> None:
         # The row that named the columns may have been the odd one, so start afresh.
@@ -269,11 +266,6 @@ class _Pipeline(OutputQueue):
                 own = copy.copy(error)  # Each caller adds to its traceback.
                 own.__cause__ = error.__cause__
                 answer.set_exception(own)
-
-    def _is_wanted(self, number: int) -> bool:
-        if number in self.pending and self.pending[number][0].cancelled():
-            self._settle(number)
-        return number in self.pending
 
     def _settle(self, number: Any) -> asyncio.Future[dict[str, Any]] | None:
         """Take a request off the books. Gives its future, if its caller is still waiting."""

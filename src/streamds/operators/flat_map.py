@@ -1,6 +1,5 @@
 """flat_map: a dataset for each row, read one after another."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -21,7 +20,7 @@ from streamds.runtime.pass_log import FEWEST_ROWS_JUMPED, PassLog
 from streamds.runtime.passes import Pass, tell_ops
 from streamds.runtime.stage import Stage
 from streamds.runtime.subpipelines import EndToEnd, start_subpipeline
-from streamds.runtime.trio_callers import on_callers_loop
+from streamds.runtime.trio_callers import awaited_if_async
 
 
 class FlatMap(Node):
@@ -86,9 +85,8 @@ class FlatMap(Node):
                 return self.func(*map(unboxed, cells))
 
         result = await current.call(call)
-        if inspect.isawaitable(result):
-            with drawing_from(RowRandom(key, lambda: position)):
-                result = await on_callers_loop(result)
+        with drawing_from(RowRandom(key, lambda: position)):
+            result = await awaited_if_async(result)
         node = self._graph_of(result)
         if current.request.cache is not None:
             refuse_to_record(node)

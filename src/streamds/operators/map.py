@@ -120,8 +120,8 @@ class Map(Forgiving, Carrier):
     def _fusion(self, current: Pass) -> Fusion | None:
         """Only for a plain function of a source's only column, where any thread may call it."""
         stage, rows, (source,) = current.stage, current.rows, current.stage.inputs
-        has_options = any([self.callbacks, self.retries, self.timeout, stage.error_policy])
-        has_options = has_options or bool(self.rate_limit or self.on_error)
+        options = self.callbacks, self.retries, self.timeout, self.rate_limit, self.on_error
+        has_options = any(options) or stage.error_policy is not None
         is_plain = self.steps.has_python_code and not (has_options or self.steps.is_async)
         is_free = stage.workers.executor == "thread" and stage.workers.spec.is_tunable
         is_alone = not (source.inputs or stage.stand_in or current.request.cache)

@@ -127,6 +127,11 @@ async def on_callers_loop(work: Awaitable[_Result]) -> _Result:
     return result
 
 
+async def awaited_if_async(result: Any) -> Any:
+    """What a user's function gives, whether it is a plain or an async one."""
+    return await on_callers_loop(result) if inspect.isawaitable(result) else result
+
+
 async def rows_from_trio(rows: AsyncIterator[Any]) -> AsyncIterator[Any]:
     """A user's rows, each made when it is asked for, and all by one Trio task."""
     offers: asyncio.Queue[tuple[Any, asyncio.Future[bool]] | None] = asyncio.Queue()

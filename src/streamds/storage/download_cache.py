@@ -126,7 +126,7 @@ class DownloadCache:
         self._versions[url] = version
 
     async def version(self, session: Session, url: Url) -> Version | None:
-        """Of an object that is read in parts, as it was when this session first asked."""
+        """Of an object that is read in parts, as it was at this cache's first question."""
         async with self.lock(url):
             if url not in self._versions:
                 self._versions[url] = await current_version(session, url)

@@ -49,7 +49,7 @@ class Shortcut(NamedTuple):
 
 
 def watch(session: Any, config: dict[str, Any]) -> None:
-    """Make the requests of the clients with this session and config show in a `recording`."""
+    """Make the requests of clients made from `session` and `config` show in a `recording`."""
     session.register("before-sign.s3.GetObject", _record_request)
     config.setdefault("http_session_cls", _recording_connections())
 

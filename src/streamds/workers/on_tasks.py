@@ -43,7 +43,6 @@ class _Call:
     error: BaseException | None = None
     nbytes: int = 0
     coroutine: Coroutine[Any, Any, None] | None = None  # While it is in flight.
-    keeps_order: bool = True
     is_standing_by: bool = False
     stood_by: float = 0.0
 
@@ -193,7 +192,7 @@ class AwaitedWork:
         if self._keeps_order is None or self._keeps_order(call.position()):
             self._calls.append(call)
         else:
-            self._unplaced[call], call.keeps_order = None, False
+            self._unplaced[call] = None
         if call.index + 1 == len(call.piece) and not self._on_demand:
             self._wants_input.set()
         return call
@@ -240,7 +239,7 @@ class AwaitedWork:
         finally:
             counters.charge(Cost(time.perf_counter() - began - call.stood_by))
             call.values, call.coroutine = (), None
-            if not call.keeps_order:
+            if call in self._unplaced:
                 del self._unplaced[call]
                 self._calls.append(call)
             if self._calls and call is self._calls[0]:

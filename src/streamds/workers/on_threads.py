@@ -103,9 +103,9 @@ class OrderedWork:
                 if chunk is not None:
                     yield chunk
                 if outcome.error is not None:
-                    failed = job.piece, job.rows.count
-                    await self._outputs.report(self._current, outcome.error, *failed)
-                    del failed
+                    await self._outputs.report(
+                        self._current, outcome.error, job.piece, job.rows.count
+                    )
                 del chunk, job
                 if self._is_handing_over:
                     self._is_handing_over = False

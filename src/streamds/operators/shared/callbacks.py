@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from streamds.graph.parts import OnDemand
 from streamds.graph.request import Hints
 from streamds.runtime.passes import Pass
 from streamds.runtime.stage import Stage
-from streamds.runtime.trio_callers import on_callers_loop
+from streamds.runtime.trio_callers import awaited_if_async
 
 HOOKS = ("ds_begin", "ds_epoch_begin", "ds_epoch_end", "ds_step_begin", "ds_step_end")
 SYNC_HOOKS = ("sync_epoch_begin", "sync_step_begin")
@@ -276,7 +275,6 @@ class Hooks(OnDemand):
         try:
             async with self._one_at_a_time:
                 result = await stage.workers.call(getattr(callback, hook), *before_context, context)
-                if inspect.isawaitable(result):
-                    await on_callers_loop(result)
+                await awaited_if_async(result)
         except Exception as error:
             raise stage.failure(error, during=f"{type(callback).__name__}.{hook}") from None

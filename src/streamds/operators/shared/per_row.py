@@ -1,6 +1,5 @@
 """What the ops that call users' functions on every row share."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -16,7 +15,7 @@ from streamds.graph.parts import WorkerSpec
 from streamds.operators.shared.plain_rows import plain_rows
 from streamds.operators.shared.unordered import KeepsOrder
 from streamds.runtime.passes import Pass
-from streamds.runtime.trio_callers import on_callers_loop
+from streamds.runtime.trio_callers import awaited_if_async
 from streamds.workers.calls import Calls
 from streamds.workers.executor import ExecutorChoice, ExecutorSpec
 from streamds.workers.for_callers import Withdrawn
@@ -153,9 +152,7 @@ class Forgiving(PerRow):
             return
         (plain,) = plain_rows(row, current.stage.inputs[0].columns)
         try:
-            result = await current.call(function, plain, cause)
-            if inspect.isawaitable(result):
-                await on_callers_loop(result)
+            await awaited_if_async(await current.call(function, plain, cause))
         except Exception as error:
             raise current.row_failure(error, row, 0, "on_error") from None
 

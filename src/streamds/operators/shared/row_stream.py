@@ -19,7 +19,7 @@ from streamds.runtime.cancellation import error_of
 from streamds.runtime.counters import Cost
 from streamds.runtime.naming import WHOLE_ROW, into_columns
 from streamds.runtime.passes import Pass
-from streamds.runtime.trio_callers import on_asyncio, on_callers_loop
+from streamds.runtime.trio_callers import awaited_if_async, on_asyncio
 from streamds.workers.row_rules import RESULTS
 from streamds.workers.streams import stream_rows
 
@@ -174,8 +174,7 @@ class RowStream:
                 return generator(self.inputs)
 
         try:
-            rows = await current.call(start)
-            rows = await on_callers_loop(rows) if inspect.isawaitable(rows) else rows
+            rows = await awaited_if_async(await current.call(start))
             if not (hasattr(rows, "__aiter__") or hasattr(rows, "__iter__")):
                 raise InputError(f"it returned {type(rows).__name__}, and must yield rows")
         except Exception as error:

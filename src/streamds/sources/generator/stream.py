@@ -20,7 +20,7 @@ from streamds.graph.parts import HoldsState, OnDemand, RunState
 from streamds.graph.row_maps import NoInput, Size
 from streamds.graph.source import Source
 from streamds.runtime.passes import Pass
-from streamds.runtime.trio_callers import on_callers_loop
+from streamds.runtime.trio_callers import awaited_if_async
 from streamds.runtime.user_state import Reading, UserState, copy_of, has_state
 from streamds.sources.generator.row_shape import RowShape
 from streamds.workers.streams import stream_rows
@@ -133,9 +133,7 @@ class UserStream(Source, HoldsState):
         """The source's iterator for a new pass, and what to read it through."""
         rows: Any = _zipped_again(self.source) or self.source
         if not _is_iterable(rows):
-            rows = await current.call(rows)
-            if inspect.isawaitable(rows):
-                rows = await on_callers_loop(rows)
+            rows = await awaited_if_async(await current.call(rows))
             if not _is_iterable(rows):
                 raise InputError(
                     f"the source function returned {type(rows).__name__}, which has no rows; "
